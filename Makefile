@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PORT ?= 8000
+
+.PHONY: demo test lint lock
+
+demo: .venv/.ready
+	$(BIN)/doorward demo --port $(PORT)
+
+test: .venv/.ready
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+lock:
+	uv export --quiet --no-header --no-annotate --no-emit-project --output-file requirements.lock
+
+.venv/.ready: requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-deps --require-hashes -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,1 @@
+"""The gateway. Its modules are private: use the `doorward` command and the HTTP routes."""

@@ -1,0 +1,1 @@
+"""Doorward: the model proposes a tool call, and policy files decide."""

@@ -1,0 +1,45 @@
+from uuid import uuid4
+
+import pytest
+from hypothesis import settings
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from tests.support import servers
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with servers.redis() as url:
+        yield url
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def new_database(request, backend, tmp_path_factory):
+    """`await new_database()` gives the URL of an empty database. The test runs on both kinds."""
+    server = request.getfixturevalue("postgres_server") if backend == "postgresql" else None
+
+    async def create():
+        if server is None:
+            return f"sqlite+aiosqlite:///{tmp_path_factory.mktemp('db')}/test.db"
+        name = f"t{uuid4().hex}"
+        engine = create_async_engine(f"{server}/postgres", isolation_level="AUTOCOMMIT")
+        async with engine.connect() as connection:
+            await connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        await engine.dispose()
+        return f"{server}/{name}"
+
+    return create

@@ -1,0 +1,90 @@
+"""Real PostgreSQL and Redis servers, started on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+
+def missing(what):
+    """Skip for want of a program, except where every test must run."""
+    if os.environ.get("DOORWARD_TEST_NO_SKIPS"):
+        pytest.fail(f"{what} is not installed, and DOORWARD_TEST_NO_SKIPS is set")
+    pytest.skip(f"{what} is not installed")
+
+
+def program(name):
+    """Debian keeps PostgreSQL's programs off the PATH."""
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    return shutil.which(name) or (str(debian[-1]) if debian else missing(name))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, ready, stop=signal.SIGTERM, **options):
+    """Run a server until the block ends. `ready` says when it can be used."""
+    with tempfile.TemporaryFile() as log:
+        options = {"stdout": log, "stderr": log} | options
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+        try:
+            deadline = time.monotonic() + 90
+            while not ready():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    pytest.fail(f"{command[0]} did not start:\n{log.read().decode()}")
+                time.sleep(0.05)
+            yield process
+        finally:
+            process.send_signal(stop)
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+@contextmanager
+def postgres():
+    """Yields a URL that lacks only the database's name."""
+    initdb, server, isready = program("initdb"), program("postgres"), program("pg_isready")
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    port = str(free_port())
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        create = [initdb, "-D", folder, "-U", "doorward", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(create, check=True, capture_output=True, user=user, cwd=folder)
+        address = ["-h", "127.0.0.1", "-p", port]
+        with running(
+            [server, "-D", folder, *address, "-k", "", "-c", "fsync=off"],
+            lambda: subprocess.run([isready, "-q", *address, "-U", "doorward"]).returncode == 0,
+            stop=signal.SIGINT,
+            user=user,
+            cwd=folder,
+        ):
+            yield f"postgresql+asyncpg://doorward@127.0.0.1:{port}"
+
+
+@contextmanager
+def redis():
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with running(command, lambda: listening(port)):
+        yield f"redis://127.0.0.1:{port}"

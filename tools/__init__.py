@@ -1,0 +1,34 @@
+"""The contract between the gateway and a pack: what a domain declares, and what a handler gets."""
+
+from doorward.tools._columns import UtcDateTime
+from doorward.tools._context import Context
+from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
+from doorward.tools._pack import Demo, Example, Glance, Pack, RowType
+from doorward.tools._principal import Id, Principal
+from doorward.tools._results import Item, Page, Receipt, Result
+from doorward.tools._tool import Arguments, Ref, RefersTo, Tool, tool
+
+__all__ = [
+    "Arguments",
+    "Context",
+    "Demo",
+    "Example",
+    "Glance",
+    "Id",
+    "InvalidArguments",
+    "Item",
+    "NotFound",
+    "Pack",
+    "Page",
+    "Principal",
+    "Receipt",
+    "Ref",
+    "RefersTo",
+    "Result",
+    "RowType",
+    "Tool",
+    "ToolError",
+    "UtcDateTime",
+    "WrongState",
+    "tool",
+]

@@ -1,0 +1,41 @@
+"""What the gateway hands to a handler."""
+
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from doorward.tools._principal import Id, Principal
+
+P_co = TypeVar("P_co", bound=Principal, covariant=True)
+Row = TypeVar("Row")
+
+
+class Context(Protocol[P_co]):
+    """One call's view of the world."""
+
+    @property
+    def principal(self) -> P_co: ...
+
+    @property
+    def now(self) -> datetime:
+        """The time of the call, in the organisation's time zone."""
+
+    @property
+    def db(self) -> AsyncSession:
+        """A session in which each table holds only the rows and columns that policy allows.
+
+        Write with `add`, `delete` and plain attribute changes; each row is checked against policy
+        when it is flushed. Text SQL, literal columns and bulk writes are refused. The gateway
+        commits.
+        """
+
+    async def get(self, model: type[Row], row_id: Id) -> Row:
+        """The row with this id, or `NotFound`."""
+
+    def effect(self, sentence: str) -> None:
+        """State one consequence of a write, in the imperative, for its preview.
+
+        A write that needs confirmation is first rehearsed and rolled back. If it states other
+        effects when it is confirmed, it is refused as stale, so leave out new ids and the time.
+        """

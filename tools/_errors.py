@@ -1,0 +1,17 @@
+"""The ways in which a handler refuses a call. The caller and the model read the message."""
+
+
+class ToolError(Exception):
+    """Raise one of the subclasses. Whatever the call wrote is rolled back."""
+
+
+class InvalidArguments(ToolError):
+    """The arguments are well formed but make no sense together, or name a time that has passed."""
+
+
+class NotFound(ToolError):
+    """A row that the call needs is missing or unreadable. The two must look the same."""
+
+
+class WrongState(ToolError):
+    """The row is past the point where this write applies, such as a request already decided."""

@@ -1,0 +1,119 @@
+"""A pack: everything that the gateway is told about one domain."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, cast
+
+from sqlalchemy import Column, Select, Table
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+from sqlalchemy.orm import class_mapper
+
+from doorward.tools._principal import Principal
+from doorward.tools._tool import A, R, Tool
+
+
+@dataclass(frozen=True, eq=False)
+class RowType:
+    """A mapped class with a one-column primary key. Policy knows it by the class's name."""
+
+    model: type
+    noun: str
+    """What people call one: "change order"."""
+    names: Select[Any, Any] | Select[Any, Any, Any] | None = None
+    """Needed when an argument refers to this type. It selects the id, a label for people, and
+    optionally more text to search; a name matches a row when each of its words is in those texts.
+    It runs in the caller's scope, so join with outer joins and coalesce what may be hidden."""
+    external_id: str | None = None
+    """The column that holds an id from another system, which resolves too."""
+
+    @property
+    def name(self) -> str:
+        return self.model.__name__
+
+    @cached_property
+    def table(self) -> Table:
+        return cast(Table, class_mapper(self.model).local_table)
+
+    @cached_property
+    def key(self) -> Column[Any]:
+        (column,) = self.table.primary_key
+        return column
+
+
+@dataclass(frozen=True, eq=False)
+class Glance(Generic[A, R]):
+    """One line of the snapshot in the model's prompt, for principals who are granted `tool`.
+
+    The gateway calls the tool through the gate, and hands its masked result to `line` and `alert`.
+    Either may return None, to say nothing. Alerts greet the user when the chat opens.
+    """
+
+    tool: Tool[A, R]
+    arguments: Mapping[str, object]
+    line: Callable[[R], str | None]
+    alert: Callable[[R], str | None] | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    """Something that a role might ask, and the typed command that does the same with no model."""
+
+    role: str
+    sentence: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Demo:
+    seed: Callable[[AsyncSession, datetime], Awaitable[None]]
+    """Fills empty tables with rows dated around the given time. The gateway commits."""
+    users: Sequence[str]
+    """What each demo user signs in as."""
+    examples: Sequence[Example] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pack:
+    name: str
+    """A short identifier, which also names the table that holds the pack's schema version."""
+    prompt: str
+    """The opening of the system prompt: who the assistant is, and how it speaks."""
+    roles: Sequence[str]
+    """The roles that a principal can be assigned."""
+    principal_type: type[Principal]
+    find_principal: Callable[[AsyncConnection, str], Awaitable[Principal | None]]
+    """Looks up whom a token names, on every request. None for an unknown or suspended user."""
+    rows: Sequence[RowType]
+    tools: Sequence[Tool[Any, Any]]
+    migrations: Path
+    """A folder of Alembic revision files."""
+    snapshot: Sequence[Glance[Any, Any]] = ()
+    """In order of importance: lines past the snapshot's budget are left out."""
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    """Lower-case words that mean the same in a name, such as {"avenue": "ave"}."""
+    demo: Demo | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.tools_by_name) != len(self.tools):
+            raise TypeError(f"{self.name}: two tools share a name")
+        for declared in self.tools:
+            for argument, ref in declared.refs.items():
+                row = self.rows_by_model.get(ref.model)
+                if row is None or row.names is None:
+                    raise TypeError(f"{declared.name}.{argument} needs a RowType with `names`")
+
+    @cached_property
+    def tools_by_name(self) -> Mapping[str, Tool[Any, Any]]:
+        return {declared.name: declared for declared in self.tools}
+
+    @cached_property
+    def rows_by_model(self) -> Mapping[type, RowType]:
+        return {row.model: row for row in self.rows}
+
+    @cached_property
+    def actions(self) -> frozenset[str]:
+        """The four that every row has, and those that tools declare."""
+        return frozenset({"read", "create", "update", "delete", *(t.action for t in self.tools)})

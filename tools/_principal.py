@@ -1,0 +1,26 @@
+"""Who is asking."""
+
+from dataclasses import dataclass
+from typing import Literal
+from uuid import UUID
+
+Id = int | str | UUID
+
+
+@dataclass(frozen=True, kw_only=True)
+class Principal:
+    """The `actor` of a policy rule. Rules can read every field.
+
+    A pack subclasses it to narrow the types of the ids, and to add hashable fields of its own.
+    """
+
+    id: Id
+    org_id: Id
+    name: str
+    email: str
+    assigned_roles: frozenset[str]
+    timezone: str = "UTC"
+    kind: Literal["user", "agent", "service"] = "user"
+    on_behalf_of: Id | None = None
+    roles: frozenset[str] = frozenset()
+    """The assigned roles and all that they inherit. The gateway fills it in from the grants."""
