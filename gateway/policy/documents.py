@@ -1,0 +1,129 @@
+"""Problems in policy files, and YAML that is read strictly and remembers its lines."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Generic, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+_MAX_DEPTH = 32
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+Path = Sequence[str | int]
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    file: str
+    line: int
+    column: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.message}"
+
+
+class PolicyError(Exception):
+    """The files do not validate. It lists every problem found."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suffix for a message about an unknown word; empty when nothing is close."""
+    folded = {name.casefold(): name for name in sorted(known)}
+    close = get_close_matches(word.casefold(), folded, n=1)
+    return f'; did you mean "{folded[close[0]]}"?' if close else ""
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Document(Generic[M]):
+    name: str
+    value: M
+    _root: yaml.Node
+
+    def problem(self, path: Path, message: str) -> Problem:
+        return _problem(self.name, _locate(self._root, path), message)
+
+    def line(self, path: Path) -> int:
+        return self.problem(path, "").line
+
+
+def parse_yaml(name: str, text: str, model: type[M]) -> Document[M]:
+    try:
+        _refuse_nesting_and_aliases(name, text)
+        root = yaml.compose(text, _LOADER)
+        if root is None:
+            raise PolicyError([Problem(name, 1, 1, "the file is empty")])
+        if repeats := list(_repeated_keys(name, root)):
+            raise PolicyError(repeats)
+        data = yaml.constructor.SafeConstructor().construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        raise PolicyError([Problem(name, line, column, f"not YAML: {error.problem}")]) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise PolicyError([Problem(name, 1, 1, f"not YAML: {error}")]) from None
+    try:
+        return Document(name, model.model_validate(data), root)
+    except ValidationError as error:
+        raise PolicyError(_invalid(name, root, error)) from None
+
+
+def _invalid(name: str, root: yaml.Node, error: ValidationError) -> Iterator[Problem]:
+    for found in error.errors():
+        message = "unknown key" if found["type"] == "extra_forbidden" else found["msg"]
+        where = ".".join(map(str, found["loc"])) or "the file"
+        message = f"{where}: {message.removeprefix('Value error, ')}"
+        yield _problem(name, _locate(root, found["loc"]), message)
+
+
+def _refuse_nesting_and_aliases(name: str, text: str) -> None:
+    """Either lets a small file cost without bound, and an alias hides what a line says."""
+    depth = 0
+    for event in yaml.parse(text, _LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+            cause = f"nested over {_MAX_DEPTH} deep" if depth > _MAX_DEPTH else "an alias (*name)"
+            mark = event.start_mark
+            raise PolicyError([Problem(name, mark.line + 1, mark.column + 1, f"{cause}: refused")])
+
+
+def _repeated_keys(name: str, node: yaml.Node) -> Iterator[Problem]:
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                yield _problem(name, key, f'the key "{key.value}" appears twice')
+            seen.add(str(key.value))
+            yield from _repeated_keys(name, value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _repeated_keys(name, item)
+
+
+def _locate(node: yaml.Node, path: Path) -> yaml.Node:
+    """The key or item at the end of a path, or at as much of it as exists."""
+    found = node
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            found, node = next(((k, v) for k, v in node.value if k.value == step), (found, node))
+        elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+            found = node = node.value[step]
+    return found
+
+
+def _problem(name: str, node: yaml.Node, message: str) -> Problem:
+    return Problem(name, node.start_mark.line + 1, node.start_mark.column + 1, message)

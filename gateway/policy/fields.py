@@ -1,0 +1,107 @@
+"""policies/fields.yaml: the classes of protected values, and how each is found and masked."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from pydantic import Field, field_validator
+from sqlalchemy import String
+
+from doorward.gateway.policy.documents import (
+    Document,
+    PolicyError,
+    Problem,
+    Strict,
+    did_you_mean,
+    parse_yaml,
+)
+from doorward.redaction import Kind
+from doorward.tools import Pack
+
+LAST4 = "{last4}"
+
+
+def fold(name: str) -> str:
+    """`bank_account`, `bankAccount` and `Bank Account` are one field name."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+class FieldClass(Strict):
+    columns: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    detect: tuple[Kind, ...] = ()
+    mask: str | None = Field(None, max_length=40)
+    model_may_read: bool = False
+
+    @field_validator("mask")
+    @classmethod
+    def _only_last4(cls, mask: str | None) -> str | None:
+        if mask is not None and re.search(r"[{}\d]", mask.removesuffix(LAST4)):
+            raise ValueError(f"a mask holds no digits or braces, except {LAST4} at its end")
+        return mask
+
+    def masked(self, last4: str) -> str | None:
+        return None if self.mask is None else self.mask.replace(LAST4, last4)
+
+
+class Fields(Strict):
+    classes: dict[str, FieldClass]
+
+    @cached_property
+    def by_column(self) -> dict[str, str]:
+        """From "Type.column" to its class."""
+        return {column: name for name, c in self.classes.items() for column in c.columns}
+
+    @cached_property
+    def by_name(self) -> dict[str, str]:
+        """From a folded field name to its class."""
+        return {fold(field): name for name, c in self.classes.items() for field in c.names}
+
+    @cached_property
+    def by_kind(self) -> dict[Kind, str]:
+        return {kind: name for name, c in self.classes.items() for kind in c.detect}
+
+
+def parse_fields(name: str, text: str, pack: Pack) -> Fields:
+    document = parse_yaml(name, text, Fields)
+    problems = [*_check_classes(document), *_check_columns(document, pack)]
+    if problems:
+        raise PolicyError(problems)
+    return document.value
+
+
+def _check_classes(document: Document[Fields]) -> Iterator[Problem]:
+    owners: dict[tuple[str, str], str] = {}
+    for name, field_class in document.value.classes.items():
+        if not re.fullmatch(r"[a-z][a-z_]{0,23}", name):
+            yield document.problem(("classes", name), "a class's name is up to 24 of a-z and _")
+        if field_class.detect and field_class.model_may_read:
+            yield document.problem(
+                ("classes", name, "model_may_read"), "the model never reads a detected value"
+            )
+        for key in ("columns", "names", "detect"):
+            for index, entry in enumerate(getattr(field_class, key)):
+                if (owner := owners.setdefault((key, fold(entry)), name)) != name:
+                    where = ("classes", name, key, index)
+                    yield document.problem(where, f'"{entry}" is already in the class "{owner}"')
+    if missing := [kind for kind in Kind if kind not in document.value.by_kind]:
+        yield document.problem(("classes",), f"no class detects {', '.join(missing)}")
+
+
+def _check_columns(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
+    known = {f"{row.name}.{column.key}": column for row in pack.rows for column in row.table.c}
+    for name, field_class in document.value.classes.items():
+        for index, entry in enumerate(field_class.columns):
+            where, column = ("classes", name, "columns", index), known.get(entry)
+            if column is None:
+                yield document.problem(where, f'no column "{entry}"{did_you_mean(entry, known)}')
+            elif column.primary_key:
+                yield document.problem(where, f'"{entry}" is a key, which cannot be hidden')
+            elif field_class.mask is not None and not isinstance(column.type, String):
+                yield document.problem(where, f'"{entry}" is not text, so it needs `mask: null`')
+            elif not field_class.model_may_read and fold(column.key) not in map(
+                fold, field_class.names
+            ):
+                yield document.problem(
+                    where, f'add "{column.key}" to `names`, or its value would reach the model'
+                )

@@ -1,0 +1,100 @@
+"""Settings, from the environment or `.env`."""
+
+import os
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv import dotenv_values
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+import doorward
+from doorward.tools import Pack
+
+DEMO_PREFIX = "demo-"
+_MIN_SECRET = 32
+_PREFIX = "DOORWARD_"
+
+
+class SetupError(Exception):
+    """The gateway cannot start as it is set up. The message says what to change."""
+
+
+class Settings(BaseModel):
+    """Each field is the variable of the same name, in capitals, after DOORWARD_."""
+
+    model_config = ConfigDict(frozen=True, alias_generator=lambda name: _PREFIX + name.upper())
+
+    data_dir: Path = Path(".doorward")
+    policy_dir: Path | None = None
+    pack: str = "doorward.tools.lynkedup:pack"
+    database_url: str | None = Field(None, repr=False)
+    redis_url: str | None = Field(None, repr=False)
+    cors_origins: str = ""
+    model: str | None = None
+    model_url: str | None = None
+    model_key: str | None = Field(None, repr=False)
+    model_timeout: float = Field(30, gt=0, le=3600)
+    model_context: int = Field(16_000, ge=2_000)
+    groq_api_key: str | None = Field(None, alias="GROQ_API_KEY", repr=False)
+    groq_base_url: str | None = Field(None, alias="GROQ_BASE_URL")
+    variables: Mapping[str, str] = Field(alias="variables", repr=False)
+    """Every variable, since policy files name the ones that hold secrets."""
+
+    @property
+    def demo_keys(self) -> Path:
+        """Written by the demo, and read by the commands that are then run on its data."""
+        return self.data_dir / "demo.env"
+
+    def secret(self, variable: str, *, demo: bool) -> str:
+        value = self.variables.get(variable)
+        if value is None and demo:
+            value = dotenv_values(self.demo_keys).get(variable)
+        if value is None:
+            raise SetupError(f"{variable} is not set. `doorward init` writes fresh secrets.")
+        if value.startswith(DEMO_PREFIX) and not demo:
+            raise SetupError(f"{variable} is a demo key. `doorward init` writes fresh secrets.")
+        if len(value) < _MIN_SECRET:
+            raise SetupError(f"{variable} is too short: it needs {_MIN_SECRET} characters or more.")
+        return value
+
+    def load_pack(self) -> Pack:
+        try:
+            pack = pkgutil.resolve_name(self.pack)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise SetupError(f"DOORWARD_PACK ({self.pack}) cannot be loaded: {error}") from None
+        if not isinstance(pack, Pack):
+            raise SetupError(f"DOORWARD_PACK ({self.pack}) is not a Pack.")
+        return pack
+
+    def policy_folder(self, *, demo: bool = False) -> Path:
+        folder = self.policy_dir or Path.cwd()
+        if (folder / "policies.polar").is_file():
+            return folder
+        if demo and self.policy_dir is None:
+            return packaged_policy()
+        raise SetupError(
+            f"There is no policies.polar in {folder}. Set DOORWARD_POLICY_DIR to a policy folder, "
+            "or start one with `doorward init DIR`."
+        )
+
+
+def packaged_policy() -> Path:
+    return Path(doorward.__file__).parent
+
+
+def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
+    """An empty variable counts as unset."""
+    found = environ
+    if found is None:
+        try:
+            saved = dotenv_values(".env", encoding="utf-8-sig", interpolate=False)
+        except UnicodeDecodeError:
+            raise SetupError(".env is not UTF-8 text. Save it as UTF-8.") from None
+        found = {name: value or "" for name, value in saved.items()} | dict(os.environ)
+    variables = {name: value for name, value in found.items() if value}
+    try:
+        return Settings.model_validate({**variables, "variables": variables})
+    except ValidationError as error:
+        problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise SetupError("\n".join(problems)) from None
