@@ -1,0 +1,39 @@
+"""What is found, and how it is shown by default."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ._folding import Folder
+
+
+class Kind(StrEnum):
+    SSN = "ssn"
+    ITIN = "itin"
+    BANK_ACCOUNT = "bank_account"
+    ROUTING = "routing"
+    IBAN = "iban"
+    CARD = "card"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A protected number: `text` is `source[start:end]`, and stays out of the repr."""
+
+    kind: Kind
+    start: int
+    end: int
+    text: str = field(repr=False)
+
+    @property
+    def last4(self) -> str:
+        """The last four characters in ASCII, or fewer so that at least four stay hidden."""
+        text = self.text
+        if not text.isascii() or "\\" in text:
+            text = Folder().fold(text, final=True)
+        characters = text if text.isalnum() else "".join(filter(str.isalnum, text))
+        return characters[4:][-4:]
+
+
+def keep_last4(finding: Finding) -> str:
+    stars = "***-**-" if finding.kind in (Kind.SSN, Kind.ITIN) else "****"
+    return stars + finding.last4

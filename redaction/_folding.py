@@ -1,0 +1,95 @@
+"""Fold text to ASCII, so that every rule is written once, and map offsets back."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from functools import lru_cache
+
+_FOREIGN = re.compile(r"[^\x00-\x5b\x5d-\x7f](?:(?<=\\)(?:[nrt]|u[0-9a-fA-F]{4}))?")
+_UNFINISHED_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
+# Past this many in a row, invisible characters count as spaces, which bounds a stream's memory.
+_MAX_INVISIBLE = 16
+_LOOKALIKES = (
+    ("-", "\u2212\u2043\u30fc\uff70\u2500\u02d7"),
+    ("*", "\u2022\u25cf\u2217"),
+    (".", "\u00b7\u2027\u2219\u30fb\u3002"),
+    ("/", "\u2044\u2215"),
+    ("'", "\u2018\u2019"),
+    ('"', "\u201c\u201d"),
+    ("|", "\u2502\u2503"),
+    ("#", "\u2116"),
+    (":", "\u2446\u2447\u2448\u2449"),  # The marks along the bottom of a cheque.
+    ("\n", "\u2028\u2029\u0085"),
+)
+
+
+@lru_cache(maxsize=8192)
+def _fold(written: str) -> str:
+    """The ASCII character for a character or a JSON escape; nothing for an invisible one."""
+    char = written.encode().decode("unicode_escape") if len(written) > 1 else written
+    if char.isascii():
+        return char
+    for plain, lookalikes in _LOOKALIKES:
+        if char in lookalikes:
+            return plain
+    match unicodedata.category(char):
+        case "Cf" | "Mn" | "Me":
+            return ""
+        case "Nd":
+            return str(unicodedata.decimal(char))
+        case "Pd":
+            return "-"
+        case "Sc":
+            return "$"
+    base = unicodedata.normalize("NFKD", char)[0]
+    return base if base.isascii() and not base.isdigit() else "~"
+
+
+class Folder:
+    """Folds one text, given in any chunks. Offsets count from the start of the whole text."""
+
+    def __init__(self) -> None:
+        self._unfinished = ""
+        self._length = 0
+        self._invisible = 0
+        # The source is `_shifts[i]` longer from `_places[i]` on. Place 2n is just before folded
+        # character n, and 2n + 1 is inside it.
+        self._places = [-1]
+        self._shifts = [0]
+
+    def fold(self, chunk: str, *, final: bool) -> str:
+        chunk, self._unfinished = self._unfinished + chunk, ""
+        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 5))):
+            chunk, self._unfinished = chunk[: escape.start()], escape[0]
+        if not chunk.isascii() or "\\" in chunk:
+            origin = self._length + self._shifts[-1]
+            chunk = _FOREIGN.sub(lambda found: self._replace(found, origin), chunk)
+        self._length += len(chunk)
+        return chunk
+
+    def _replace(self, found: re.Match[str], origin: int) -> str:
+        written = found[0]
+        plain = _fold(written)
+        if len(plain) == len(written):
+            return plain
+        place = 2 * (origin + found.start() - self._shifts[-1])
+        if not plain:
+            self._invisible = self._invisible + 1 if self._places[-1] == place else 1
+            if self._invisible > _MAX_INVISIBLE:
+                plain = " "
+        self._places.append(place + len(plain))
+        self._shifts.append(self._shifts[-1] + len(written) - len(plain))
+        return plain
+
+    def start(self, offset: int) -> int:
+        """Where in the source the folded character at `offset` starts."""
+        return offset + self._shifts[bisect_right(self._places, 2 * offset) - 1]
+
+    def end(self, offset: int) -> int:
+        """Where in the source the folded character before `offset` ends."""
+        return offset + self._shifts[bisect_right(self._places, 2 * offset - 1) - 1]
+
+    def forget(self, offset: int) -> None:
+        """No offset below this one will be asked for again."""
+        stale = bisect_right(self._places, 2 * offset - 1) - 1
+        del self._places[:stale], self._shifts[:stale]

@@ -1,0 +1,70 @@
+"""Where a number starts and ends in folded text, and what its shape alone says."""
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Final
+
+from stdnum import numdb
+
+# How far past a number's end any rule may read. No pattern here reaches further.
+LOOK_AHEAD = 48
+MIN_DIGITS = 5
+
+IBAN_LENGTHS: Final[Mapping[str, int]] = MappingProxyType(
+    {
+        country: 4 + sum(map(int, re.findall(r"\d+", properties["bban"])))
+        for _, country, _, properties, _ in numdb.get("iban").prefixes  # type: ignore[no-untyped-call,unused-ignore]
+    }
+)
+_COUNTRY = "|".join(IBAN_LENGTHS)
+_INITIALS = "".join(sorted({country[0] for country in IBAN_LENGTHS}))
+
+_SEPARATORS = r"[-./_ \t\r\n]"
+_GAP = rf"(?:{_SEPARATORS}{{1,4}}+)"
+_END = r"(?![-.]?[0-9])"
+# Each shape starts at its second digit: a pattern that opens with [0-9] is searched much faster.
+_SSN = rf"[0-9]{{2}}(?:{_GAP}[0-9]{{2}}{_GAP}|,[0-9]{{2}},)[0-9]{{4}}{_END}"
+_CARD = (
+    rf"[0-9]{{3}}{_GAP}(?:(?:[0-9]{{4}}{_GAP}){{2}}[0-9]{{4}}|[0-9]{{6}}{_GAP}[0-9]{{4,5}}){_END}"
+)
+_DATE = (
+    r"(?:(?<=[12])[09][0-9]{2}[-/.][01]?[0-9][-/.][0-3]?[0-9]"
+    rf"|[0-9]?[-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}){_END}"
+)
+_PHONE = rf"(?:(?<=1)[-. ][0-9])?[0-9]{{2}}[-. ][0-9]{{3}}[-. ][0-9]{{4}}{_END}"
+# Short groups join across white space, unless what follows is a value in its own right.
+_GROUP = rf"""
+    (?:[-._]|-[ ]?\r?\n[ ]{{0,4}})[0-9]{{1,20}}+
+  | (?<![0-9]{{5}})/[0-9]{{1,8}}+(?![0-9])
+  | (?<![0-9]{{7}})(?:[ ]?-[ ]?|[ ]{{1,2}}|[ ]?\r?\n(?=[0-9]{{3}}))
+    (?![0-9](?:{_SSN}|{_CARD}|{_DATE}|{_PHONE}))
+    (?:(?<![0-9]{{6}}.)[0-9]{{1,8}}+|[0-9]{{3,5}}+)(?![0-9A-Za-z%]|[/:,][0-9])
+"""
+_NUMBER = rf"""
+    (?=(?:(?:{_GAP}|,)?[0-9]){{{MIN_DIGITS - 1}}}|(?<=\*\*\*[0-9])|(?<=\*\*-[0-9]))
+    (?: (?P<ssn>{_SSN})
+      | (?P<masked>(?:(?<=\*\*\*\*[0-9])|(?<=\*\*\*-\*\*-[0-9]))[0-9]{{0,3}}(?![0-9]))
+      | (?P<card>{_CARD})
+      | (?P<date>{_DATE})
+      | (?P<phone>{_PHONE})
+      | (?P<plain>[0-9]{{0,40}}+(?:{_GROUP}){{0,19}}+)
+    )
+"""
+_IBAN = rf"""
+    (?: (?<=[A-Za-z]{{2}}[0-9])(?<=(?i:{_COUNTRY}).)(?:(?<![A-Za-z0-9]...)|(?<=(?i:iban)...))
+      | (?<=[A-Z]{{2}}[ ][0-9])(?<=(?:{_COUNTRY})..)(?<![A-Za-z0-9]....) )
+    (?P<iban>[0-9](?:[-. \r\n]{{0,2}}[A-Za-z0-9]){{0,30}})
+"""
+NUMBER = re.compile(rf"[0-9](?<![0-9]{{2}}){_NUMBER}", re.VERBOSE)
+CANDIDATE = re.compile(rf"[0-9](?<![0-9]{{2}})(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
+
+# The end of a text that more text could turn into a candidate.
+UNFINISHED = re.compile(
+    rf"""(?: [0-9](?:(?:{_GAP}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:{_GAP}|,)?
+           | (?:(?<![A-Za-z0-9])|(?<=(?i:iban)))
+             (?:(?i:[{_INITIALS}]|(?:{_COUNTRY})[0-9]?)|(?:{_COUNTRY})[ ][0-9]?)
+         )\Z""",
+    re.VERBOSE,
+)
+UNFINISHED_LENGTH = 5 * MIN_DIGITS

@@ -1,0 +1,88 @@
+"""Follow Markdown, CSV, tab-separated and space-aligned tables, to know a number's column."""
+
+import re
+from typing import NamedTuple
+
+from ._labels import heading_cue
+from ._vocabulary import Cue
+
+_MAX_LINE = 4000
+_MAX_HEADING = 40
+_MAX_HEADING_WORDS = 5
+_RULE = re.compile(r"[ |:+=\t\r]*+-[-| :+=\t\r]*+")
+_DATA = re.compile(r"[0-9](?:[0-9][0-9]|(?<=\*\*\*[0-9]))")
+_QUOTED = re.compile(r'"[^"]*+(?:"|\Z)')
+_GAP = re.compile(r" {2,}")
+_DELIMITERS = ("|", "\t", ",", ";", "  ")
+
+
+class Cell(NamedTuple):
+    heading: Cue | None
+    text: str
+    row: str
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == "  ":
+        return _GAP.split(line.lstrip())
+    if delimiter == "|":
+        return line.replace("\\|", "  ").lstrip().removeprefix("|").split("|")
+    if '"' in line:
+        line = _QUOTED.sub(lambda quoted: quoted[0].replace(delimiter, " "), line)
+    return line.split(delimiter)
+
+
+class Table:
+    """Reads a text from start to end, and keeps only two lines and the current header."""
+
+    def __init__(self) -> None:
+        self._line = ""
+        self._last_line = ""
+        self._delimiter = ""
+        self._headings: list[Cue | None] = []
+
+    def read(self, text: str) -> None:
+        if "\n" in text:
+            *lines, text = text.split("\n")
+            for line in lines:
+                self._end_line((self._line + line)[:_MAX_LINE])
+                self._line = ""
+        self._line = (self._line + text)[:_MAX_LINE]
+
+    def cell(self) -> Cell | None:
+        """The cell in which reading stopped, as far as it was read."""
+        if not self._headings or len(self._line) == _MAX_LINE:
+            return None
+        cells = _split(self._line, self._delimiter)
+        if len(cells) > len(self._headings):
+            return None
+        return Cell(self._headings[len(cells) - 1], cells[-1], self._line)
+
+    def _end_line(self, line: str) -> None:
+        last_line, self._last_line = self._last_line, line
+        if not line.strip():
+            # Exports often hold empty rows, but an empty line ends a Markdown table.
+            if self._delimiter == "|" or not last_line.strip():
+                self._headings = []
+        elif _RULE.fullmatch(line):
+            if "|" in line and "|" in last_line and not _DATA.search(last_line):
+                self._headings = self._read_header(last_line)
+        elif not self._headings or self._delimiter not in line or not last_line.strip():
+            headings = [] if _DATA.search(line) else self._read_header(line)
+            if headings or self._delimiter not in line:
+                self._headings = headings
+
+    def _read_header(self, line: str) -> list[Cue | None]:
+        delimiter = next((each for each in _DELIMITERS if each in line), None)
+        if delimiter is None or (delimiter != "|" and line.rstrip().endswith((".", ",", "?", "{"))):
+            return []
+        cells = [cell.strip() for cell in _split(line, delimiter)]
+        if delimiter != "|" and any(
+            len(cell) > _MAX_HEADING or cell.count(" ") >= _MAX_HEADING_WORDS for cell in cells
+        ):
+            return []
+        headings = [heading_cue(cell) if cell else None for cell in cells]
+        if not any(headings):
+            return []
+        self._delimiter = delimiter
+        return headings
