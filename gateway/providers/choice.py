@@ -1,0 +1,88 @@
+"""From the settings to a model. No message here repeats a key or a URL."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from doorward.gateway.providers.model import Candidate, Model
+
+DEFAULT_MODELS = ("groq/openai/gpt-oss-120b", "groq/openai/gpt-oss-20b")
+_GROQ = "groq/"
+_GROQ_URL = "https://api.groq.com"
+
+
+def connect(
+    *,
+    model: str | None,
+    url: str | None,
+    key: str | None,
+    groq_key: str | None,
+    groq_url: str | None,
+    timeout: float,
+) -> Model | None:
+    """None if no model is set. Raises ValueError if the settings are incomplete."""
+    names: Sequence[str] = [name.strip() for name in (model or "").split(",") if name.strip()]
+    if not names:
+        if url or (key and not groq_key):
+            variable = "DOORWARD_MODEL_URL" if url else "DOORWARD_MODEL_KEY"
+            raise ValueError(f"{variable} is set, so DOORWARD_MODEL must name the model.")
+        if not groq_key:
+            return None
+        names = DEFAULT_MODELS
+    key = _key("DOORWARD_MODEL_KEY", key)
+    if url:
+        from doorward.gateway.providers.http import compatible
+
+        provider = compatible(_base("DOORWARD_MODEL_URL", url), key)
+        return Model([Candidate(name, provider, name) for name in names], timeout)
+    on_groq = [name for name in names if name.lower().startswith(_GROQ)]
+    others = [name for name in names if name not in on_groq]
+    found = {c.name: c for c in _on_groq(on_groq, groq_url, groq_key) + _on_litellm(others, key)}
+    return Model([found[name] for name in names], timeout)
+
+
+def _on_groq(names: list[str], url: str | None, key: str | None) -> list[Candidate]:
+    if not names:
+        return []
+    if not (key := _key("GROQ_API_KEY", key)):
+        raise ValueError(f"DOORWARD_MODEL names {names[0]}, which needs GROQ_API_KEY.")
+    if any(name.lower() == _GROQ for name in names):
+        raise ValueError(f"DOORWARD_MODEL needs a model after {_GROQ}, as in {DEFAULT_MODELS[0]}.")
+    from doorward.gateway.providers.http import groq
+
+    provider = groq(_base("GROQ_BASE_URL", url or _GROQ_URL), key)
+    return [Candidate(name, provider, name[len(_GROQ) :]) for name in names]
+
+
+def _on_litellm(names: list[str], key: str | None) -> list[Candidate]:
+    if not names:
+        return []
+    from doorward.gateway.providers.others import LiteLLM
+
+    provider = LiteLLM(names, key)
+    return [Candidate(name, provider, name) for name in names]
+
+
+def _key(variable: str, key: str | None) -> str | None:
+    key = (key or "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise ValueError(f"{variable} holds a space or a character that no key has.")
+    return key or None
+
+
+def _base(variable: str, url: str) -> str:
+    url = url.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[^!-~]|[@?#]", url):
+        raise ValueError(
+            f"{variable} must be an http:// or https:// URL with no user, password or query."
+        )
+    if url.endswith("/chat/completions"):
+        raise ValueError(f"{variable} must be the base URL, without /chat/completions.")
+    if variable == "GROQ_BASE_URL" and url.endswith("/openai/v1"):
+        raise ValueError(f"{variable} must be the base URL, without /openai/v1.")
+    return url

@@ -1,0 +1,87 @@
+"""The configured models as one: time limits, and falling back from each to the next."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, NamedTuple, Protocol
+
+from doorward.gateway.providers.errors import ModelError
+from doorward.gateway.providers.events import Event, Text
+from doorward.gateway.providers.reply import Reply
+
+OVERALL = 10
+"""A completion, with its fallbacks, may take this many times the timeout."""
+
+_END = object()
+_log = logging.getLogger(__name__)
+
+
+class Provider(Protocol):
+    def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
+        """Send an OpenAI-shaped request, and yield the completion or its chunks."""
+
+    async def aclose(self) -> None: ...
+
+
+class Candidate(NamedTuple):
+    name: str
+    provider: Provider
+    sent_as: str
+
+
+class Model:
+    def __init__(self, candidates: Sequence[Candidate], timeout: float) -> None:
+        self.name = candidates[0].name
+        self._candidates = candidates
+        self._timeout = timeout
+
+    async def complete(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]],
+        *,
+        stream: bool,
+    ) -> AsyncGenerator[Event, None]:
+        """Yield text as it arrives; once the reply is whole, its calls and then its usage.
+
+        Use it under `contextlib.aclosing`, so that leaving early closes the connection at once.
+        """
+        request: dict[str, Any] = {"messages": list(messages), "stream": stream}
+        if tools:
+            request["tools"] = list(tools)
+        now = asyncio.get_running_loop().time
+        deadline = now() + OVERALL * self._timeout
+        for name, provider, sent_as in self._candidates:
+            reply, spoke = Reply(name), False
+            try:
+                async with aclosing(provider.payloads({"model": sent_as, **request})) as payloads:
+                    while (payload := await self._next(payloads, deadline - now())) is not _END:
+                        if text := reply.add(payload):
+                            spoke = True
+                            yield Text(text)
+                rest = reply.end(message.get("tool_call_id") for message in messages)
+            except ModelError as error:
+                # A new one, raised outside this block: the first has the provider's as its context.
+                failure = ModelError(error.code)
+            else:
+                for event in rest:
+                    yield event
+                return
+            _log.warning("Model %s failed: %s", name, failure.code)
+            if spoke or not failure.falls_back or now() >= deadline:
+                break
+        raise failure
+
+    async def aclose(self) -> None:
+        for provider in {candidate.provider for candidate in self._candidates}:
+            await provider.aclose()
+
+    async def _next(self, payloads: AsyncGenerator[object, None], time_left: float) -> object:
+        if time_left <= 0:
+            raise ModelError("model_timeout")
+        try:
+            async with asyncio.timeout(min(self._timeout, time_left)):
+                return await anext(payloads, _END)
+        except TimeoutError:
+            raise ModelError("model_timeout") from None

@@ -1,0 +1,165 @@
+"""Puts one reply together from OpenAI-shaped payloads: a whole completion, or its chunks."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar
+
+from doorward.gateway.providers.errors import Code, ModelError, classify
+from doorward.gateway.providers.events import Event, ProposedCall, Text, Usage
+from doorward.gateway.providers.text import Prose, whole_characters
+
+MAX_CALLS = 32
+MAX_ARGUMENTS = 65_536
+MAX_CHARACTERS = 262_144
+_MAX_NAME = 256
+_ID = re.compile(r"[!-~]{1,8192}")  # Some providers pack a signature into the id.
+_BAD_ENDS: dict[str, Code] = {
+    "length": "model_truncated",
+    "model_length": "model_truncated",
+    "content_filter": "model_filtered",
+    "error": "model_unavailable",
+    "abort": "model_unavailable",
+}
+
+_T = TypeVar("_T")
+
+
+def _typed(value: object, kind: type[_T]) -> _T:
+    """A field's value. One that is absent or null is empty."""
+    if value is None:
+        return kind()
+    if not isinstance(value, kind):
+        raise ModelError("model_malformed")
+    return value
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@dataclass(slots=True)
+class _Call:
+    """A call so far, or one delta of it."""
+
+    index: object
+    id: str
+    name: str
+    arguments: str
+
+    @classmethod
+    def read(cls, entry: object) -> "_Call":
+        fields = _typed(entry, dict)
+        function = _typed(fields.get("function"), dict)
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else json.dumps(arguments)
+        name = _typed(function.get("name"), str)
+        return cls(fields.get("index"), str(fields.get("id") or ""), name, arguments)
+
+    def goes_on_with(self, delta: "_Call") -> bool:
+        """An index alone cannot tell: some servers give all calls 0, some repeat id and name."""
+        if not delta.name or not self.name:
+            return True
+        if delta.name != self.name or (delta.id and delta.id != self.id):
+            return False
+        so_far = self.arguments.strip()
+        if so_far in ("", "null"):
+            return bool(delta.id) and not so_far
+        restarts = delta.arguments.lstrip().startswith("{") or not (delta.id or delta.arguments)
+        return not (restarts and so_far.endswith("}") and _is_json(so_far))
+
+    def proposed(self, call_id: str) -> ProposedCall:
+        """NUL and lone surrogates stay visible, so that the gate refuses them and says why."""
+        if not 0 < len(self.name) <= _MAX_NAME:
+            raise ModelError("model_malformed")
+        name = whole_characters(self.name).replace("\0", "\ufffd")
+        escaped = whole_characters(self.arguments, "surrogatepass").encode(
+            errors="backslashreplace"
+        )
+        arguments = escaped.decode().replace("\0", r"\u0000")
+        return ProposedCall(call_id, name, "{}" if arguments.strip() in ("", "null") else arguments)
+
+
+class Reply:
+    def __init__(self, model: str) -> None:
+        self._usage = Usage(model, 0, 0)
+        self._prose = Prose()
+        self._calls: list[_Call] = []
+        self._characters = 0
+        self._finished = False
+
+    def add(self, payload: object) -> str:
+        """Take a payload, and return the text that can be passed on now."""
+        fields = _typed(payload, dict)
+        groq = _typed(fields.get("x_groq"), dict)
+        if error := fields.get("error") or groq.get("error"):
+            raise ModelError(classify(None, error))
+        if usage := fields.get("usage") or groq.get("usage"):
+            self._count(_typed(usage, dict))
+        choices = _typed(fields.get("choices"), list)
+        if len(choices) > 1:
+            raise ModelError("model_malformed")
+        return self._add_choice(_typed(choices[0], dict)) if choices else ""
+
+    def end(self, used_ids: Iterable[object]) -> list[Event]:
+        """The rest of the reply, if it is whole. No call gets one of `used_ids`."""
+        rest = self._prose.end()
+        if not self._prose.started and not self._calls:
+            raise ModelError("model_empty")
+        if not self._finished:
+            raise ModelError("model_malformed")
+        events: list[Event] = [Text(rest)] if rest else []
+        taken = set(used_ids)
+        fresh = (f"call{number:05}" for number in count(1))
+        for call in self._calls:
+            call_id = call.id
+            while call_id in taken or not _ID.fullmatch(call_id):
+                call_id = next(fresh)
+            taken.add(call_id)
+            events.append(call.proposed(call_id))
+        return [*events, self._usage]
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"))
+        prompt, completion = (n if type(n) is int and 0 <= n < 2**31 else 0 for n in counts)
+        self._usage = Usage(self._usage.model, prompt, completion)
+
+    def _add_choice(self, choice: dict[str, Any]) -> str:
+        whole = choice.get("delta") is None and choice.get("message") is not None
+        message = _typed(choice.get("message" if whole else "delta"), dict)
+        reason = _typed(choice.get("finish_reason"), str)
+        if reason in _BAD_ENDS:
+            raise ModelError(_BAD_ENDS[reason])
+        self._finished = self._finished or whole or bool(reason)
+        for entry in _typed(message.get("tool_calls"), list):
+            self._add_call(_Call.read(entry), whole=whole)
+        content = message.get("content") or message.get("refusal")
+        if isinstance(content, list):
+            parts = (_typed(part, dict) for part in content)
+            content = "".join(_typed(p.get("text"), str) for p in parts if p.get("type") == "text")
+        text = _typed(content, str)
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise ModelError("model_too_large")
+        return self._prose.add(text)
+
+    def _add_call(self, delta: _Call, *, whole: bool) -> None:
+        calls = [call for call in self._calls if delta.index in (None, call.index)]
+        calls = [call for call in calls if delta.id and call.id == delta.id] or calls
+        if whole or not calls or not calls[-1].goes_on_with(delta):
+            call = delta
+            self._calls.append(call)
+        else:
+            call = calls[-1]
+            call.id = call.id or delta.id
+            call.name = call.name or delta.name
+            call.arguments += delta.arguments
+        if len(self._calls) > MAX_CALLS or len(call.arguments) > MAX_ARGUMENTS:
+            raise ModelError("model_too_large")
