@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
+import httpx
+
+from doorward.gateway.providers.http import compatible, groq
 from doorward.gateway.providers.model import Candidate, Model
+from doorward.gateway.providers.others import LiteLLM
 
 DEFAULT_MODELS = ("groq/openai/gpt-oss-120b", "groq/openai/gpt-oss-20b")
 _GROQ = "groq/"
@@ -31,8 +34,6 @@ def connect(
         names = DEFAULT_MODELS
     key = _key("DOORWARD_MODEL_KEY", key)
     if url:
-        from doorward.gateway.providers.http import compatible
-
         provider = compatible(_base("DOORWARD_MODEL_URL", url), key)
         return Model([Candidate(name, provider, name) for name in names], timeout)
     on_groq = [name for name in names if name.lower().startswith(_GROQ)]
@@ -48,8 +49,6 @@ def _on_groq(names: list[str], url: str | None, key: str | None) -> list[Candida
         raise ValueError(f"DOORWARD_MODEL names {names[0]}, which needs GROQ_API_KEY.")
     if any(name.lower() == _GROQ for name in names):
         raise ValueError(f"DOORWARD_MODEL needs a model after {_GROQ}, as in {DEFAULT_MODELS[0]}.")
-    from doorward.gateway.providers.http import groq
-
     provider = groq(_base("GROQ_BASE_URL", url or _GROQ_URL), key)
     return [Candidate(name, provider, name[len(_GROQ) :]) for name in names]
 
@@ -57,8 +56,11 @@ def _on_groq(names: list[str], url: str | None, key: str | None) -> list[Candida
 def _on_litellm(names: list[str], key: str | None) -> list[Candidate]:
     if not names:
         return []
-    from doorward.gateway.providers.others import LiteLLM
-
+    if key and len({name.partition("/")[0] for name in names}) > 1:
+        raise ValueError(
+            "DOORWARD_MODEL_KEY would go to more than one provider. Unset it and use each "
+            "provider's own variable, or start every name with the same provider/."
+        )
     provider = LiteLLM(names, key)
     return [Candidate(name, provider, name) for name in names]
 
@@ -73,9 +75,9 @@ def _key(variable: str, key: str | None) -> str | None:
 def _base(variable: str, url: str) -> str:
     url = url.strip().rstrip("/")
     try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        parts = httpx.URL(url)
+        usable = parts.scheme in ("http", "https") and parts.host and (parts.port or 0) < 2**16
+    except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable or re.search(r"[^!-~]|[@?#]", url):
         raise ValueError(

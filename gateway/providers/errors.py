@@ -31,7 +31,7 @@ _FAILURES: dict[Code, _Failure] = {
     ),
     "model_not_found": _Failure(
         502,
-        "The provider does not have this model. "
+        "The provider does not offer this model. "
         "Ask the operator to check DOORWARD_MODEL and the provider's URL.",
         falls_back=True,
     ),
@@ -79,7 +79,6 @@ _FAILURES: dict[Code, _Failure] = {
 
 _BY_STATUS: dict[int, Code] = {
     401: "model_unauthorized",
-    403: "model_unauthorized",
     404: "model_not_found",
     408: "model_timeout",
     413: "model_context",
@@ -89,7 +88,9 @@ _BY_STATUS: dict[int, Code] = {
 
 _BY_PHRASE: dict[str, Code] = {
     "tool_use_failed": "model_bad_call",
+    "output_parse_failed": "model_bad_call",
     "model_not_found": "model_not_found",
+    "model_permission_blocked": "model_not_found",
     "model_decommissioned": "model_not_found",
     "context_length_exceeded": "model_context",
     "exceed_context_size": "model_context",  # llama.cpp
@@ -121,4 +122,6 @@ def classify(status: int | None, error: object) -> Code:
         for phrase, code in _BY_PHRASE.items():
             if isinstance(said, str) and phrase in said:
                 return code
+    if status == 403:  # Only now, since Groq also answers 403 when just this model is blocked.
+        return "model_unauthorized"
     return "model_unavailable" if status is None or status >= 500 else "model_rejected"

@@ -1,8 +1,9 @@
 """Providers that speak the chat completions protocol over HTTP."""
 
 import json
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import httpx
 from doorward.gateway.providers import wire
 from doorward.gateway.providers.errors import ModelError
 
-_MAX_IDLE = 512
+_MAX_IDLE = 128
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 
 _Send = Callable[[bytes], Awaitable[httpx.Response]]
@@ -20,6 +21,12 @@ _Send = Callable[[bytes], Awaitable[httpx.Response]]
 class _Lane(NamedTuple):
     client: httpx.AsyncClient
     send: _Send
+
+    async def send_again(self, body: bytes) -> httpx.Response:
+        """A server may close an idle connection just as it is used, as llama.cpp does."""
+        with suppress(httpx.NetworkError, httpx.RemoteProtocolError):
+            return await self.send(body)
+        return await self.send(body)
 
 
 class HttpProvider:
@@ -43,11 +50,13 @@ class HttpProvider:
     async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
         stream = request["stream"]
         body = json.dumps(request | self._fields[stream], separators=(",", ":"), default=dict)
-        lane = self._idle.pop() if self._idle else self._new_lane()
+        used = bool(self._idle)
+        lane = self._idle.pop() if used else self._new_lane()
+        send = lane.send_again if used else lane.send
         reusable = False
         try:
             async with (
-                aclosing(await lane.send(body.encode())) as response,
+                aclosing(await send(body.encode())) as response,
                 aclosing(wire.read(response, stream=stream)) as payloads,
             ):
                 async for payload in payloads:
@@ -93,15 +102,15 @@ def compatible(url: str, key: str | None) -> HttpProvider:
 def groq(url: str, key: str) -> HttpProvider:
     from groq import APIConnectionError, AsyncGroq
 
+    # At DEBUG the SDK logs each request, with the whole conversation.
+    logging.getLogger("groq._base_client").setLevel(logging.INFO)
     target = f"{url}/openai/v1/chat/completions"
 
     async def send(sdk: AsyncGroq, body: bytes) -> httpx.Response:
         try:
             return await sdk.post(target, cast_to=httpx.Response, content=body, stream=True)
         except APIConnectionError as error:  # The SDK wraps what the response hook raises, too.
-            cause = error.__cause__
-            code = cause.code if isinstance(cause, ModelError) else "model_unavailable"
-            raise ModelError(code) from None
+            raise error.__cause__ or ModelError("model_unavailable") from None
 
     def sender(client: httpx.AsyncClient) -> _Send:
         sdk = AsyncGroq(api_key=key, base_url=url, http_client=client, max_retries=0, timeout=None)

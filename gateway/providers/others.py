@@ -1,5 +1,6 @@
 """Every other provider, through litellm."""
 
+import json
 import logging
 import os
 from collections.abc import AsyncGenerator, Sequence
@@ -20,6 +21,7 @@ def _import_litellm(name: str) -> Any:
             "Groq, start the name with groq/. For a server of your own, set DOORWARD_MODEL_URL."
         ) from None
     litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
     logging.getLogger("LiteLLM").disabled = True  # It logs requests and providers' errors.
     return litellm
 
@@ -28,8 +30,19 @@ class LiteLLM:
     def __init__(self, names: Sequence[str], key: str | None) -> None:
         self._litellm = _import_litellm(names[0])
         self._key = key
+        for name in names:
+            try:
+                self._litellm.get_llm_provider(name)
+            except self._litellm.BadRequestError:
+                raise ValueError(
+                    f"DOORWARD_MODEL names {name}, whose provider litellm does not know. Write it "
+                    "as provider/model. For a server of your own, set DOORWARD_MODEL_URL."
+                ) from None
 
     async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
+        request = json.loads(json.dumps(request, default=dict))  # litellm edits what it is given.
+        if request["stream"]:
+            request["stream_options"] = {"include_usage": True}
         try:
             response = await self._litellm.acompletion(**request, api_key=self._key, max_retries=0)
             if not request["stream"]:

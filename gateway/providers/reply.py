@@ -70,10 +70,10 @@ class _Call:
         if delta.name != self.name or (delta.id and delta.id != self.id):
             return False
         so_far = self.arguments.strip()
-        if so_far in ("", "null"):
-            return bool(delta.id) and not so_far
-        restarts = delta.arguments.lstrip().startswith("{") or not (delta.id or delta.arguments)
-        return not (restarts and so_far.endswith("}") and _is_json(so_far))
+        if not so_far:
+            return bool(self.id)
+        restarts = delta.arguments.lstrip().startswith("{") or not (self.id or delta.arguments)
+        return not (restarts and _is_json(so_far))
 
     def proposed(self, call_id: str) -> ProposedCall:
         """NUL and lone surrogates stay visible, so that the gate refuses them and says why."""

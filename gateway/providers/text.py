@@ -1,6 +1,9 @@
 """A model's text, made safe to store and to send as it arrives."""
 
+import re
+
 _THINK, _END_THINK = "<think>", "</think>"
+_THOUGHTS = re.compile(rf"\A(?:\s*{_THINK}.*?{_END_THINK})*\s*", re.DOTALL)
 
 
 def whole_characters(text: str, errors: str = "replace") -> str:
@@ -9,12 +12,11 @@ def whole_characters(text: str, errors: str = "replace") -> str:
 
 
 class Prose:
-    """Drops NUL and an opening <think> block, and replaces lone surrogates."""
+    """Drops NUL and opening <think> blocks, and replaces lone surrogates."""
 
     def __init__(self) -> None:
         self.started = False
         """Whether more than white space has come out."""
-        self._thinking = False
         self._held = ""
 
     def add(self, piece: str) -> str:
@@ -28,22 +30,18 @@ class Prose:
         return whole_characters(text)
 
     def end(self) -> str:
-        if self._thinking or not self._held.strip():
+        if not self._held or self._held.startswith(_THINK):
             return ""
         self.started = True
         return whole_characters(self._held)
 
     def _after_opening(self, text: str) -> str:
-        if self._thinking or text.lstrip().startswith(_THINK):
-            _, closed, answer = text.partition(_END_THINK)
-            self._thinking = not closed
-            if self._thinking:
-                self._held = text[-len(_END_THINK) :]
-                return ""
-            return self._after_opening(answer)
-        text = text.lstrip()
-        if _THINK.startswith(text):
+        text = _THOUGHTS.sub("", text)
+        if text.startswith(_THINK):  # Of a block that is still open, only its end matters.
+            self._held = _THINK + text.removeprefix(_THINK)[-len(_END_THINK) :]
+        elif _THINK.startswith(text):
             self._held = text
-            return ""
-        self.started = True
-        return text
+        else:
+            self.started = True
+            return text
+        return ""

@@ -83,7 +83,7 @@ async def read(response: httpx.Response, *, stream: bool) -> AsyncGenerator[obje
                     event, data = b"\n".join(data).strip(), []
                     if event:
                         yield _parse(event)
-    if data or unread.strip() not in (b"", b"data: [DONE]"):
+    if data or bytes(unread).strip() not in (b"", b"data: [DONE]"):
         raise ModelError("model_malformed")
 
 

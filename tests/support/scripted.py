@@ -88,6 +88,11 @@ def stall():
     return _Response((Pause(),))
 
 
+def hang_up():
+    """Closes the connection without a status line."""
+    return _Response((), status=0)
+
+
 def body(content, status=200, content_type="application/json", headers=None):
     """Exactly this response: bytes, or a value to send as JSON."""
     data = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -209,6 +214,8 @@ class ScriptedModel:
         self.paths.append(path)
         self.requests.append(request)
         response = self._respond(request, path)
+        if not response.status:
+            return False
         head = f"HTTP/1.1 {response.status} Scripted\r\nTransfer-Encoding: chunked\r\n"
         for name, value in (("Content-Type", response.content_type), *response.headers):
             head += f"{name}: {value}\r\n"
