@@ -98,7 +98,8 @@ def _refuse_nesting_and_aliases(name: str, text: str) -> None:
         if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
             cause = f"nested over {_MAX_DEPTH} deep" if depth > _MAX_DEPTH else "an alias (*name)"
             mark = event.start_mark
-            raise PolicyError([Problem(name, mark.line + 1, mark.column + 1, f"{cause}: refused")])
+            line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+            raise PolicyError([Problem(name, line, column, f"{cause}: refused")])
 
 
 def _repeated_keys(name: str, node: yaml.Node) -> Iterator[Problem]:

@@ -1,0 +1,21 @@
+"""Policy: the files that a reviewer edits, compiled at load into what decides every call.
+
+`syntax` parses Polar, `checker` and `lowering` turn it into the expression `tree`, and `predicate`
+and `sql` are that tree's back ends. `engine` asks them, and `replay` holds it to the test cases.
+"""
+
+from doorward.gateway.policy.decisions import Call, Channel, Location, RowRule, Verdict
+from doorward.gateway.policy.documents import PolicyError
+from doorward.gateway.policy.engine import Policy
+from doorward.gateway.policy.loading import load_policy
+
+__all__ = [
+    "Call",
+    "Channel",
+    "Location",
+    "Policy",
+    "PolicyError",
+    "RowRule",
+    "Verdict",
+    "load_policy",
+]

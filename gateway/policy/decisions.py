@@ -1,0 +1,42 @@
+"""What policy is asked about, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import ColumnElement
+
+Channel = Literal["chat", "api", "mcp", "snapshot"]
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    allowed: bool
+    rule: Location | None
+    """None when nothing allows it."""
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    args: Mapping[str, object]
+    """Validated, with defaults filled in and names resolved to ids."""
+    kind: Literal["read", "write", "request"]
+    writes: bool
+    channel: Channel
+
+
+@dataclass(frozen=True, eq=False)
+class RowRule:
+    forbids: bool
+    location: Location
+    condition: ColumnElement[bool]

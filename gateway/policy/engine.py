@@ -1,0 +1,238 @@
+"""One revision of the policy, and the questions that the gateway asks of it."""
+
+import logging
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, FromClause
+
+from doorward.gateway.policy import sql, tree
+from doorward.gateway.policy.decisions import Call, Location, RowRule, Verdict
+from doorward.gateway.policy.fields import Fields
+from doorward.gateway.policy.grants import Grants
+from doorward.gateway.policy.identity import Identity
+from doorward.gateway.policy.limits import Limits
+from doorward.gateway.policy.predicate import Predicate, Roots, predicate
+from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
+from doorward.tools import Principal, RowType
+
+POLAR = "policies.polar"
+_DENIED = Verdict(False, None)
+_UNDECIDABLE = Location(POLAR, 0)
+"""Stops a call whose tool or principal is not what the pack declared."""
+_FOLDED = (*ROLE_FIELDS, "kind")
+_MAX_SHAPES = 1024
+
+P = TypeVar("P", bound=Principal)
+
+
+@dataclass(frozen=True)
+class _Folded:
+    """A rule as it stands for actors of one shape."""
+
+    location: Location
+    condition: tree.Expr
+    holds: Predicate
+    verdict: Verdict
+
+
+class _Shaped(dict[tree.Subject, Sequence[_Folded]]):
+    """The rules that can hold for one shape of actor, folded when first asked for."""
+
+    def __init__(self, rules: tree.Rules, actor: Mapping[str, object]) -> None:
+        self._rules, self._known = rules, {"actor": actor}
+
+    def __missing__(self, subject: tree.Subject) -> Sequence[_Folded]:
+        found: dict[tree.Expr, _Folded] = {}
+        for rule in self._rules.get(subject, ()):
+            left = tree.fold(rule.condition, self._known)
+            if left is not False and left not in found:
+                verdict = Verdict(subject[0] == "allow", rule.location)
+                found[left] = _Folded(rule.location, left, predicate(left), verdict)
+        self[subject] = folded = tuple(found.values())
+        return folded
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Policy:
+    """Where several rules hold, the first in the file is named. No outcome depends on order."""
+
+    revision: str
+    identity: Identity
+    limits: Limits
+    fields: Fields
+    cross_checked: bool
+    """Whether oso was there to replay the test cases."""
+    schema: Schema
+    grants: Grants
+    rules: tree.Rules
+
+    def with_roles(self, principal: P) -> P:
+        """An assigned role that the pack does not declare confers nothing."""
+        implied = (self.grants.implied.get(role, ()) for role in principal.assigned_roles)
+        return replace(principal, roles=frozenset().union(*implied))
+
+    def grant(self, actor: Principal, tool_name: str) -> Verdict:
+        verdicts = self._granted.get(actor.roles)
+        if verdicts is None:
+            lines = {tool: self.grants.lines(actor.roles, tool) for tool in self.schema.calls}
+            verdicts = {tool: Verdict(True, by[0].location) for tool, by in lines.items() if by}
+            _remember(self._granted, actor.roles, verdicts)
+        return verdicts.get(tool_name, _DENIED)
+
+    def forbidding(self, actor: Principal, call: Call) -> Location | None:
+        return self._stopping("forbid_call", actor, call)
+
+    def confirming(self, actor: Principal, call: Call) -> Location | None:
+        return self._stopping("needs_confirmation", actor, call)
+
+    def reveals(self, actor: Principal) -> Mapping[str, Location]:
+        shaped, roots, found = self._shaped(actor), {"actor": actor}, {}
+        if shaped is not None:
+            for name in self.fields.classes:
+                if rule := _allowing(shaped["reveal", name], roots):
+                    found[name] = rule.location
+        return found
+
+    def judge_row(self, actor: Principal, action: str, type_name: str, row: object) -> Verdict:
+        shaped, roots = self._shaped(actor), {"actor": actor, "row": row}
+        if shaped is None or ("allow", type_name, action) not in self._row_subjects:
+            return _DENIED
+        rule = _stopping(shaped["forbid", type_name, action], roots)
+        rule = rule or _allowing(shaped["allow", type_name, action], roots)
+        return rule.verdict if rule else _DENIED
+
+    def row_filter(
+        self, actor: Principal, action: str, row_type: RowType, source: FromClause
+    ) -> ColumnElement[bool]:
+        """Some allow holds of a row of `source`, an alias of the table, and no forbid does."""
+        allows, forbids = (
+            tree.any_of(rule.condition for rule in self._on_rows(entry, actor, action, row_type))
+            for entry in ("allow", "forbid")
+        )
+        return sql.where(tree.all_of([allows, tree.negate(forbids)]), {"row": source})
+
+    def row_rules(
+        self, actor: Principal, action: str, row_type: RowType, source: FromClause
+    ) -> Sequence[RowRule]:
+        return [
+            RowRule(entry == "forbid", rule.location, sql.where(rule.condition, {"row": source}))
+            for entry in ("forbid", "allow")
+            for rule in self._on_rows(entry, actor, action, row_type)
+        ]
+
+    def shape(self, actor: Principal) -> Hashable:
+        """Actors of one shape get the same SQL, and differ only in their `parameters`."""
+        values = self._read_actor(actor)
+        return values[:3], *map(type, values[3:])
+
+    def parameters(self, actor: Principal) -> dict[str, Any]:
+        try:
+            values = {name: plain(getattr(actor, name), of) for name, of in self._variable.items()}
+        except TypeError:
+            if self._shaped(actor) is not None:
+                raise  # Others of this shape share its SQL, which must not run on these values.
+            return {}
+        # A nil in a list equals nothing, and would make IN give NULL.
+        return {
+            sql.PARAMETER + name: [x for x in v if x is not None] if isinstance(v, list) else v
+            for name, v in values.items()
+        }
+
+    def _stopping(self, entry: str, actor: Principal, call: Call) -> Location | None:
+        shaped = self._shaped(actor)
+        if shaped is None or call.tool not in self.schema.calls:
+            return _UNDECIDABLE
+        rules = shaped[entry, call.tool]
+        rule = _stopping(rules, {"actor": actor, "call": call}) if rules else None
+        return rule.location if rule else None
+
+    def _on_rows(
+        self, entry: str, actor: Principal, action: str, row: RowType
+    ) -> Sequence[_Folded]:
+        shaped = self._shaped(actor)
+        return () if shaped is None else shaped[entry, row.name, action]
+
+    def _shaped(self, actor: Principal) -> _Shaped | None:
+        """None for an actor whose fields are not of their declared types."""
+        try:
+            shape = self.shape(actor)
+            shaped = self._shapes.get(shape)
+            if shaped is None:
+                shaped = _Shaped(self.rules, self._known(actor))
+                _remember(self._shapes, shape, shaped)
+        except (AttributeError, TypeError) as error:
+            _log(error, "The principal is not what the pack declares")
+            return None
+        return shaped
+
+    def _known(self, actor: Principal) -> Mapping[str, object]:
+        known = {
+            name: None if plain(getattr(actor, name), of) is None else tree.Unknown(present=True)
+            for name, of in self._variable.items()
+        }
+        kind = plain(actor.kind, self.schema.principal.fields["kind"])
+        return {**known, "kind": kind, **{n: sorted(getattr(actor, n)) for n in ROLE_FIELDS}}
+
+    @cached_property
+    def _variable(self) -> Mapping[str, Type]:
+        """The actor's fields that rules read, other than those that are folded."""
+        conditions = (rule.condition for rules in self.rules.values() for rule in rules)
+        read = {p.steps[0] for c in conditions for p in tree.paths(c) if p.root == "actor"}
+        return {name: self.schema.principal.fields[name] for name in sorted(read - set(_FOLDED))}
+
+    @cached_property
+    def _read_actor(self) -> Callable[[Principal], tuple[Any, ...]]:
+        return attrgetter(*_FOLDED, *self._variable)
+
+    @cached_property
+    def _row_subjects(self) -> frozenset[tree.Subject]:
+        actions = self.schema.pack.actions
+        return frozenset(("allow", row, action) for row in self.schema.rows for action in actions)
+
+    @cached_property
+    def _shapes(self) -> dict[Hashable, _Shaped]:
+        return {}
+
+    @cached_property
+    def _granted(self) -> dict[Hashable, Mapping[str, Verdict]]:
+        return {}
+
+
+def _stopping(rules: Sequence[_Folded], roots: Roots) -> _Folded | None:
+    """A rule that stops something holds when it cannot be evaluated."""
+    for rule in rules:
+        try:
+            if rule.holds(roots):
+                return rule
+        except Exception as error:  # noqa: BLE001
+            _log(error, f"{rule.location} could not be evaluated")
+            return rule
+    return None
+
+
+def _allowing(rules: Sequence[_Folded], roots: Roots) -> _Folded | None:
+    """All are tried, so that an error denies wherever its rule stands."""
+    first = None
+    for rule in rules:
+        try:
+            if rule.holds(roots) and first is None:
+                first = rule
+        except Exception as error:  # noqa: BLE001
+            _log(error, f"{rule.location} could not be evaluated")
+            return None
+    return first
+
+
+def _log(error: Exception, what: str) -> None:
+    """Never the error's text, which may hold a value."""
+    logging.getLogger("doorward").error("%s (%s), so policy refuses.", what, type(error).__name__)
+
+
+def _remember(cache: dict[Hashable, Any], key: Hashable, value: object) -> None:
+    if len(cache) >= _MAX_SHAPES:
+        cache.clear()
+    cache[key] = value

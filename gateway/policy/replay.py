@@ -1,0 +1,177 @@
+"""Running a test case.
+
+A field that a case omits is unknown, and the case passes only if it would for every value of that
+field. Then the gaps are filled, and the engine itself and oso must both decide as the rules said.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import Any
+from uuid import UUID
+
+from doorward.gateway.policy import tree
+from doorward.gateway.policy.cases import Case, Outcome
+from doorward.gateway.policy.decisions import Call
+from doorward.gateway.policy.engine import Policy
+from doorward.gateway.policy.reference import Reference, Rejected
+from doorward.gateway.policy.schema import Type
+from doorward.gateway.policy.tree import Rule
+
+_ENTRIES = {
+    "row": ("forbid", "allow"),
+    "call": ("forbid_call", "needs_confirmation"),
+    "reveal": ("reveal",),
+}
+_FILLERS: Mapping[str, object] = {
+    "boolean": False,
+    "integer": 0,
+    "number": 0.0,
+    "text": "",
+    "date": date(2000, 1, 1),
+    "datetime": datetime(2000, 1, 1, tzinfo=UTC),
+    "time": time(),
+    "uuid": UUID(int=0),
+    "list": (),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    deciding: Sequence[Rule]
+    """The rules that decided it. Any one of them would have been enough."""
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """What one entry rule's clauses make of a case."""
+
+    holding: Sequence[Rule]
+    open: Sequence[tuple[Rule, tree.Expr]]
+
+
+def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
+    assigned = case.given["actor"]["assigned_roles"]
+    roles = sorted({role for each in assigned for role in policy.grants.implied[each]})
+    given = {**case.given, "actor": {**case.given["actor"], "roles": roles}}
+    standings = {}
+    for entry in _ENTRIES[case.asks]:
+        rules = policy.rules.get((entry, *case.about), ())
+        left = [(rule, tree.fold(rule.condition, given)) for rule in rules]
+        holding = [rule for rule, rest in left if rest is True]
+        standings[entry] = _Standing(holding, [x for x in left if not isinstance(x[1], bool)])
+
+    granting = policy.grants.lines(roles, case.about[0]) if case.asks == "call" else []
+    outcome, deciding, undecided = _decide(case, standings, granting)
+    failure: str | None
+    if undecided:
+        rule, rest = undecided[0]
+        failure = f"{rule.location} reads {next(tree.paths(rest))}, which the case must give"
+    elif outcome != case.expect or not _is_named(case.rule, deciding):
+        expected = f'by "{case.rule}"' if case.rule else "by no rule"
+        actual = " and ".join(str(rule.location) for rule in deciding) or "no rule"
+        failure = f"expected {case.expect} {expected}, but it is {outcome} by {actual}"
+    else:
+        failure = next(_disagreements(policy, case, given, outcome, reference), None)
+    return Result(case, deciding, failure)
+
+
+def _decide(
+    case: Case, standings: Mapping[str, _Standing], granting: Sequence[Rule]
+) -> tuple[Outcome, Sequence[Rule], Sequence[tuple[Rule, tree.Expr]]]:
+    """The outcome, the rules that decide it, and the rules that could still change it."""
+    if case.asks == "call":
+        forbid, confirm = standings.values()
+        if not granting or forbid.holding:
+            return "denied", forbid.holding if granting else [], []
+        if confirm.holding:
+            return "pending", confirm.holding, forbid.open
+        return "allowed", granting, [*forbid.open, *confirm.open]
+    forbid = standings.get("forbid", _Standing([], []))
+    allow = standings["allow" if case.asks == "row" else "reveal"]
+    if forbid.holding:
+        return "denied", forbid.holding, []
+    if allow.holding:
+        return "allowed", allow.holding, forbid.open
+    return "denied", [], allow.open
+
+
+def _is_named(named: str | None, deciding: Sequence[Rule]) -> bool:
+    if named is None:
+        return not deciding
+    piece = _words(named)
+    return any(named == str(rule.location) or piece in _words(rule.text) for rule in deciding)
+
+
+def _words(text: str) -> str:
+    """Without line breaks, or the marks that continue a comment."""
+    return " ".join(word for word in text.split() if word != "#")
+
+
+def _disagreements(
+    policy: Policy,
+    case: Case,
+    given: Mapping[str, Any],
+    outcome: Outcome,
+    reference: Reference | None,
+) -> Iterator[str]:
+    schema, name = policy.schema, case.about[0]
+    filled = _Filled(given["actor"], schema.principal)
+    values = {field: getattr(filled, field) for field in schema.principal.fields}
+    values |= {f: frozenset(v) for f, v in values.items() if isinstance(v, list | tuple)}
+    actor = schema.pack.principal_type(**values)
+    target: Any = None
+    if case.asks == "row":
+        target = _Filled(given["row"], schema.rows[name])
+        verdict = policy.judge_row(actor, case.about[1], name, target)
+        forbidden = not verdict.allowed and verdict.rule is not None
+        ours = {"forbid": forbidden} | ({} if forbidden else {"allow": verdict.allowed})
+        actual = "allowed" if verdict.allowed else "denied"
+    elif case.asks == "call":
+        types = schema.calls[name].fields["args"]
+        filled = _Filled(given["call"]["args"], types)
+        target = Call(**{**given["call"], "args": {f: getattr(filled, f) for f in types.fields}})
+        forbidden = policy.forbidding(actor, target) is not None
+        waits = policy.confirming(actor, target) is not None
+        ours = {"forbid_call": forbidden, "needs_confirmation": waits}
+        runs = policy.grant(actor, name).allowed and not forbidden
+        actual = "denied" if not runs else "pending" if waits else "allowed"
+    else:
+        ours = {"reveal": name in policy.reveals(actor)}
+        actual = "allowed" if ours["reveal"] else "denied"
+
+    if actual != outcome:
+        yield f"the rules say {outcome}, but the engine says {actual}"
+    for entry, holds in ours.items() if reference else ():
+        try:
+            if reference and reference.holds((entry, *case.about), actor, target) != holds:
+                yield f"oso disagrees: it finds that {'no' if holds else 'some'} {entry} rule holds"
+        except Rejected as error:
+            yield f"oso disagrees: it fails on {entry} with {error}"
+
+
+class _Filled:
+    """A record with some value of the right type for each field that was omitted."""
+
+    def __init__(self, given: Mapping[str, Any], of: Type) -> None:
+        self.__given, self.__fields = given, of.fields
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__fields:
+            raise AttributeError(name)
+        of = self.__fields[name]
+        if name in self.__given:
+            return _fill(self.__given[name], of)
+        if of.nullable:
+            return None
+        if of.kind == "record":
+            return _Filled({}, of)
+        return of.values[0] if of.values else _FILLERS.get(of.kind, 0)
+
+
+def _fill(value: Any, of: Type) -> Any:
+    if value is not None and of.kind == "list":
+        return [_fill(item, of.item) for item in value]
+    return _Filled(value, of) if value is not None and of.kind == "record" else value

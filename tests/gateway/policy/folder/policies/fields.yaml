@@ -1,0 +1,5 @@
+classes:
+  ssn:
+    detect: [ssn, itin]
+  bank:
+    detect: [bank_account, routing, iban, card]
