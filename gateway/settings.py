@@ -2,11 +2,12 @@
 
 import os
 import pkgutil
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv import dotenv_values
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 import doorward
 from doorward.tools import Pack
@@ -30,7 +31,7 @@ class Settings(BaseModel):
     pack: str = "doorward.tools.lynkedup:pack"
     database_url: str | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)
-    cors_origins: str = ""
+    cors_origins: tuple[str, ...] = ()
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
@@ -41,10 +42,28 @@ class Settings(BaseModel):
     variables: Mapping[str, str] = Field(alias="variables", repr=False)
     """Every variable, since policy files name the ones that hold secrets."""
 
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _origins(cls, listed: str) -> list[str]:
+        origins = [origin.rstrip("/").lower() for origin in listed.replace(",", " ").split()]
+        if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*?#@]+", one) for one in origins):
+            raise ValueError("list origins such as https://app.example.com, with no path")
+        return origins
+
     @property
     def demo_keys(self) -> Path:
         """Written by the demo, and read by the commands that are then run on its data."""
         return self.data_dir / "demo.env"
+
+    @property
+    def sqlite_file(self) -> Path:
+        return self.data_dir / "doorward.db"
+
+    def make_data_dir(self) -> None:
+        try:
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"DOORWARD_DATA_DIR ({self.data_dir}): {error.strerror}.") from None
 
     def secret(self, variable: str, *, demo: bool) -> str:
         value = self.variables.get(variable)

@@ -1,10 +1,14 @@
+import shutil
 from uuid import uuid4
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support import servers
+
+pytest_plugins = ["tests.support.world"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -32,13 +36,17 @@ def new_database(request, backend, tmp_path_factory):
     """`await new_database()` gives the URL of an empty database. The test runs on both kinds."""
     server = request.getfixturevalue("postgres_server") if backend == "postgresql" else None
 
-    async def create():
+    async def create(copy_of=None):
         if server is None:
-            return f"sqlite+aiosqlite:///{tmp_path_factory.mktemp('db')}/test.db"
+            path = tmp_path_factory.mktemp("db") / "test.db"
+            if copy_of:
+                shutil.copy(make_url(copy_of).database, path)
+            return f"sqlite+aiosqlite:///{path}"
+        template = make_url(copy_of).database if copy_of else "template1"
         name = f"t{uuid4().hex}"
         engine = create_async_engine(f"{server}/postgres", isolation_level="AUTOCOMMIT")
         async with engine.connect() as connection:
-            await connection.exec_driver_sql(f"CREATE DATABASE {name}")
+            await connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {template}")
         await engine.dispose()
         return f"{server}/{name}"
 

@@ -1,0 +1,49 @@
+"""A call that policy holds for confirmation, and the words in which it is shown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from doorward.gateway import markdown
+from doorward.gateway.policy import Channel
+
+
+class Held(BaseModel):
+    """Stored encrypted, since its arguments may hold a protected value."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tool: str
+    channel: Channel
+    arguments: dict[str, Any]
+    """Validated, with every name resolved to an id."""
+    versions: dict[str, str]
+    """Of the row that each argument names."""
+    effects: list[str]
+    typed: dict[str, str]
+    preview: str
+    decision_id: str
+
+    @property
+    def key(self) -> tuple[str, dict[str, Any]]:
+        return self.tool, self.arguments
+
+
+def describe(tool: str, arguments: Mapping[str, Any], effects: Sequence[str]) -> str:
+    """Every argument that has a value, whole, and then what the rehearsal did."""
+    lines = [f"**{markdown.label(tool)}**"]
+    lines += [
+        f"- {markdown.label(name.removesuffix('_id'))}: {markdown.inline(name, value)}"
+        for name, value in arguments.items()
+        if value is not None
+    ]
+    if effects:
+        lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
+    return "\n".join(lines)
+
+
+def preview(held: Sequence[Held], reference: str) -> str:
+    these = "this" if len(held) == 1 else f"these {len(held)} together"
+    question = f"Shall I go ahead with {these}? (yes / no) Reference {reference}"
+    return "\n\n".join(["Nothing is saved yet.", *(call.preview for call in held), question])

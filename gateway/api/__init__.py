@@ -1,0 +1,1 @@
+"""The HTTP routes. Each translates a request and delegates."""

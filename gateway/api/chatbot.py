@@ -1,0 +1,107 @@
+"""The native chat route, and stored conversations."""
+
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from doorward.gateway.actions.proposals import PendingAction
+from doorward.gateway.api.errors import Error, as_json
+from doorward.gateway.api.incoming import Calling, Chatting, Parts, read_model, takes
+from doorward.gateway.api.sse import answer_of, stream_of
+from doorward.gateway.chat.events import MAX_MESSAGE, Answer, Delta, Event, Question
+from doorward.gateway.conversations import Conversation, Heading, Said
+from doorward.gateway.decisions import Decision
+from doorward.tools import Page
+
+router = APIRouter(prefix="/api/v1", tags=["chat"])
+
+_Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]
+_Id = Annotated[str, Field(max_length=200)]
+_Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]
+_EVENTS = {Delta: "delta", Decision: "call", Answer: "done", Error: "error"}
+
+
+class HistoryMessage(BaseModel):
+    role: str
+    content: str | None = None
+
+
+class Selection(BaseModel):
+    id: _Id
+
+
+class MessageRequest(BaseModel):
+    """Give `message`, or its other name, `content`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    message: _Text | None = None
+    content: _Text | None = None
+    conversation_id: _Id | None = None
+    conversation_history: list[HistoryMessage] | None = Field(None, max_length=1000)
+    pending_action: Selection | None = None
+    stream: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_message(self) -> Self:
+        if not (self.message or self.content or "").strip():
+            raise ValueError("message: it is missing or blank")
+        if self.message and self.content and self.message != self.content:
+            raise ValueError("message and content differ: send one of them")
+        return self
+
+
+class StoredConversation(Conversation):
+    pending_action: PendingAction | None
+
+
+def history_of(messages: list[tuple[str, str]]) -> list[Said]:
+    """Only what the two sides said. A client's system and tool messages are dropped."""
+    roles: dict[str, Literal["user", "assistant"]] = {"user": "user", "assistant": "assistant"}
+    return [Said(roles[role], content) for role, content in messages if role in roles]
+
+
+@router.post(
+    "/chatbot/message",
+    response_model=Answer,
+    responses={200: {"content": {"text/event-stream": {}}}},
+    openapi_extra=takes(MessageRequest),
+)
+async def send_message(request: Request, caller: Chatting, gateway: Parts) -> Response:
+    """One turn. With `stream`, the events are `delta`, `call`, and last `done` or `error`."""
+    body = await read_model(request, MessageRequest)
+    text = body.message or body.content or ""
+    history = history_of([(m.role, m.content or "") for m in body.conversation_history or ()])
+    if history[-1:] == [Said("user", text)]:  # Many frontends append a message before sending it.
+        history.pop()
+    pending_id = body.pending_action.id if body.pending_action else None
+    question = Question(text, history, body.conversation_id, pending_id, body.stream)
+    events = gateway.chat.turn(caller, question)
+    return await stream_of(events, _encode) if body.stream else as_json(await answer_of(events))
+
+
+@router.get("/conversations")
+async def list_conversations(caller: Calling, gateway: Parts, cursor: _Cursor = 0) -> Page[Heading]:
+    """Your conversations, the latest first."""
+    return await gateway.conversations.page(caller, cursor)
+
+
+@router.get("/conversations/{id}")
+async def read_conversation(
+    id: str, caller: Calling, gateway: Parts, cursor: _Cursor = 0
+) -> StoredConversation:
+    """Its messages, masked, and the proposal that waits in it."""
+    stored = await gateway.conversations.read(caller, id, cursor)
+    waiting = await gateway.proposals.waiting(replace(caller, conversation_id=id))
+    return StoredConversation(**dict(stored), pending_action=next(iter(waiting), None))
+
+
+@router.delete("/conversations/{id}", status_code=204)
+async def delete_conversation(id: str, caller: Calling, gateway: Parts) -> None:
+    await gateway.conversations.delete(caller, id)
+
+
+def _encode(event: Event | Error) -> str:
+    return f"event: {_EVENTS[type(event)]}\ndata: {event.model_dump_json()}\n\n"

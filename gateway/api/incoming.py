@@ -1,0 +1,79 @@
+"""What every route needs of a request: who sent it, and its body within bounds."""
+
+import asyncio
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from doorward.gateway.assembly import Gateway
+from doorward.gateway.caller import Caller
+from doorward.gateway.identity.tokens import unauthenticated
+from doorward.gateway.parsing import parse_object, validate
+from doorward.gateway.policy import Channel
+from doorward.gateway.refusals import Reason, Refusal
+
+MAX_BODY = 1024 * 1024
+_BODY_SECONDS = 30
+
+M = TypeVar("M", bound=BaseModel)
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+async def _gateway(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+async def _caller(request: Request, bearer: _Bearer, channel: Channel) -> Caller:
+    if bearer is None:
+        raise unauthenticated("Send a token, as `Authorization: Bearer TOKEN`.")
+    address = request.client and request.client.host
+    return await (await _gateway(request)).callers.of_token(bearer.credentials, channel, address)
+
+
+async def _calling(request: Request, bearer: _Bearer) -> Caller:
+    caller = await _caller(request, bearer, "api")
+    await (await _gateway(request)).limiter.charge_call(caller)
+    return caller
+
+
+async def _chatting(request: Request, bearer: _Bearer) -> Caller:
+    caller = await _caller(request, bearer, "chat")
+    await (await _gateway(request)).limiter.charge_message(caller)
+    return caller
+
+
+Parts = Annotated[Gateway, Depends(_gateway)]
+Calling = Annotated[Caller, Depends(_calling)]
+Chatting = Annotated[Caller, Depends(_chatting)]
+
+
+async def read_body(request: Request) -> bytes:
+    """Whatever its Content-Type says, a body is read the same way."""
+    too_large = Refusal(Reason.TOO_LARGE, f"The body is over the limit of {MAX_BODY} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > MAX_BODY:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        message = f"The whole body did not arrive within {_BODY_SECONDS} s."
+        raise Refusal(Reason.TOO_SLOW, message) from None
+    return bytes(body)
+
+
+async def read_model(request: Request, model: type[M]) -> M:
+    return validate(model, parse_object(await read_body(request)))
+
+
+def takes(model: type[BaseModel]) -> dict[str, Any]:
+    """Describes a body that `read_model` reads. The schema's builder puts the reference in."""
+    return {"x-body": f"{model.__module__}:{model.__name__}"}

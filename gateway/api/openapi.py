@@ -1,0 +1,59 @@
+"""The OpenAPI document, with a typed operation for each tool."""
+
+import pkgutil
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic.json_schema import JsonSchemaMode, models_json_schema
+
+from doorward.gateway.api.tools import Proposed
+from doorward.tools import Pack, Tool
+
+_Schemas = dict[Any, Any]
+
+
+def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
+    spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
+    operations = [operation for path in spec["paths"].values() for operation in path.values()]
+    bodies = [(o, pkgutil.resolve_name(o.pop("x-body"))) for o in operations if "x-body" in o]
+    inputs = [*(model for _, model in bodies), *(tool.input for tool in pack.tools)]
+    outputs = [Proposed, *(tool.output for tool in pack.tools)]
+    models: list[tuple[Any, JsonSchemaMode]] = [(model, "validation") for model in inputs]
+    models += [(model, "serialization") for model in outputs]
+    # The prefix keeps a pack's names apart from those that FastAPI chose.
+    schemas, shared = models_json_schema(
+        models,
+        ref_template="#/components/schemas/data.{model}",
+    )
+    spec["components"]["schemas"] |= {f"data.{name}": s for name, s in shared["$defs"].items()}
+    for operation, model in bodies:
+        operation["requestBody"] = {"required": True, **_json(schemas[model, "validation"])}
+    listing = spec["paths"]["/api/v1/tools"]["get"]
+    for tool in pack.tools:
+        spec["paths"][f"/api/v1/tools/{tool.name}"] = {"post": _operation(tool, schemas, listing)}
+    return spec
+
+
+def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) -> dict[str, Any]:
+    result = schemas[tool.output, "serialization"]
+    returned = {"type": "object", "required": ["result"], "properties": {"result": result}}
+    required = any(field.is_required() for field in tool.input.model_fields.values())
+    return like | {
+        "operationId": tool.name,
+        "summary": tool.name,
+        "description": tool.description,
+        "requestBody": {"required": required, **_json(schemas[tool.input, "validation"])},
+        "responses": like["responses"]
+        | {
+            "200": {"description": "It ran", **_json(returned)},
+            "202": {
+                "description": "It waits for a yes",
+                **_json(schemas[Proposed, "serialization"]),
+            },
+        },
+    }
+
+
+def _json(schema: object) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}

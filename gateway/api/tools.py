@@ -1,0 +1,77 @@
+"""Calling a tool directly, and settling a proposal by its id."""
+
+from functools import partial
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from doorward.gateway import catalog
+from doorward.gateway.actions.proposals import Confirmed, PendingAction
+from doorward.gateway.api.errors import as_json, describe
+from doorward.gateway.api.incoming import Calling, Parts, read_body
+from doorward.gateway.parsing import parse_object
+from doorward.gateway.refusals import Refusal
+
+router = APIRouter(prefix="/api/v1", tags=["tools"])
+
+
+class Listed(BaseModel):
+    name: str
+    description: str
+    kind: str
+    scope: str
+    input_schema: dict[str, Any]
+
+
+class Listing(BaseModel):
+    tools: list[Listed]
+
+
+class Returned(BaseModel):
+    result: dict[str, Any]
+
+
+class Proposed(BaseModel):
+    pending_action: PendingAction
+
+
+class Cancelled(BaseModel):
+    outcome: Literal["cancelled"] = "cancelled"
+
+
+@router.get("/tools")
+async def list_tools(caller: Calling, gateway: Parts) -> Listing:
+    """The tools that you are granted."""
+    tools = catalog.offered(gateway.pack, caller.policy, caller.principal)
+    return Listing(tools=[Listed(**vars(t), input_schema=catalog.input_schema(t)) for t in tools])
+
+
+# The schema has an operation for each tool. One route serves them, and names that are no tool.
+@router.post("/tools/{name:path}", include_in_schema=False)
+async def call_tool(name: str, request: Request, caller: Calling, gateway: Parts) -> Response:
+    passage = await gateway.gate.call(caller, name, partial(parse_object, await read_body(request)))
+    decision = {"X-Decision-Id": passage.id}
+    if passage.refusal:
+        error, status, headers = describe(passage.refusal)
+        return as_json(error, status, {**headers, **decision})
+    if passage.held:
+        pending = await gateway.proposals.propose(caller, [passage.held])
+        return as_json(Proposed(pending_action=pending), 202, decision)
+    return as_json(Returned(result=passage.result), 200, decision)
+
+
+@router.post("/actions/{id}/confirm")
+async def confirm_action(id: str, caller: Calling, gateway: Parts) -> Confirmed:
+    """Run a proposal of yours, once. A repeat returns the same outcome."""
+    answer = (await gateway.proposals.confirm(caller, id)).answer
+    if isinstance(answer, Refusal):
+        raise answer
+    gateway.snapshots.forget(caller)
+    return answer
+
+
+@router.post("/actions/{id}/cancel")
+async def cancel_action(id: str, caller: Calling, gateway: Parts) -> Cancelled:
+    await gateway.proposals.cancel(caller, id)
+    return Cancelled()

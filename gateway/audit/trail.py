@@ -1,0 +1,97 @@
+"""Appending records to the chain."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.tables import audit_logs
+from doorward.tools import Principal
+
+GENESIS = "0" * 64
+
+# Stored chains depend on this list and its order. It cannot change without a new format.
+_HASHED = (
+    *("seq", "id", "at", "org_id", "actor_id", "actor", "action", "outcome"),
+    *("resource_type", "resource_id", "old_value", "new_value", "ip_address"),
+)
+_HEAD = select(audit_logs.c.seq, audit_logs.c.hash).order_by(audit_logs.c.seq.desc()).limit(1)
+
+
+@dataclass(frozen=True)
+class Record:
+    action: str
+    actor: Principal
+    address: str | None
+    resource_type: str | None
+    resource_id: str | None
+    details: Mapping[str, object]
+    """Stored as `new_value`. Never a message, free text from arguments, or a result."""
+    outcome: str
+    id: str
+
+
+def link(previous: str, row: Mapping[Any, Any]) -> str:
+    values = [row[name].isoformat() if name == "at" else row[name] for name in _HASHED]
+    return hashlib.sha256(json.dumps([previous, *values]).encode()).hexdigest()
+
+
+class Trail:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: list[Record] = []
+        self._next_batch: asyncio.Task[None] | None = None
+        self._one_batch = asyncio.Lock()
+
+    async def append(self, connection: AsyncConnection, records: Sequence[Record]) -> None:
+        """Add records to an open write, so that they commit with it or not at all."""
+        await self._database.lock(connection, "audit")
+        seq, previous = (await connection.execute(_HEAD)).first() or (0, GENESIS)
+        now, rows = datetime.now(UTC), []
+        for position, record in enumerate(records, seq + 1):
+            row = _row(record, position, now)
+            row["hash"] = previous = link(previous, row)
+            rows.append(row)
+        await connection.execute(audit_logs.insert(), rows)
+
+    async def record(self, *records: Record) -> None:
+        """Return once the records are durable. Those that wait at the same time share a commit.
+
+        The caller must hold no connection. If it is cancelled, the records are still written.
+        """
+        self._waiting += records
+        if self._next_batch is None:
+            self._next_batch = asyncio.create_task(self._write_batch())
+        await asyncio.shield(self._next_batch)
+
+    async def _write_batch(self) -> None:
+        async with self._one_batch:
+            records, self._waiting, self._next_batch = self._waiting, [], None
+            async with self._database.write() as connection:
+                await self.append(connection, records)
+
+
+def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:
+    actor = record.actor
+    return {
+        "seq": seq,
+        "id": record.id,
+        "at": at,
+        "org_id": str(actor.org_id),
+        "actor_id": str(actor.id),
+        "actor": actor.email,
+        "action": record.action,
+        "outcome": record.outcome,
+        "resource_type": record.resource_type,
+        "resource_id": record.resource_id,
+        "old_value": None,
+        "new_value": json.dumps(record.details, separators=(",", ":"), default=str),
+        "ip_address": record.address,
+    }

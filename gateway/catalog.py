@@ -1,0 +1,58 @@
+"""Layer 2: the tools that a principal is offered, and their schemas."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from doorward.gateway.policy import Policy, Verdict
+from doorward.tools import Arguments, Pack, Principal, Tool
+
+_SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "service": ("shared",)}
+_KEPT = ("type", "description", "enum", "const", "format", "default", "required")
+
+
+def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> Verdict:
+    if tool is None or tool.scope not in _SCOPES[principal.kind]:
+        return Verdict(False, None)
+    return policy.grant(principal, tool.name)
+
+
+def offered(pack: Pack, policy: Policy, principal: Principal) -> list[Tool[Any, Any]]:
+    """Every tool list comes from here, by the very test that the gate applies to a call."""
+    return [tool for tool in pack.tools if grant(policy, principal, tool).allowed]
+
+
+@cache
+def input_schema(tool: Tool[Any, Any]) -> dict[str, Any]:
+    model: type[Arguments] = tool.input
+    return model.model_json_schema()
+
+
+@cache
+def for_model(tool: Tool[Any, Any]) -> dict[str, Any]:
+    """Sent on every model call, so it leaves out the bounds, which the gate checks anyway."""
+    schema = input_schema(tool)
+    parameters = _compact(schema, schema.get("$defs", {}))
+    parameters.pop("description", None)
+    for name in tool.refs:
+        parameters["properties"][name].pop("anyOf", None)
+        parameters["properties"][name]["type"] = "string"
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _compact(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> dict[str, Any]:
+    compact = {key: schema[key] for key in _KEPT if schema.get(key) is not None}
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        others = {other: value for other, value in definitions.items() if other != name}
+        return _compact(definitions.get(name, {}), others) | compact
+    if "properties" in schema:
+        fields = schema["properties"].items()
+        compact["properties"] = {name: _compact(field, definitions) for name, field in fields}
+    if isinstance(schema.get("items"), Mapping):
+        compact["items"] = _compact(schema["items"], definitions)
+    choices = [_compact(c, definitions) for c in schema.get("anyOf", ()) if c.get("type") != "null"]
+    if len(choices) == 1:
+        return choices[0] | compact
+    return compact | {"anyOf": choices} if choices else compact

@@ -1,0 +1,1 @@
+"""A chat turn: one user message in, one stream of events out."""

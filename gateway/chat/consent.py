@@ -1,0 +1,24 @@
+"""Whether a message is wholly a yes, or wholly a no. Code decides this, never the model."""
+
+import re
+from typing import Literal
+
+_YES = "yes|y|yeah|yep|yup|ok|okay|sure|confirm|confirmed|i confirm|go ahead|do it|proceed|save it"
+_NO = "no|n|nope|cancel|cancel it|cancel that|stop|never mind|nevermind|don't|dont|do not"
+_POLITE = "please|thanks|thank you"
+_LONGEST = 60
+
+
+def _whole(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:(?:{_POLITE}) )?(?:{words})(?: (?:{words}|{_POLITE}))*")
+
+
+_ANSWERS: dict[Literal["yes", "no"], re.Pattern[str]] = {"yes": _whole(_YES), "no": _whole(_NO)}
+
+
+def consent(message: str) -> Literal["yes", "no"] | None:
+    # Question marks and trailing dots stay in, so "yes?" and "ok..." are no answer.
+    if len(message) > _LONGEST or ".." in message:
+        return None
+    words = " ".join(re.sub(r"[.,!]", " ", message.lower().replace("\u2019", "'")).split())
+    return next((answer for answer, whole in _ANSWERS.items() if whole.fullmatch(words)), None)

@@ -1,0 +1,37 @@
+"""What a turn takes and gives. Every protocol is a translation of these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from doorward.gateway.actions.proposals import PendingAction
+from doorward.gateway.conversations import Said
+from doorward.gateway.decisions import Decision
+
+MAX_MESSAGE = 8000
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    history: Sequence[Said] = ()
+    """From the client, so untrusted. A stored conversation takes its place."""
+    conversation_id: str | None = None
+    pending_id: str | None = None
+    stream: bool = False
+
+
+class Delta(BaseModel):
+    text: str
+
+
+class Answer(BaseModel):
+    reply: str
+    conversation_id: str | None
+    calls: list[Decision]
+    pending_action: PendingAction | None
+
+
+Event = Delta | Decision | Answer
+"""The deltas add up to the reply. The answer comes last."""

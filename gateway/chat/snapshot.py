@@ -1,0 +1,69 @@
+"""A few figures for the prompt and the greeting, read through the gate like any other call."""
+
+import asyncio
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from doorward.gateway import catalog
+from doorward.gateway.caller import Caller
+from doorward.gateway.gate import Gate
+from doorward.gateway.refusals import as_refusal
+from doorward.tools import Pack
+
+_FRESH_SECONDS = 60
+_MAX_KEPT = 10_000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    lines: list[str]
+    alerts: list[str]
+
+
+class Snapshots:
+    def __init__(self, pack: Pack, gate: Gate) -> None:
+        self._pack, self._gate = pack, gate
+        self._kept: dict[Hashable, tuple[float, Snapshot]] = {}
+
+    async def recent(self, caller: Caller) -> Snapshot:
+        taken, snapshot = self._kept.get(_key(caller), (0, None))
+        if snapshot is None or time.monotonic() - taken > _FRESH_SECONDS:
+            return await self.take(caller)
+        return snapshot
+
+    def forget(self, caller: Caller) -> None:
+        self._kept.pop(_key(caller), None)
+
+    async def take(self, caller: Caller) -> Snapshot:
+        glancing = replace(caller, channel="snapshot")
+        glances = [
+            glance
+            for glance in self._pack.snapshot
+            if catalog.grant(caller.policy, caller.principal, glance.tool).allowed
+            if not glance.tool.writes
+        ]
+        passages = await asyncio.gather(
+            *(self._gate.call(glancing, g.tool.name, dict(g.arguments).copy) for g in glances)
+        )
+        snapshot = Snapshot([], [])
+        for glance, passage in zip(glances, passages, strict=True):
+            if passage.result is None:
+                continue
+            try:
+                result = glance.tool.output.model_validate(passage.result)
+                line, alert = glance.line(result), glance.alert and glance.alert(result)
+            except Exception as error:  # noqa: BLE001 - a turn can do without one line
+                as_refusal(error)
+                continue
+            snapshot.lines.extend(filter(None, [line]))
+            snapshot.alerts.extend(filter(None, [alert]))
+        if len(self._kept) >= _MAX_KEPT:
+            self._kept.clear()
+        self._kept[_key(caller)] = time.monotonic(), snapshot
+        return snapshot
+
+
+def _key(caller: Caller) -> Hashable:
+    """A change of role or of policy makes a new snapshot at once."""
+    return caller.principal, caller.policy.revision

@@ -1,0 +1,67 @@
+"""What a turn has said and done so far."""
+
+from doorward.gateway.actions.held import Held
+from doorward.gateway.audit.trail import Record, Trail
+from doorward.gateway.caller import Caller
+from doorward.gateway.chat.events import Delta
+from doorward.gateway.decisions import Decision, Passage, releases
+from doorward.gateway.gate import Gate, Given
+from doorward.gateway.masking.placeholders import Placeholders
+from doorward.gateway.masking.reply import ReplyFilter
+from doorward.gateway.masking.values import Masker
+from doorward.gateway.providers import Usage
+
+
+class Transcript:
+    def __init__(self, caller: Caller, gate: Gate, trail: Trail) -> None:
+        self.caller, self._gate, self._trail = caller, gate, trail
+        self.masker = Masker(caller.policy.fields)
+        self.placeholders = Placeholders(caller.policy.fields)
+        self._filter = ReplyFilter(self.masker, self.placeholders)
+        self.reply = ""
+        self.masked_reply = ""
+        self.calls: list[Decision] = []
+        self.passages: list[Passage] = []
+        self.held: list[Held] = []
+        self.usage: list[Usage] = []
+        self._gap = ""
+
+    async def call(self, name: str, given: Given) -> Passage:
+        passage = await self._gate.call(self.caller, name, given, self.placeholders, self.held)
+        self.passages.append(passage)
+        self.calls.append(passage.decision())
+        if passage.held and all(passage.held.key != other.key for other in self.held):
+            self.held.append(passage.held)
+        return passage
+
+    async def relay(self, piece: str, *, last: bool = False) -> list[Delta]:
+        """Pass on text that a model or a row had a hand in. `last` ends a paragraph."""
+        shown = self._filter.feed(self._gap + piece if piece else "", last=last)
+        if shown.released:
+            values = ((kept.secret, kept.released_by or "") for kept in shown.released)
+            await self._trail.record(*releases(self.caller, values))
+        self.reply += shown.text
+        self.masked_reply += shown.masked
+        self._gap = "\n\n" if last and self.reply else "" if piece else self._gap
+        return [Delta(text=shown.text)] if shown.text else []
+
+    def state(self, paragraph: str) -> Delta:
+        """Say something in the gateway's own words, which are masked already."""
+        text = f"\n\n{paragraph}" if self.reply else paragraph
+        self.reply += text
+        self.masked_reply += text
+        return Delta(text=text)
+
+    def record(self, message_hash: str, failure: str | None) -> Record:
+        changed = [str(row) for passage in self.passages for row in passage.changed]
+        details = {
+            "message_hash": message_hash,
+            "tool_calls": [call.tool for call in self.calls],
+            "write_executed": any(p.is_receipt and not p.refusal for p in self.passages),
+            "affected_resource": next(iter(changed), None),
+            "decisions": [call.decision_id for call in self.calls],
+            "usage": [[u.model, u.prompt_tokens, u.completion_tokens] for u in self.usage],
+            "reason": failure,
+        }
+        about = ("chatbot_session", self.caller.conversation_id), details
+        return self.caller.record("chatbot.query", *about, "failed" if failure else "allowed")

@@ -1,0 +1,177 @@
+"""One turn: settle a waiting proposal, run a command, or ask the model. Then record it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import Row
+
+from doorward.gateway import catalog, markdown
+from doorward.gateway.actions.proposals import CANCELLED, Proposals
+from doorward.gateway.actions.references import REFERENCE, strip_references
+from doorward.gateway.audit.trail import Trail
+from doorward.gateway.caller import Caller
+from doorward.gateway.chat import commands, prompt
+from doorward.gateway.chat.consent import consent
+from doorward.gateway.chat.events import Answer, Event, Question
+from doorward.gateway.chat.loop import converse
+from doorward.gateway.chat.snapshot import Snapshots
+from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.conversations import Conversations, Said
+from doorward.gateway.gate import Gate
+from doorward.gateway.keys import Keys
+from doorward.gateway.providers import Model, ModelError
+from doorward.gateway.refusals import Refusal
+from doorward.tools import Pack
+
+_NOTHING_WAITS = "No such proposal waits in this conversation, so nothing was saved."
+
+
+@dataclass(frozen=True)
+class Chat:
+    pack: Pack
+    gate: Gate
+    trail: Trail
+    keys: Keys
+    proposals: Proposals
+    conversations: Conversations
+    snapshots: Snapshots
+    model: Model | None
+    context: int
+
+    async def turn(self, caller: Caller, question: Question) -> AsyncGenerator[Event, None]:
+        """However it ends, the turn is stored and recorded. Use it under `aclosing`."""
+        if question.conversation_id is not None:
+            stored = await self.conversations.read(caller, question.conversation_id)
+            question = replace(question, history=[Said(m.role, m.content) for m in stored.messages])
+        selected, proposal = await self._selected(caller, question)
+        known = question.conversation_id or (proposal and proposal.conversation_id)
+        caller = replace(caller, conversation_id=known or uuid4().hex)
+
+        transcript = Transcript(caller, self.gate, self.trail)
+        if selected and (answer := consent(question.text)):
+            events = self._settle(transcript, proposal, answer == "yes")
+        else:
+            events = self._answer(transcript, question, proposal)
+        pending = closing = None
+        failure: str | None = "interrupted"
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    yield event
+            if transcript.held:
+                pending = await self.proposals.propose(caller, transcript.held)
+                closing = transcript.state(pending.preview)
+            failure = None
+        except (Refusal, ModelError) as error:
+            failure = error.code
+            raise
+        finally:
+            await asyncio.shield(self._save(transcript, question, failure, new=not known))
+        if closing:  # Only now, so that a prompt yes finds the conversation.
+            yield closing
+        yield Answer(
+            reply=transcript.reply,
+            conversation_id=caller.conversation_id,
+            calls=transcript.calls,
+            pending_action=pending,
+        )
+
+    async def _selected(self, caller: Caller, question: Question) -> tuple[bool, Row[Any] | None]:
+        """Whether the message points at a proposal, and that proposal if it is the caller's."""
+        if question.pending_id is not None:
+            proposal = await self.proposals.find(caller, "id", question.pending_id)
+        elif reference := _reference_just_before(question.history):
+            proposal = await self.proposals.find(caller, "ref", reference)
+        else:
+            return False, None
+        if proposal and question.conversation_id not in (None, proposal.conversation_id):
+            return True, None
+        return True, proposal
+
+    async def _settle(
+        self, transcript: Transcript, proposal: Row[Any] | None, yes: bool
+    ) -> AsyncGenerator[Event, None]:
+        caller = transcript.caller
+        if proposal is None:
+            yield transcript.state(_NOTHING_WAITS)
+            return
+        if not yes:
+            try:
+                await self.proposals.cancel(caller, proposal.id)
+            except Refusal as refusal:
+                yield transcript.state(_said(refusal))
+            else:
+                yield transcript.state(CANCELLED)
+            return
+        attempt = await self.proposals.confirm(caller, proposal.id)
+        transcript.passages += attempt.passages
+        if isinstance(attempt.answer, Refusal):
+            transcript.calls += [passage.decision() for passage in attempt.passages]
+            told = transcript.state(_said(attempt.answer))
+        else:
+            transcript.calls += attempt.answer.calls
+            told = transcript.state(attempt.answer.receipt)
+        for call in transcript.calls:
+            yield call
+        yield told
+
+    async def _answer(
+        self, transcript: Transcript, question: Question, passed_over: Row[Any] | None
+    ) -> AsyncGenerator[Event, None]:
+        caller = transcript.caller
+        if passed_over and passed_over.state == "pending":
+            await self.proposals.expire(caller, passed_over.id)
+        tools = catalog.offered(self.pack, caller.policy, caller.principal)
+        if commands.split(question.text):
+            for event in await commands.run(transcript, question.text, tools):
+                yield event
+        elif self.model is None:
+            yield transcript.state(commands.without_model(question.text, tools))
+        else:
+            snapshot = await self.snapshots.recent(caller)
+            system = prompt.system(
+                self.pack, caller.principal, snapshot.lines, transcript.placeholders
+            )
+            events = converse(transcript, self.model, self.context, system, tools, question)
+            try:
+                async with aclosing(events):
+                    async for event in events:
+                        yield event
+            except ModelError as error:
+                # The gateway can still show what is held, and must show what is written.
+                receipts = [p.in_words() for p in transcript.passages if p.is_receipt and p.result]
+                if not (transcript.held or receipts):
+                    raise
+                notes = receipts if error.code == "model_empty" else [str(error), *receipts]
+                for delta in await transcript.relay("\n\n".join(notes), last=True):
+                    yield delta
+
+    async def _save(
+        self, transcript: Transcript, question: Question, failure: str | None, *, new: bool
+    ) -> None:
+        record = transcript.record(self.keys.digest("messages", question.text), failure)
+        if record.details["write_executed"]:
+            self.snapshots.forget(transcript.caller)
+        said = [
+            Said("user", strip_references(transcript.masker.text(question.text))),
+            Said("assistant", transcript.masked_reply, transcript.calls, failure is not None),
+        ]
+        await self.conversations.save(transcript.caller, said, record, new)
+
+
+def _reference_just_before(history: Sequence[Said]) -> str | None:
+    if not history or history[-1].role != "assistant":
+        return None
+    references = set(REFERENCE.findall(history[-1].content))
+    return references.pop() if len(references) == 1 else None
+
+
+def _said(refusal: Refusal) -> str:
+    """A refusal is an answer in a chat, but an outage is an error: the yes can be sent again."""
+    if refusal.reason.status >= 500:
+        raise refusal
+    return markdown.escape(refusal.message)

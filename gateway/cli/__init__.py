@@ -1,0 +1,44 @@
+"""The `doorward` command. Each subcommand's module is imported only when it is used."""
+
+import pkgutil
+from typing import Any
+
+import click
+
+_COMMANDS = {
+    "audit": "audit:audit",
+    "demo": "serving:demo",
+    "init": "init:init",
+    "policy": "policy:policy",
+    "redact": "redact:redact",
+    "serve": "serving:serve",
+    "token": "token:token",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        place = _COMMANDS.get(cmd_name)
+        return pkgutil.resolve_name(f"{__name__}.{place}") if place else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            from doorward.gateway.policy import PolicyError
+            from doorward.gateway.refusals import Refusal
+            from doorward.gateway.settings import SetupError
+
+            if not isinstance(error, SetupError | PolicyError | Refusal):
+                raise
+            click.echo(error, err=True)
+            ctx.exit(1 if isinstance(error, PolicyError) else 2)
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="doorward")
+def main() -> None:
+    """A policy-as-code authorization gateway for the tool calls of a language model."""

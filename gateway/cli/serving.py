@@ -1,0 +1,141 @@
+"""`doorward demo` and `doorward serve`."""
+
+import asyncio
+import json
+import logging
+import shlex
+import socket
+from datetime import timedelta
+
+import click
+import uvicorn
+from dotenv import dotenv_values
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from doorward.gateway.api.app import create_app
+from doorward.gateway.assembly import Gateway
+from doorward.gateway.cli.init import add_secrets
+from doorward.gateway.keys import SECRET_KEY
+from doorward.gateway.policy import load_policy
+from doorward.gateway.settings import DEMO_PREFIX, SetupError, load_settings
+from doorward.gateway.storage.schema import migrate, seed_once
+from doorward.gateway.storage.tables import holds_demo_data
+
+_DRAIN_SECONDS = 30
+_port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+_workers = click.option(
+    "--workers", type=click.IntRange(1, 64), default=1, help="Over 1 needs PostgreSQL and Redis."
+)
+
+
+@click.command()
+@_port
+@_workers
+def demo(port: int, workers: int) -> None:
+    """Serve the pack's demo data on loopback, with keys of its own."""
+    _run("127.0.0.1", port, workers, demo=True)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@_port
+@_workers
+def serve(host: str, port: int, workers: int) -> None:
+    """Serve for real. It needs a policy folder and secrets, and refuses demo data and keys."""
+    _run(host, port, workers, demo=False)
+
+
+def demo_worker() -> FastAPI:
+    return create_app(_gateway(demo=True))
+
+
+def worker() -> FastAPI:
+    return create_app(_gateway(demo=False))
+
+
+def _gateway(*, demo: bool) -> Gateway:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    settings = load_settings()
+    pack = settings.load_pack()
+    policy = load_policy(settings.policy_folder(demo=demo), pack)
+    if demo:
+        settings.make_data_dir()
+        needed = {SECRET_KEY, *(issuer.secret_env for issuer in policy.identity.issuers)}
+        missing = needed - dotenv_values(settings.demo_keys).keys()
+        add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
+    return Gateway(settings, pack, policy, demo=demo)
+
+
+def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
+    gateway = _gateway(demo=demo)
+    if workers > 1 and (gateway.database.is_sqlite or not gateway.settings.redis_url):
+        raise SetupError(
+            "Several workers need PostgreSQL and Redis, or each would count its own limits. "
+            "Set DOORWARD_DATABASE_URL and DOORWARD_REDIS_URL."
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Try --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    click.echo(asyncio.run(_prepare(gateway, f"http://{host}:{listener.getsockname()[1]}")))
+
+    factory = f"{__name__}:{'demo_worker' if demo else 'worker'}"
+    config = uvicorn.Config(
+        factory if workers > 1 else create_app(gateway),
+        factory=workers > 1,
+        workers=workers,
+        log_level="warning",
+        access_log=False,  # A path or a query can hold anything. The audit trail is the record.
+        server_header=False,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    if workers > 1:
+        Multiprocess(config, sockets=[listener]).run()
+    else:
+        uvicorn.Server(config).run([listener])
+
+
+async def _prepare(gateway: Gateway, url: str) -> str:
+    """Bring the database up to date, and say what is about to be served."""
+    try:
+        await migrate(gateway.database, gateway.pack)
+        if gateway.demo:
+            await seed_once(gateway.database, gateway.pack)
+        async with gateway.database.read() as db:
+            if await holds_demo_data(db) and not gateway.demo:
+                raise SetupError(
+                    "This database holds demo data. Give `doorward serve` its own "
+                    "DOORWARD_DATA_DIR or DOORWARD_DATABASE_URL."
+                )
+        policy, model = gateway.policy, gateway.model
+        checked = "agrees with oso" if policy.cross_checked else "oso's cross-check is OFF here"
+        lines = [
+            f"Doorward is serving {url}",
+            f"Policy  {gateway.settings.policy_folder(demo=gateway.demo)}, "
+            f"revision {policy.revision[:12]} ({checked})",
+            f"Model   {model.name if model else 'none, so typed commands only. Set GROQ_API_KEY.'}",
+        ]
+        return "\n".join([*lines, *(await _first_request(gateway, url) if gateway.demo else [])])
+    finally:
+        await gateway.database.close()  # The server runs on another event loop.
+
+
+async def _first_request(gateway: Gateway, url: str) -> list[str]:
+    assert gateway.pack.demo is not None  # noqa: S101
+    users, examples = gateway.pack.demo.users, gateway.pack.demo.examples
+    for user in users if any(issuer.local for issuer in gateway.policy.identity.issuers) else ():
+        caller = await gateway.callers.find(user, "chat", None)
+        own = [e for e in examples if caller and e.role in caller.principal.assigned_roles]
+        if own:
+            token = await gateway.callers.issue(user, timedelta(hours=12), None)
+            body = json.dumps({"message": own[0].sentence if gateway.model else own[0].command})
+            return [
+                f"\nTry it as {user}:\n",
+                f"curl {url}/api/v1/chatbot/message -H 'Authorization: Bearer {token}' "
+                f"-d {shlex.quote(body)}",
+                f"\n`doorward token EMAIL` prints a token for any of: {', '.join(users)}",
+            ]
+    return []

@@ -1,0 +1,35 @@
+"""`doorward token`."""
+
+import asyncio
+from datetime import timedelta
+from functools import partial
+
+import click
+
+from doorward.gateway.audit.trail import Trail
+from doorward.gateway.cli.stored import stored
+from doorward.gateway.identity.callers import Callers
+from doorward.gateway.identity.tokens import Tokens
+from doorward.gateway.policy import load_policy
+from doorward.gateway.settings import load_settings
+
+
+@click.command()
+@click.argument("email")
+@click.option("--minutes", type=click.IntRange(1, 60 * 24 * 30), default=60, show_default=True)
+def token(email: str, minutes: int) -> None:
+    """Print a JWT for a user, from the local issuer. The audit trail records it."""
+    issued = asyncio.run(_issue(email, timedelta(minutes=minutes)))
+    if issued is None:
+        raise click.ClickException("No active user has that address.")
+    click.echo(issued)
+
+
+async def _issue(email: str, lifetime: timedelta) -> str | None:
+    settings = load_settings()
+    pack = settings.load_pack()
+    async with stored(settings) as (database, demo):
+        policy = load_policy(settings.policy_folder(demo=demo), pack)
+        tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
+        callers = Callers(pack, policy, tokens, database, Trail(database))
+        return await callers.issue(email, lifetime, None)

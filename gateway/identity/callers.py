@@ -1,0 +1,43 @@
+"""From a token to a caller, with the roles that the database holds at this moment."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from doorward.gateway.audit.trail import Trail
+from doorward.gateway.caller import Caller
+from doorward.gateway.identity.tokens import Tokens, unauthenticated
+from doorward.gateway.policy import Channel, Policy
+from doorward.gateway.storage.database import Database
+from doorward.tools import Pack
+
+
+@dataclass(frozen=True)
+class Callers:
+    _pack: Pack
+    _policy: Policy
+    _tokens: Tokens
+    _database: Database
+    _trail: Trail
+
+    async def of_token(self, token: str, channel: Channel, address: str | None) -> Caller:
+        caller = await self.find(self._tokens.subject(token), channel, address)
+        if caller is None:
+            raise unauthenticated("The token names no active user.")
+        return caller
+
+    async def issue(self, subject: str, lifetime: timedelta, address: str | None) -> str | None:
+        """A token of the local issuer, once that is recorded. None if there is no such user."""
+        caller = await self.find(subject, "api", address) if subject.isprintable() else None
+        if caller is None:
+            return None
+        token = self._tokens.issue(subject, lifetime)
+        details = {"seconds": int(lifetime.total_seconds())}
+        await self._trail.record(caller.record("token.issue", None, details))
+        return token
+
+    async def find(self, subject: str, channel: Channel, address: str | None) -> Caller | None:
+        async with self._database.read() as db:
+            principal = await self._pack.find_principal(db, subject)
+        if principal is None:
+            return None
+        return Caller(self._policy.with_roles(principal), self._policy, channel, address)

@@ -1,0 +1,21 @@
+"""The keys that are derived from DOORWARD_SECRET_KEY, one for each purpose."""
+
+import base64
+import hmac
+
+from cryptography.fernet import Fernet
+
+SECRET_KEY = "DOORWARD_SECRET_KEY"  # noqa: S105 - the variable's name
+
+
+class Keys:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+        self.proposals = Fernet(base64.urlsafe_b64encode(self._derive("proposals")))
+
+    def digest(self, purpose: str, text: str) -> str:
+        """Keyed, since a plain hash of a short message can be reversed by guessing."""
+        return hmac.digest(self._derive(purpose), text.encode(), "sha256").hex()
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._secret, purpose.encode(), "sha256")

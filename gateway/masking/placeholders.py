@@ -1,0 +1,86 @@
+"""Random stand-ins for protected values, good for one turn of one principal."""
+
+import re
+import secrets
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from doorward.gateway.actions.references import strip_references
+from doorward.gateway.masking.values import HIDDEN, Masker, Secret
+from doorward.gateway.policy.fields import LAST4, Fields
+from doorward.gateway.refusals import Reason, Refusal
+
+PLACEHOLDER = re.compile(r"\{\{[a-z_]{1,24}:[a-z]{8}\}\}")
+
+
+@dataclass(frozen=True)
+class Kept:
+    secret: Secret
+    typed: bool = False
+    """The user typed it in this turn, so it may be filled into arguments."""
+    released_by: str | None = None
+    """The decision under which it may be filled into the reply."""
+
+
+class Placeholders:
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self._kept: dict[str, Kept] = {}
+        self._tokens: dict[object, str] = {}
+        masks = {n: c.mask for n, c in fields.classes.items() if c.mask and LAST4 in c.mask}
+        stems = {mask.removesuffix(LAST4): name for name, mask in masks.items() if mask != LAST4}
+        self._masks = [
+            (re.compile(re.escape(stem) + r"[0-9]{4}(?![0-9])"), stems[stem])
+            for stem in sorted(stems, key=len, reverse=True)
+        ]
+
+    def keep(self, kept: Kept) -> str:
+        secret = kept.secret
+        key = secret.field_class, str(secret.value), secret.subject, kept.typed, kept.released_by
+        if key not in self._tokens:
+            letters = "".join(secrets.choice(string.ascii_lowercase) for _ in range(8))
+            self._tokens[key] = f"{{{{{secret.field_class}:{letters}}}}}"
+            self._kept[self._tokens[key]] = kept
+        return self._tokens[key]
+
+    def get(self, token: str) -> Kept | None:
+        return self._kept.get(token)
+
+    def conceal(self, text: str, *, typed: bool = False) -> str:
+        """Text as the model may read it: no value, no last four digits, and no reference."""
+        text = Masker(self._fields, show=lambda secret: self.keep(Kept(secret, typed))).text(text)
+        return self.conceal_masks(text, typed=typed)
+
+    def conceal_masks(self, text: str, *, typed: bool = False) -> str:
+        """The same, for text whose values were already replaced."""
+        for pattern, name in self._masks:
+            for found in set(pattern.findall(text)):
+                text = text.replace(found, self.keep(Kept(Secret(name, found, found), typed)))
+        return strip_references(text)
+
+    def fill(self, arguments: Any) -> Any:
+        """Arguments with the values that the user typed. Any other placeholder is refused."""
+        if isinstance(arguments, dict):
+            return {name: self.fill(value) for name, value in arguments.items()}
+        if isinstance(arguments, list):
+            return [self.fill(value) for value in arguments]
+        if isinstance(arguments, str):
+            return PLACEHOLDER.sub(self._typed_value, arguments)
+        return arguments
+
+    @property
+    def typed(self) -> Mapping[str, str]:
+        """From each typed value to its mask. Out of its sentence, detection might miss it."""
+        typed = (kept.secret for kept in self._kept.values() if kept.typed)
+        return {secret.value: secret.mask or HIDDEN for secret in typed}
+
+    def _typed_value(self, token: re.Match[str]) -> str:
+        kept = self.get(token[0])
+        if kept is None or not kept.typed:
+            raise Refusal(
+                Reason.INVALID,
+                "A protected value can be an argument only if the user typed it in this message.",
+            )
+        return str(kept.secret.value)

@@ -1,0 +1,66 @@
+"""What the model wrote, made fit to show: the same whether it comes whole or in pieces."""
+
+import re
+from dataclasses import dataclass
+
+from doorward.gateway.actions.references import UNFINISHED_REFERENCE, strip_references
+from doorward.gateway.masking.placeholders import PLACEHOLDER, Kept, Placeholders
+from doorward.gateway.masking.values import HIDDEN, Masker
+from doorward.redaction import StreamMasker
+
+_LONGEST_WORD = 120
+_UNFINISHED_WORD = re.compile(rf"\{{[^\s|]{{0,{_LONGEST_WORD}}}\Z")
+
+# A value is filled in only as a word of its own, and only before the reply's first link or tag.
+# Where a link ends depends on who renders it, so nothing after its start is trusted.
+_LINK = re.compile(r"\][(:]|//|\\\\|www\.|(?<!\\)<(?!br ?/?>)[^\s\d]", re.IGNORECASE)
+_BEFORE = re.compile(r"(?:\A|[\s|]|<br ?/?>)[*_`(\"'\u201c]{0,6}\Z")
+_AFTER = re.compile(r"[*_`)\"'\u201d.,;:!?]{0,8}(?:\Z|[\s|]|<br)")
+
+
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    masked: str
+    """The same text with no value filled in, for the stored conversation."""
+    released: tuple[Kept, ...] = ()
+    """These must be in the audit trail before `text` leaves."""
+
+
+class ReplyFilter:
+    def __init__(self, masker: Masker, placeholders: Placeholders) -> None:
+        self._placeholders = placeholders
+        self._numbers = StreamMasker(masker.finding)
+        self._reference = self._word = self._before = ""
+
+    def feed(self, piece: str, *, last: bool = False) -> Shown:
+        text, self._reference = _split(self._reference + piece, UNFINISHED_REFERENCE, last)
+        text = self._numbers.feed(strip_references(text)) + (self._numbers.finish() if last else "")
+        text, self._word = _split(self._word + text, _UNFINISHED_WORD, last)
+        if "{{" not in text:
+            self._before += text
+            return Shown(text, text)
+
+        released: list[Kept] = []
+
+        def masked(token: re.Match[str]) -> str:
+            kept = self._placeholders.get(token[0])
+            return (kept and kept.secret.mask) or HIDDEN
+
+        def filled(token: re.Match[str]) -> str:
+            kept, before = self._placeholders.get(token[0]), self._before + text[: token.start()]
+            alone = _BEFORE.search(before[-16:]) and _AFTER.match(text, token.end())
+            if kept is None or kept.released_by is None or not alone or _LINK.search(before):
+                return masked(token)
+            released.append(kept)
+            return str(kept.secret.value)
+
+        shown = PLACEHOLDER.sub(filled, text)
+        self._before += text
+        return Shown(shown, PLACEHOLDER.sub(masked, text), tuple(released))
+
+
+def _split(text: str, unfinished: re.Pattern[str], last: bool) -> tuple[str, str]:
+    """What can go on now, and the end that the next piece may still change."""
+    found = None if last else unfinished.search(text, max(0, len(text) - _LONGEST_WORD - 1))
+    return (text[: found.start()], found[0]) if found else (text, "")

@@ -1,0 +1,93 @@
+"""JSON from a client or a model, read so that every parser downstream sees the same thing."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from doorward.gateway.refusals import Reason, Refusal
+from doorward.redaction import mask
+
+MAX_DEPTH = 32
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+_UNION_BRANCH = re.compile(r"constrained-|^(int|str|bool|float)$|\[")
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse_object(text: str | bytes) -> dict[str, Any]:
+    value = parse_json(text)
+    if not isinstance(value, dict):
+        raise Refusal(Reason.INVALID, "Expected a JSON object.")
+    return value
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        value = json.loads(text.strip() or "{}", object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise _malformed(f"{error.msg} at character {error.pos}") from None
+    except UnicodeDecodeError:
+        raise _malformed("it is not UTF-8") from None
+    except ValueError:
+        raise _malformed("an integer does not fit in 64 bits") from None
+    except RecursionError:
+        raise _malformed(f"it is nested over {MAX_DEPTH} deep") from None
+    _check(value, "the body", 1)
+    return value
+
+
+def validate(model: type[M], data: object, *, strict: bool = True) -> M:
+    try:
+        return model.model_validate_json(json.dumps(data), strict=strict)
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        for found in error.errors()[:10]:
+            path = (step for step in found["loc"] if not _UNION_BRANCH.search(str(step)))
+            message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
+            problems.setdefault(_name(path), message.removeprefix("Value error, "))
+        text = "; ".join(f"{name}: {text}" if name else text for name, text in problems.items())
+        raise Refusal(Reason.INVALID, mask(text)) from None
+
+
+def quotable(text: str) -> str:
+    """A caller's word (a field's or a tool's name), safe to show in an error or a record."""
+    return re.sub(r"[^\x20-\x7e]", "?", re.sub(r"\d(?=(\D{0,3}\d){4})", "*", text[:200]))[:64]
+
+
+def _name(path: Iterable[object]) -> str:
+    return ".".join(quotable(str(step)) for step in path)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = {}
+    for key, item in pairs:
+        if key in value:
+            raise _malformed(f'the key "{quotable(key)}" appears twice')
+        value[key] = item
+    return value
+
+
+def _check(value: object, field: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _malformed(f"it is nested over {MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check(key, "a key", depth)
+            _check(item, key, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _check(item, field, depth + 1)
+    elif isinstance(value, str) and _UNSTORABLE.search(value):
+        raise _malformed(f"{quotable(field)} holds a NUL or a lone surrogate")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise _malformed(f"{quotable(field)} is NaN or infinite")
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise _malformed(f"{quotable(field)} does not fit in 64 bits")
+
+
+def _malformed(cause: str) -> Refusal:
+    return Refusal(Reason.INVALID, f"The JSON is refused: {cause}.")

@@ -1,0 +1,98 @@
+"""Every reason that the gateway gives, and the one exception that carries a refusal."""
+
+import logging
+import traceback
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel
+
+from doorward.gateway.policy import Location
+from doorward.tools import InvalidArguments, NotFound, WrongState
+
+
+class Reason(StrEnum):
+    """A code, with the HTTP status that it is sent under."""
+
+    status: int
+
+    def __new__(cls, code: str, status: int = 500) -> Self:
+        member = str.__new__(cls, code)
+        member._value_, member.status = code, status
+        return member
+
+    GRANTED = "granted", 200
+    CONFIRMED = "confirmed", 200
+    NEEDS_CONFIRMATION = "needs_confirmation", 202
+    MALFORMED = "malformed", 400
+    UNAUTHENTICATED = "unauthenticated", 401
+    NOT_GRANTED = "not_granted", 403
+    FORBIDDEN = "forbidden", 403
+    ROW_DENIED = "row_denied", 403
+    NOT_FOUND = "not_found", 404
+    WRONG_METHOD = "wrong_method", 405
+    TOO_SLOW = "too_slow", 408
+    WRONG_STATE = "wrong_state", 409
+    EXPIRED = "expired", 410
+    STALE = "stale", 410
+    CANCELLED = "cancelled", 410
+    TOO_LARGE = "too_large", 413
+    INVALID = "invalid_arguments", 422
+    AMBIGUOUS = "ambiguous", 422
+    RATE_LIMITED = "rate_limited", 429
+    INTERNAL = "internal_error", 500
+    UNAVAILABLE = "unavailable", 503
+
+
+class Candidate(BaseModel):
+    id: int | str
+    label: str
+
+
+class Refusal(Exception):
+    """The message is for the caller and the model. It holds no value and no driver's text."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        message: str,
+        *,
+        rule: Location | None = None,
+        candidates: Sequence[Candidate] = (),
+        headers: Mapping[str, str] | None = None,
+        cause: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.code, self.status = reason.value, reason.status
+        self.message = message
+        self.rule = rule
+        self.candidates = candidates
+        self.headers = headers or {}
+        self.cause = cause
+        """For the audit trail alone, where the caller must not learn the true cause."""
+
+
+def cite(rule: Location | None) -> str | None:
+    return None if rule is None else str(rule)
+
+
+_OF_TOOLS = {
+    InvalidArguments: Reason.INVALID,
+    NotFound: Reason.NOT_FOUND,
+    WrongState: Reason.WRONG_STATE,
+}
+
+
+def as_refusal(error: Exception) -> Refusal:
+    """Of an unexpected error, the place is logged but not the text, which may quote a row."""
+    if isinstance(error, Refusal):
+        return error
+    for kind, reason in _OF_TOOLS.items():
+        if isinstance(error, kind):
+            return Refusal(reason, str(error))
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("doorward").error("%s at\n%s", type(error).__name__, frames)
+    message = "The gateway hit an error of its own. Its log has the place."
+    return Refusal(Reason.INTERNAL, message, cause=type(error).__name__)

@@ -1,0 +1,141 @@
+"""Resolving what people say ("#12", a name, an address) to one row in scope."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import BigInteger, ColumnElement, String, cast, func, literal, or_, select
+
+from doorward.gateway.refusals import Candidate, Reason, Refusal
+from doorward.gateway.rows.scope import Row, Scope
+from doorward.tools import Id, Pack, RefersTo, RowType
+
+_FILLER = frozenset({"a", "an", "at", "for", "from", "in", "my", "of", "on", "the", "to", "with"})
+_MAX_WORDS = 12
+_MAX_MATCHES = 200
+_MAX_CANDIDATES = 8
+
+
+@dataclass(frozen=True)
+class _Match:
+    id: Id
+    label: str
+    text: str
+    preferred: bool
+
+
+async def resolve(
+    scope: Scope, pack: Pack, argument: str, ref: RefersTo, given: int | str
+) -> tuple[Row, str]:
+    """The row that an argument names, and its label."""
+    row = pack.rows_by_model[ref.model]
+    text = str(given).strip()
+    tagged = re.search(r"#\s*([\w-]+)", text)
+    # "#12" after an address is a flat, so it is an id only if no other number comes before it.
+    if tagged and not re.search(r"\d", text[: tagged.start()]):
+        text = tagged[1]
+    else:
+        tagged = None
+    key = _as_key(row, text)
+
+    matches = []
+    if key is not None:
+        wide = literal(key, BigInteger) if isinstance(key, int) else key
+        matches += await _find(scope, row, ref, row.key == wide)
+    if row.external_id and not (matches and (tagged or isinstance(given, int))):
+        found = await _find(scope, row, ref, row.table.c[row.external_id] == text)
+        matches += [match for match in found if match not in matches]
+    # A number is an id. Were it also a word, an unreadable row's id could land on another row.
+    if not matches and not tagged and not text.lstrip("-").isdecimal():
+        matches = await _search(scope, row, ref, text, pack.synonyms)
+
+    if len(matches) == 1:
+        return Row(row, matches[0].id), matches[0].label
+    if matches:
+        candidates = [
+            Candidate(
+                id=match.id if isinstance(match.id, int) else str(match.id), label=match.label
+            )
+            for match in matches[:_MAX_CANDIDATES]
+        ]
+        message = f"{argument} matches more than one {row.noun}. Say which."
+        raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
+    cause = await _true_cause(scope, row, key)
+    raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
+
+
+def _as_key(row: RowType, text: str) -> Id | None:
+    kind = row.key.type.python_type
+    if kind is int:
+        return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None
+    try:
+        return UUID(text) if kind is UUID else text
+    except ValueError:
+        return None
+
+
+async def _true_cause(scope: Scope, row: RowType, key: Id | None) -> str:
+    verdict = None if key is None else await scope.judge("read", Row(row, key))
+    if key is None or verdict is None:
+        return "nothing in scope matches"
+    return f"{Row(row, key)} is unreadable: {verdict.rule or 'no rule allows it'}"
+
+
+async def _search(
+    scope: Scope, row: RowType, ref: RefersTo, text: str, synonyms: Mapping[str, str]
+) -> list[_Match]:
+    """Rows whose texts hold every word, whole. Open rows win, then a label that is all of it."""
+
+    def words(of: str) -> set[str]:
+        found = re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", of.lower()))
+        return {synonyms.get(word, word) for word in found}
+
+    said = words(text)
+    wanted = said - _FILLER - words(row.noun) or said - _FILLER
+    if not 0 < len(wanted) <= _MAX_WORDS:
+        return []
+    texts = func.lower(_texts(row))
+    conditions = [
+        or_(*(texts.contains(w) for w in {word, *(k for k, v in synonyms.items() if v == word)}))
+        for word in sorted(wanted)
+        if word.isascii()  # SQLite lowers nothing else.
+    ]
+    found = await _find(scope, row, ref, *conditions)
+    matches = [match for match in found if wanted <= words(match.text)]
+    if len(found) == _MAX_MATCHES and len(matches) < 2:
+        raise Refusal(Reason.AMBIGUOUS, f"That could name many a {row.noun}. Say more of its name.")
+    matches = [match for match in matches if match.preferred] or matches
+    return [match for match in matches if words(match.label) <= said] or matches
+
+
+def _texts(row: RowType) -> ColumnElement[str]:
+    joined: ColumnElement[str] = literal("")
+    for column in _names(row).selected_columns.values()[1:]:
+        joined = joined + " " + func.coalesce(cast(column, String), "")
+    return joined
+
+
+def _names(row: RowType) -> Any:
+    return select(row.key) if row.names is None else row.names
+
+
+async def _find(
+    scope: Scope, row: RowType, ref: RefersTo, *conditions: ColumnElement[bool]
+) -> list[_Match]:
+    names = _names(row)
+    columns: Sequence[ColumnElement[Any]] = [*names.selected_columns.values()[:2], _texts(row)]
+    query = (
+        names.with_only_columns(*columns, maintain_column_froms=True)
+        .add_columns(literal(True) if ref.prefer is None else ref.prefer)
+        .where(*conditions)
+        .order_by(None)
+        .order_by(row.key.desc())
+        .limit(_MAX_MATCHES)
+    )
+    found = {
+        key: _Match(key, label or f"{row.noun} #{key}", text, bool(preferred))
+        for key, label, text, preferred in await scope.db.execute(query)
+    }
+    return list(found.values())

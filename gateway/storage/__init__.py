@@ -1,0 +1,1 @@
+"""The database: connections, the gateway's own tables, and migrations."""

@@ -1,0 +1,99 @@
+"""The gateway's own tables. A pack's ids are opaque here, and stored as text."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    select,
+)
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.tools import UtcDateTime
+
+metadata = MetaData()
+
+
+def is_id(text: str) -> bool:
+    """Whether it could name a conversation or a proposal. PostgreSQL refuses some other text."""
+    return len(text) == 32 and text.isascii() and text.isalnum()
+
+
+facts = Table(
+    "doorward_facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+audit_logs = Table(
+    "audit_logs",
+    metadata,
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("at", UtcDateTime, nullable=False),
+    Column("org_id", Text),
+    Column("actor_id", Text),
+    Column("actor", Text),
+    Column("action", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("resource_type", Text),
+    Column("resource_id", Text),
+    Column("old_value", Text),
+    Column("new_value", Text, nullable=False),
+    Column("ip_address", Text),
+    Column("hash", Text, nullable=False),
+    Index("ix_audit_logs_org", "org_id", "seq"),
+    Index("ix_audit_logs_action", "action", "seq"),
+)
+
+proposals = Table(
+    "doorward_proposals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("ref", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("conversation_id", Text),
+    Column("state", Text, nullable=False),
+    Column("sealed", Text),
+    Column("preview", Text, nullable=False),
+    Column("outcome", Text),
+    Column("expires_at", UtcDateTime, nullable=False),
+    Index("ix_doorward_proposals_ref", "owner", "ref", unique=True),
+    Index("ix_doorward_proposals_waiting", "state", "expires_at"),
+    Index("ix_doorward_proposals_conversation", "conversation_id"),
+)
+
+conversations = Table(
+    "doorward_conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    Column("updated_at", UtcDateTime, nullable=False),
+    Index("ix_doorward_conversations_owner", "owner", "updated_at"),
+)
+
+messages = Table(
+    "doorward_messages",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("conversation_id", ForeignKey(conversations.c.id, ondelete="CASCADE"), nullable=False),
+    Column("role", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("calls", JSON, nullable=False),
+    Column("interrupted", Boolean, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    Index("ix_doorward_messages_conversation", "conversation_id", "id"),
+)
+
+
+async def holds_demo_data(connection: AsyncConnection) -> bool:
+    return await connection.scalar(select(facts.c.value).where(facts.c.name == "demo")) is not None

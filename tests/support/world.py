@@ -1,0 +1,204 @@
+"""A seeded gateway on loopback, with a scripted model behind the real Groq SDK.
+
+`world` is a fresh one for each test, on each kind of database. `await new_world(...)` makes one
+with other settings, policy or pack. A user is "agent", "owner" and so on, or a whole address.
+"""
+
+import asyncio
+import json
+import shutil
+import socket
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+
+import httpx
+import pytest
+import uvicorn
+from sqlalchemy import text
+
+from doorward.gateway.api.app import create_app
+from doorward.gateway.assembly import Gateway
+from doorward.gateway.policy import load_policy
+from doorward.gateway.settings import load_settings, packaged_policy
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.schema import migrate, seed_once
+from tests.support.scripted import ScriptedModel
+
+SECRETS = {"DOORWARD_SECRET_KEY": "k" * 40, "DOORWARD_JWT_SECRET": "j" * 64}
+NO_LIMITS = """
+default: {messages_per_minute: 1000000, messages_per_day: 1000000, calls_per_minute: 1000000}
+"""
+
+
+@dataclass
+class World:
+    gateway: Gateway
+    http: httpx.AsyncClient
+    model: ScriptedModel
+    url: str
+    database_url: str
+
+    def token(self, user):
+        email = user if "@" in user else f"{user}@lynkedup.example"
+        return self.gateway.tokens.issue(email, timedelta(hours=1))
+
+    def headers(self, user):
+        return {"Authorization": f"Bearer {self.token(user)}"}
+
+    async def request(self, user, method, path, **options):
+        headers = self.headers(user) | options.pop("headers", {})
+        return await self.http.request(method, path, headers=headers, **options)
+
+    async def call(self, user, tool, /, **arguments):
+        return await self.request(user, "POST", f"/api/v1/tools/{tool}", json=arguments)
+
+    async def read(self, user, tool, /, **arguments):
+        return _ok(await self.call(user, tool, **arguments))["result"]
+
+    async def propose(self, user, tool, /, **arguments):
+        return _ok(await self.call(user, tool, **arguments), 202)["pending_action"]
+
+    async def settle(self, user, pending, how="confirm"):
+        return await self.request(user, "POST", f"/api/v1/actions/{pending['id']}/{how}")
+
+    async def write(self, user, tool, /, **arguments):
+        pending = await self.propose(user, tool, **arguments)
+        return _ok(await self.settle(user, pending))["result"]
+
+    async def send(self, user, message, **fields):
+        body = {"message": message, **fields}
+        return await self.request(user, "POST", "/api/v1/chatbot/message", json=body)
+
+    async def chat(self, user, message, *steps, **fields):
+        """The answer to a message, to which the model takes these steps."""
+        self.model.script(*steps)
+        response = await self.send(user, message, **fields)
+        if not fields.get("stream"):
+            return _ok(response)
+        *earlier, (last, answer) = events(response)
+        assert last == "done", answer
+        assert "".join(e["text"] for name, e in earlier if name == "delta") == answer["reply"]
+        assert [e for name, e in earlier if name == "call"] == answer["calls"]
+        return answer
+
+    async def sql(self, statement, **values):
+        """Unscoped, and committed."""
+        async with self.gateway.database.write() as db:
+            result = await db.execute(text(statement), values)
+            return result.all() if result.returns_rows else None
+
+    async def audit(self, action="%"):
+        """The records of an action, each with the fields of its `new_value` merged in."""
+        rows = await self.sql(
+            "select * from audit_logs where action like :a order by seq", a=action
+        )
+        return [dict(row._mapping) | json.loads(row.new_value) for row in rows]
+
+    async def rows(self):
+        """Every row of the pack, by table, to compare before and after."""
+        async with self.gateway.database.read() as db:
+            return {
+                row.table.name: (await db.execute(row.table.select().order_by(row.key))).all()
+                for row in self.gateway.pack.rows
+            }
+
+    def sent(self):
+        """All that the provider has received, as text."""
+        return json.dumps(self.model.requests, ensure_ascii=False)
+
+
+def events(response):
+    assert response.headers["content-type"].startswith("text/event-stream"), response.text
+    blocks = (block.split("\n") for block in response.text.strip().split("\n\n"))
+    return [(name[len("event: ") :], json.loads(data[len("data: ") :])) for name, data in blocks]
+
+
+def _ok(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def copy_policy(folder, changes=None, *, cases=False):
+    """The shipped policy, where `changes` has for a file its new text, or a function of the old."""
+    folder.mkdir(exist_ok=True)
+    for name in ("policies.polar", "model.conf"):
+        shutil.copy(packaged_policy() / name, folder)
+    ignore = None if cases else shutil.ignore_patterns("tests")
+    shutil.copytree(packaged_policy() / "policies", folder / "policies", ignore=ignore)
+    for name, change in (changes or {}).items():
+        old = (folder / name).read_text() if callable(change) else None
+        new = change(old) if callable(change) else change
+        assert new != old, f"the change to {name} changed nothing"
+        (folder / name).write_text(new)
+    return folder
+
+
+@asynccontextmanager
+async def serving(app):
+    """Run an application on this event loop, and give its URL."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    server.capture_signals = nullcontext
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await task
+
+
+@pytest.fixture(scope="session")
+def shipped_pack():
+    return load_settings({}).load_pack()
+
+
+@pytest.fixture(scope="session")
+def shipped_policy(shipped_pack, tmp_path_factory):
+    return load_policy(copy_policy(tmp_path_factory.mktemp("policy")), shipped_pack)
+
+
+@pytest.fixture(scope="session")
+async def seeded(new_database, shipped_pack):
+    database = Database(url := await new_database())
+    await migrate(database, shipped_pack)
+    await seed_once(database, shipped_pack)
+    await database.close()
+    return url
+
+
+@pytest.fixture(scope="session")
+def scripted_model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+async def new_world(
+    new_database, seeded, shipped_pack, shipped_policy, scripted_model, tmp_path_factory
+):
+    scripted_model.reset()
+    stack = AsyncExitStack()
+
+    async def make(*, policy=None, pack=shipped_pack, env=None, like=None, demo=False):
+        """`policy` holds changes for `copy_policy`. `like` is a world whose database to share."""
+        database_url = like.database_url if like else await new_database(seeded)
+        groq = {"GROQ_API_KEY": "key", "GROQ_BASE_URL": scripted_model.url}
+        variables = SECRETS | groq | {"DOORWARD_DATABASE_URL": database_url} | (env or {})
+        loaded = shipped_policy
+        if policy:
+            loaded = load_policy(copy_policy(tmp_path_factory.mktemp("policy"), policy), pack)
+        gateway = Gateway(load_settings(variables), pack, loaded, demo=demo)
+        url = await stack.enter_async_context(serving(create_app(gateway)))
+        http = httpx.AsyncClient(base_url=url, timeout=60, verify=False, trust_env=False)
+        await stack.enter_async_context(http)
+        return World(gateway, http, scripted_model, url, database_url)
+
+    async with stack:
+        yield make
+
+
+@pytest.fixture
+async def world(new_world):
+    return await new_world()
