@@ -1,0 +1,59 @@
+"""LynkedUp Pro, a roofing company's CRM: the reference pack."""
+
+from pathlib import Path
+from typing import get_args
+
+from doorward.tools import Pack, Tool
+from doorward.tools.lynkedup import (
+    change_orders,
+    health,
+    invoices,
+    leads,
+    meetings,
+    notifications,
+    pending,
+    people,
+    projects,
+    reschedules,
+    sales,
+    vendors,
+)
+from doorward.tools.lynkedup.demo import DEMO
+from doorward.tools.lynkedup.names import ROWS, SYNONYMS
+from doorward.tools.lynkedup.principal import Member, find_principal
+from doorward.tools.lynkedup.snapshot import SNAPSHOT
+from doorward.tools.lynkedup.vocabulary import Role
+
+__all__ = ["pack"]
+
+_SUBJECTS = (
+    people,
+    notifications,
+    leads,
+    meetings,
+    reschedules,
+    pending,
+    sales,
+    projects,
+    health,
+    change_orders,
+    invoices,
+    vendors,
+)
+
+pack = Pack(
+    name="lynkedup",
+    prompt=(
+        "You are the LynkedUp Pro AI Assistant, for a roofing company. Be professional, "
+        "data-driven and concise, and use markdown. Tools count money in cents; show it in dollars."
+    ),
+    roles=get_args(Role),
+    principal_type=Member,
+    find_principal=find_principal,
+    rows=ROWS,
+    tools=[t for subject in _SUBJECTS for t in vars(subject).values() if isinstance(t, Tool)],
+    migrations=Path(__file__).with_name("migrations"),
+    snapshot=SNAPSHOT,
+    synonyms=SYNONYMS,
+    demo=DEMO,
+)

@@ -1,0 +1,54 @@
+"""Argument types: bounded, and tolerant of how people and models spell things."""
+
+import re
+from datetime import date
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)
+MAX_CENTS = 10**10
+
+
+def spelled(**aliases: str) -> BeforeValidator:
+    """Reads "Hot Lead" and "hot-lead" as `hot_lead`, and each alias as the word it stands for."""
+
+    def fold(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        word = re.sub(r"[\s_-]+", "_", value.strip().lower())
+        return aliases.get(word, word)
+
+    return BeforeValidator(fold)
+
+
+def _plausible(day: date) -> date:
+    if not FIRST_DAY <= day <= LAST_DAY:
+        raise ValueError(f"the year must be from {FIRST_DAY.year} to {LAST_DAY.year}")
+    return day
+
+
+def _on_the_clock(text: str) -> str:
+    said = re.sub(r"\s|\.(?!\d)", "", text.lower()).replace("noon", "12pm")
+    found = re.fullmatch(r"([0-9]{1,2})(?:[:.]([0-5][0-9])(?::00)?)?([ap]m)?", said)
+    if found:
+        hour, minute, half = int(found[1]), found[2], found[3]
+        if half and 1 <= hour <= 12:
+            return f"{hour % 12 + (12 if half == 'pm' else 0):02}:{minute or '00'}"
+        if not half and minute and hour < 24:
+            return f"{hour:02}:{minute}"
+    raise ValueError('give a time such as "14:00" or "2pm"')
+
+
+Day = Annotated[date, AfterValidator(_plausible)]
+Clock = Annotated[
+    str, Field(max_length=20, description="Local, as 14:00 or 2pm"), AfterValidator(_on_the_clock)
+]
+Period = Annotated[
+    str,
+    Field(max_length=40, description="MTD, QTD, YTD, last month, Q1 2026, all or DATE..DATE"),
+]
+Cents = Annotated[int, Field(ge=1, le=MAX_CENTS)]
+Title = Annotated[str, Field(min_length=1, max_length=200)]
+Reason = Annotated[str, Field(min_length=1, max_length=2000)]
+Notes = Annotated[str, Field(max_length=2000)]

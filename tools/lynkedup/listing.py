@@ -1,0 +1,91 @@
+"""From a query to items and pages, and the subqueries that many of them share."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+from sqlalchemy import BigInteger, ColumnElement, ScalarSelect, Select, cast, func, select
+from sqlalchemy import SQLColumnExpression as Column
+from sqlalchemy.orm import aliased
+
+from doorward.tools import Arguments, InvalidArguments, Item, Receipt
+from doorward.tools.lynkedup.principal import Ctx
+from doorward.tools.lynkedup.tables import User
+
+Query = Select[*tuple[Any, ...]]
+Values = dict[str, Any]
+T = TypeVar("T", bound=Item)
+
+
+class Paged(Arguments):
+    limit: Annotated[int, Field(ge=1, le=100)] = 20
+    cursor: Annotated[str, Field(max_length=20)] | None = None
+
+
+class Saved(Receipt):
+    """The row that a write made or changed, and the state it is now in."""
+
+    id: int
+    status: str
+
+
+def select_for(item: type[Item], **computed: Column[Any]) -> Query:
+    """Selects the item's fields that are columns of its row, and the computed ones."""
+    own = (name for name in item.model_fields if name not in computed)
+    columns = [getattr(item.of, name) for name in own if name in item.of.__table__.c]  # type: ignore[attr-defined]
+    labelled: list[ColumnElement[Any]] = [column.label(name) for name, column in computed.items()]
+    return select(*columns, *labelled).select_from(item.of)
+
+
+async def fetch(
+    ctx: Ctx, item: type[T], query: Query, derive: Callable[[Values], Values] | None = None
+) -> list[T]:
+    """`derive` adds the fields that are worked out from the selected ones."""
+    items = []
+    for row in (await ctx.db.execute(query)).mappings():
+        values = {name: _local(value, ctx.now) for name, value in row.items()}
+        items.append(item(**values, **(derive(values) if derive else {})))
+    return items
+
+
+async def page(
+    ctx: Ctx,
+    args: Paged,
+    item: type[Item],
+    query: Query,
+    derive: Callable[[Values], Values] | None = None,
+) -> Mapping[str, Any]:
+    """The fields of a `Page`. The query must have a total order."""
+    if args.cursor and not re.fullmatch(r"[0-9]{1,9}", args.cursor):
+        raise InvalidArguments("cursor must be the next_cursor of an earlier page.")
+    offset = int(args.cursor or 0)
+    items = await fetch(ctx, item, query.offset(offset).limit(args.limit), derive)
+    end = count = offset + len(items)
+    if len(items) == args.limit or (offset and not items):
+        counting = query.with_only_columns(func.count(), maintain_column_froms=True)
+        count = (await ctx.db.execute(counting.order_by(None))).scalar_one()
+    return {"items": items, "total": count, "next_cursor": str(end) if end < count else None}
+
+
+def name_of(user_id: Column[Any]) -> ScalarSelect[str]:
+    """NULL when policy hides that person."""
+    person = aliased(User)
+    return select(person.name).where(person.id == user_id).scalar_subquery()
+
+
+def value_of(column: Column[Any], *conditions: ColumnElement[bool]) -> ScalarSelect[Any]:
+    return select(column).where(*conditions).scalar_subquery()
+
+
+def count_of(model: type, *conditions: ColumnElement[bool]) -> ScalarSelect[int]:
+    return select(func.count()).select_from(model).where(*conditions).scalar_subquery()
+
+
+def total(column: Column[Any]) -> ColumnElement[int]:
+    return cast(func.coalesce(func.sum(column), 0), BigInteger)
+
+
+def _local(value: object, now: datetime) -> object:
+    return value.astimezone(now.tzinfo) if isinstance(value, datetime) else value

@@ -1,0 +1,104 @@
+"""The row types, and the words by which people name each row."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, SQLColumnExpression, String, cast, func, literal, select
+from sqlalchemy.orm import aliased
+
+from doorward.tools import RowType
+from doorward.tools.lynkedup import tables as t
+
+SYNONYMS = {
+    "avenue": "ave",
+    "boulevard": "blvd",
+    "court": "ct",
+    "drive": "dr",
+    "lane": "ln",
+    "road": "rd",
+    "street": "st",
+    "trail": "trl",
+    "appointment": "meeting",
+    "visit": "meeting",
+}
+
+
+def _after(lead_in: str, text: SQLColumnExpression[Any]) -> ColumnElement[str]:
+    """Nothing at all when the text is hidden or absent."""
+    return func.coalesce(literal(lead_in) + cast(text, String), "")
+
+
+_customer, _agent = aliased(t.User), aliased(t.User)
+_with_whom = t.Meeting.address + _after(" with ", _customer.name)
+_of_project = _after(" project ", t.Project.name)
+
+_USERS = select(t.User.id, t.User.name, t.User.email)
+_PROPERTIES = select(
+    t.Property.id,
+    t.Property.address,
+    "lead " + t.Property.city + " " + t.Property.zip + _after(" ", _customer.name),
+).outerjoin(_customer, _customer.id == t.Property.customer_id)
+_MEETINGS = (
+    select(t.Meeting.id, _with_whom, _agent.name)
+    .select_from(t.Meeting)
+    .outerjoin(_customer, _customer.id == t.Meeting.customer_id)
+    .outerjoin(_agent, _agent.id == t.Meeting.agent_id)
+)
+_RESCHEDULES = (
+    select(t.RescheduleRequest.id, _with_whom, "meeting" + _after(" ", _agent.name))
+    .outerjoin_from(t.RescheduleRequest, t.Meeting)
+    .outerjoin(_customer, _customer.id == t.Meeting.customer_id)
+    .outerjoin(_agent, _agent.id == t.RescheduleRequest.requested_by_id)
+)
+_PROJECTS = select(t.Project.id, t.Project.name, t.Project.address)
+_TASKS = select(
+    t.Task.id,
+    t.Task.title + _after(" on ", t.Project.name),
+    _after("project ", t.Task.id),
+).outerjoin_from(t.Task, t.Project)
+_CHANGE_ORDERS = (
+    select(
+        t.ChangeOrder.id,
+        t.ChangeOrder.title + _after(" on ", t.Project.name),
+        _after("project ", t.ChangeOrder.id) + _after(" ", t.User.name),
+    )
+    .outerjoin_from(t.ChangeOrder, t.Project)
+    .outerjoin(t.User, t.User.id == t.ChangeOrder.requested_by_id)
+)
+_ORDERS = select(
+    t.Order.id, t.Order.description, _after("", t.Order.id) + _after(" ", t.Order.external_id)
+)
+_INVOICES = (
+    select(
+        t.Invoice.id,
+        _after("Invoice #", t.Invoice.id)
+        + _after(" from ", func.coalesce(t.Vendor.name, t.User.name)),
+        _after("", t.Invoice.external_id) + _of_project + _after(" vendor ", t.Order.description),
+    )
+    .select_from(t.Invoice)
+    .outerjoin(t.Project, t.Project.id == t.Invoice.project_id)
+    .outerjoin(t.Order, t.Order.id == t.Invoice.order_id)
+    .outerjoin(t.Vendor, t.Vendor.id == t.Order.vendor_id)
+    .outerjoin(t.User, t.User.id == t.Invoice.requested_by_id)
+)
+
+
+def _row(model: type, noun: str, names: Any = None) -> RowType:
+    return RowType(model, noun, names, external_id="external_id")
+
+
+ROWS = (
+    _row(t.User, "person", _USERS),
+    _row(t.UserRole, "role"),
+    _row(t.Property, "property", _PROPERTIES),
+    _row(t.Meeting, "meeting", _MEETINGS),
+    _row(t.RescheduleRequest, "reschedule request", _RESCHEDULES),
+    _row(t.Deal, "deal"),
+    _row(t.Project, "project", _PROJECTS),
+    _row(t.Task, "task", _TASKS),
+    _row(t.ChangeOrder, "change order", _CHANGE_ORDERS),
+    _row(t.Vendor, "vendor", select(t.Vendor.id, t.Vendor.name)),
+    _row(t.ComplianceDocument, "compliance document"),
+    _row(t.Order, "order", _ORDERS),
+    _row(t.Invoice, "invoice", _INVOICES),
+    _row(t.Notification, "notification"),
+)

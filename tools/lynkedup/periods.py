@@ -1,0 +1,117 @@
+"""Days, times and periods, in the organisation's time zone."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from fractions import Fraction
+from typing import Any
+
+from sqlalchemy import ColumnElement, SQLColumnExpression
+
+from doorward.tools import InvalidArguments
+from doorward.tools.lynkedup.arguments import FIRST_DAY, LAST_DAY
+
+_MONTHS = "january february march april may june july august september october november december"
+_UNIT_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_TO_DATE = {"wtd": "week", "mtd": "month", "qtd": "quarter", "ytd": "year"}
+_ISO = r"(\d{4}-\d\d-\d\d)"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Whole days, both ends included."""
+
+    start: date = FIRST_DAY
+    end: date = LAST_DAY
+
+    def __post_init__(self) -> None:
+        if self.start > self.end:
+            raise InvalidArguments("The period ends before it starts.")
+        if self.start < FIRST_DAY or self.end > LAST_DAY:
+            raise InvalidArguments(f"A period lies between {FIRST_DAY} and {LAST_DAY}.")
+
+    def holds(self, day: SQLColumnExpression[Any]) -> ColumnElement[bool]:
+        return day.between(self.start, self.end)
+
+    def holds_instant(
+        self, instant: SQLColumnExpression[Any], now: datetime
+    ) -> ColumnElement[bool]:
+        start, end = (
+            datetime.combine(day, time(), now.tzinfo)
+            for day in (self.start, self.end + timedelta(1))
+        )
+        return (instant >= start) & (instant < end)
+
+    @property
+    def months(self) -> Fraction:
+        """Its length, a part of a month counting by its days."""
+        first, last = (calendar.monthrange(d.year, d.month)[1] for d in (self.start, self.end))
+        whole = _month_number(self.end) - _month_number(self.start)
+        return whole - Fraction(self.start.day - 1, first) + Fraction(self.end.day, last)
+
+
+def parse_period(text: str, now: datetime) -> Span:
+    try:
+        span = _parse(" ".join(text.lower().replace("_", " ").split()), now.date())
+    except ValueError:
+        span = None
+    if span is None:
+        raise InvalidArguments(
+            "period is not understood. Use MTD, QTD, YTD, last month, last 30 days, Q1 2026, "
+            "March 2026, 2026, all, or 2026-01-01..2026-03-31."
+        )
+    return span
+
+
+def _parse(said: str, today: date) -> Span | None:
+    if said in ("all", "all time", "all-time"):
+        return Span(FIRST_DAY, today)
+    if said in ("today", "yesterday"):
+        day = today - timedelta(said == "yesterday")
+        return Span(day, day)
+    if found := re.fullmatch(rf"{_ISO}(?: ?(?:\.\.|to|/) ?{_ISO})?", said):
+        return Span(date.fromisoformat(found[1]), date.fromisoformat(found[2] or found[1]))
+    if found := re.fullmatch(r"(?:last|past) (\d{1,4}) days", said):
+        return Span(today - timedelta(int(found[1]) - 1), today)
+    relative = r"(?:(this|last) )?(week|month|quarter|year)(?:[ -]to[ -]date)?"
+    if found := re.fullmatch(relative, _TO_DATE.get(said, said)):
+        start = _start_of(found[2], today)
+        if found[1] != "last":
+            return Span(start, today)
+        return Span(_start_of(found[2], start - timedelta(1)), start - timedelta(1))
+    if found := re.fullmatch(r"(\d{4})(?:-(\d\d))?", said):
+        return _months_from(int(found[1]), int(found[2] or 1), 1 if found[2] else 12)
+    named = re.sub(r"^(\d{4})[ -]?(q\d)$", r"\2 \1", said)
+    if found := re.fullmatch(r"(q[1-4]|[a-z]{3,}),?(?:[ -]?(\d{4}))?", named):
+        name, year = found[1], int(found[2] or today.year)
+        if name[1].isdigit():
+            return _months_from(year, 3 * int(name[1]) - 2, 3)
+        for number, month in enumerate(_MONTHS.split(), 1):
+            if month.startswith(name):
+                return _months_from(year, number, 1)
+    return None
+
+
+def _start_of(unit: str, day: date) -> date:
+    if unit == "week":
+        return day - timedelta(day.weekday())
+    return date(day.year, day.month - (day.month - 1) % _UNIT_MONTHS[unit], 1)
+
+
+def _months_from(year: int, month: int, count: int) -> Span:
+    last = month + count - 1
+    return Span(date(year, month, 1), date(year, last, calendar.monthrange(year, last)[1]))
+
+
+def _month_number(day: date) -> int:
+    return day.year * 12 + day.month
+
+
+def future_instant(day: date, clock: str, now: datetime) -> datetime:
+    instant = datetime.combine(day, time.fromisoformat(clock), now.tzinfo)
+    if instant.astimezone(UTC).astimezone(now.tzinfo).time() != instant.time():
+        raise InvalidArguments("The clocks go forward then, so that time does not exist.")
+    if instant <= now:
+        raise InvalidArguments(f"That time has passed. Today is {now.date()}.")
+    return instant

@@ -1,0 +1,45 @@
+"""From the e-mail address in a token to who is asking."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.tools import Context, Principal
+from doorward.tools.lynkedup.tables import Organisation, User, UserRole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member(Principal):
+    id: int
+    org_id: int
+    on_behalf_of: int | None = None
+
+
+Ctx = Context[Member]
+
+_BY_EMAIL = (
+    select(User.id, User.org_id, User.name, User.email, Organisation.timezone, UserRole.role)
+    .join_from(User, Organisation)
+    .outerjoin(UserRole, (UserRole.user_id == User.id) & (UserRole.org_id == User.org_id))
+    .where(User.email == bindparam("email"), ~User.suspended)
+)
+
+
+async def find_principal(connection: AsyncConnection, email: str) -> Member | None:
+    if not email.isprintable():
+        return None
+    # Only ASCII is folded: the Kelvin sign lowers to "k", and would name someone else.
+    folded = email.encode().lower().decode()
+    rows = (await connection.execute(_BY_EMAIL, {"email": folded})).all()
+    if not rows:
+        return None
+    user = rows[0]
+    return Member(
+        id=user.id,
+        org_id=user.org_id,
+        name=user.name,
+        email=user.email,
+        timezone=user.timezone,
+        assigned_roles=frozenset(row.role for row in rows if row.role),
+    )
