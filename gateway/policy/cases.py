@@ -32,7 +32,7 @@ class _Case(Strict):
     name: str = Field(min_length=1)
     principal: str
     expect: Outcome
-    rule: str | None = Field(None, pattern=r"\S")
+    rule: str | None = Field(None, pattern=r"[^\s#]")
     action: str | None = None
     row: dict[str, Any] | None = None
     call: _Call | None = None

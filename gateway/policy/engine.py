@@ -84,16 +84,26 @@ class Policy:
         return verdicts.get(tool_name, _DENIED)
 
     def forbidding(self, actor: Principal, call: Call) -> Location | None:
-        return self._stopping("forbid_call", actor, call)
+        shaped, roots = self._shaped(actor), {"actor": actor, "call": call}
+        if shaped is None or call.tool not in self.schema.calls:
+            return _UNDECIDABLE
+        rule = _stopping(shaped["forbid_call", call.tool], roots)
+        # A yes must not let through a call on which a confirmation rule fails.
+        rule = rule or _try_all(shaped["needs_confirmation", call.tool], roots)[1]
+        return rule.location if rule else None
 
     def confirming(self, actor: Principal, call: Call) -> Location | None:
-        return self._stopping("needs_confirmation", actor, call)
+        shaped, roots = self._shaped(actor), {"actor": actor, "call": call}
+        if shaped is None or call.tool not in self.schema.calls:
+            return _UNDECIDABLE
+        rule = _stopping(shaped["needs_confirmation", call.tool], roots)
+        return rule.location if rule else None
 
     def reveals(self, actor: Principal) -> Mapping[str, Location]:
         shaped, roots, found = self._shaped(actor), {"actor": actor}, {}
         if shaped is not None:
             for name in self.fields.classes:
-                if rule := _allowing(shaped["reveal", name], roots):
+                if rule := _try_all(shaped["reveal", name], roots)[0]:
                     found[name] = rule.location
         return found
 
@@ -102,7 +112,7 @@ class Policy:
         if shaped is None or ("allow", type_name, action) not in self._row_subjects:
             return _DENIED
         rule = _stopping(shaped["forbid", type_name, action], roots)
-        rule = rule or _allowing(shaped["allow", type_name, action], roots)
+        rule = rule or _try_all(shaped["allow", type_name, action], roots)[0]
         return rule.verdict if rule else _DENIED
 
     def row_filter(
@@ -141,14 +151,6 @@ class Policy:
             sql.PARAMETER + name: [x for x in v if x is not None] if isinstance(v, list) else v
             for name, v in values.items()
         }
-
-    def _stopping(self, entry: str, actor: Principal, call: Call) -> Location | None:
-        shaped = self._shaped(actor)
-        if shaped is None or call.tool not in self.schema.calls:
-            return _UNDECIDABLE
-        rules = shaped[entry, call.tool]
-        rule = _stopping(rules, {"actor": actor, "call": call}) if rules else None
-        return rule.location if rule else None
 
     def _on_rows(
         self, entry: str, actor: Principal, action: str, row: RowType
@@ -214,8 +216,8 @@ def _stopping(rules: Sequence[_Folded], roots: Roots) -> _Folded | None:
     return None
 
 
-def _allowing(rules: Sequence[_Folded], roots: Roots) -> _Folded | None:
-    """All are tried, so that an error denies wherever its rule stands."""
+def _try_all(rules: Sequence[_Folded], roots: Roots) -> tuple[_Folded | None, _Folded | None]:
+    """The first rule that holds, or else one that fails: an error counts wherever it stands."""
     first = None
     for rule in rules:
         try:
@@ -223,8 +225,8 @@ def _allowing(rules: Sequence[_Folded], roots: Roots) -> _Folded | None:
                 first = rule
         except Exception as error:  # noqa: BLE001
             _log(error, f"{rule.location} could not be evaluated")
-            return None
-    return first
+            return None, rule
+    return first, None
 
 
 def _log(error: Exception, what: str) -> None:

@@ -55,7 +55,8 @@ def examine(folder: Path, pack: Pack) -> tuple[Policy, Sequence[Result]]:
     files.parse(_MODEL, check_model)
     written = GrantsFile(_GRANTS, files.texts.get(_GRANTS, ""), pack)
     grants = files.parse(_GRANTS, lambda *_: written.compile(files.texts.get(POLAR, "")))
-    schema = Schema(pack, written.groups, fields.classes if fields else None)
+    groups = written.groups if _GRANTS in files.texts else None
+    schema = Schema(pack, groups, fields.classes if fields else None)
     rules = files.parse(POLAR, compile_rules, schema)
     cases = [case for name in files.tests for case in files.parse(name, parse_cases, schema) or ()]
     if files.problems or not (identity and limits and fields and grants) or rules is None:

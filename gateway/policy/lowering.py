@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from doorward.gateway.policy import syntax, tree
 from doorward.gateway.policy.documents import did_you_mean
-from doorward.gateway.policy.operands import Known, Listed, Operands, Value, literal
-from doorward.gateway.policy.schema import ROLE_FIELDS, Type
+from doorward.gateway.policy.operands import UNSURE, Known, Listed, Operands, Value, literal
+from doorward.gateway.policy.schema import ROLE_FIELDS
 from doorward.gateway.policy.syntax import Clause, Goal, Logic, Refused, Source, Test, Use, Variable
 from doorward.gateway.policy.tree import Expr, Path
 
@@ -14,8 +14,6 @@ _MAX_STEPS = 2_000
 _MAX_DEPTH = 40
 _MAX_PATH = 8
 _INDEXES = "ijklmn"
-_UNSURE = tree.IsNil(Path("?", (), (Type("opaque"),)))
-"""Stands in for a condition that was refused, so that the rest of its rule is still checked."""
 
 
 class TooBig(Exception):
@@ -85,7 +83,7 @@ class Lowering:
                     condition = operands.equal(value, self._value(term, scope))
                 except Refused as refused:
                     self._source.report(refused.at, refused.message)
-                    condition = _UNSURE
+                    condition = UNSURE
             if condition is False:
                 return None
             conditions.append(condition)
@@ -122,9 +120,9 @@ class Lowering:
                 part = self._goal(goal, scope)
             except Refused as refused:
                 self._source.report(refused.at, refused.message)
-                part = _UNSURE
+                part = UNSURE
             except _AlreadyReported:
-                part = _UNSURE
+                part = UNSURE
             parts.append(part)
             if part is False:
                 break
@@ -158,7 +156,7 @@ class Lowering:
             item = Path(f"{path}[{_INDEXES[scope.loops]}]", (), (path.type.item,))
             inner = replace(scope.bind(name, item), loops=scope.loops + 1)
             return tree.exists(item.root, path, self._all(rest, inner))
-        return tree.all_of([_UNSURE, self._all(rest, scope.bind(name, None))])
+        return tree.all_of([UNSURE, self._all(rest, scope.bind(name, None))])
 
     def _goal(self, goal: Goal, scope: _Scope) -> Expr:
         if isinstance(goal, Logic):
@@ -175,9 +173,7 @@ class Lowering:
             case "=" | "==":
                 return operands.equal(left, right)
             case "!=":
-                before = len(self._source.problems)
-                equal = operands.equal(left, right)
-                return _UNSURE if len(self._source.problems) > before else tree.negate(equal)
+                return tree.negate(operands.equal(left, right))
             case "in":
                 return operands.member(left, right)
         return operands.order(str(goal.operator), left, right)

@@ -11,6 +11,8 @@ from doorward.gateway.policy.syntax import Refused, Source
 from doorward.gateway.policy.tree import Const, Expr, Path
 
 _ORDERED = ("integer", "number", "date", "datetime", "time")
+UNSURE = tree.IsNil(Path("?", (), (Type("opaque"),)))
+"""Stands in for a condition that was refused, so that the rest of its rule is still checked."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ class Operands:
                     return value.value is None
                 return value.type.nullable and tree.IsNil(value)
         if not self._check_alike(left, right):
-            # Go on as if it held, to check the rest; but not against every tool's arguments.
-            return "tool" not in (left.type.name, right.type.name)
+            # What follows a misspelt tool is not checked against every other tool's arguments.
+            return "tool" not in (left.type.name, right.type.name) and UNSURE
         return tree.compare("=", _term(left), _term(right))
 
     def order(self, operator: str, first: Value, second: Value) -> Expr:

@@ -113,9 +113,9 @@ def choice(name: str, values: Iterable[object]) -> Type:
 
 class Schema:
     def __init__(
-        self, pack: Pack, groups: Collection[str], classes: Collection[str] | None
+        self, pack: Pack, groups: Collection[str] | None, classes: Collection[str] | None
     ) -> None:
-        """`classes` is None when their file is broken: then any name passes for one."""
+        """Groups or classes are None when their file is broken: then any name passes for one."""
         self._records: dict[type, Type] = {}
         self.pack = pack
         self.rows = {row.name: self._row(row.model) for row in pack.rows}
@@ -125,12 +125,13 @@ class Schema:
         self.principal = self._principal(groups)
         self.calls = {tool.name: self._call(tool) for tool in pack.tools}
 
-    def _principal(self, groups: Collection[str]) -> Type:
+    def _principal(self, groups: Collection[str] | None) -> Type:
         hints = get_type_hints(self.pack.principal_type)
         if hints["on_behalf_of"] == Id | None:
             hints["on_behalf_of"] = hints["id"] | None
         found = {f.name: self._annotated(hints[f.name]) for f in fields(self.pack.principal_type)}
-        found["roles"] = Type("list", items=choice("role", [*self.pack.roles, *groups]))
+        role = Type("text") if groups is None else choice("role", [*self.pack.roles, *groups])
+        found["roles"] = Type("list", items=role)
         found["assigned_roles"] = Type("list", items=choice("assigned role", self.pack.roles))
         return Type("record", "Principal", fields=found)
 

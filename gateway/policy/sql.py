@@ -53,9 +53,11 @@ def where(expr: tree.Expr, sources: Mapping[str, FromClause]) -> Condition:
             items = _parameter(collection, expanding=True)
             if isinstance(item, tree.Path) and _is_enum(item.type):
                 column, values = reach.value(item), item.type.values or ()
-                options = (_one_of(column, item.type, [v]) & _bound(v).in_(items) for v in values)
+                options = (
+                    _one_of(column, item.type, [v]) & _among(_bound(v), items) for v in values
+                )
                 return reach.holds(sa.or_(*options))
-            return reach.holds(reach.value(item).in_(items))
+            return reach.holds(_among(reach.value(item), items))
         case tree.Compare(name, left, right):
             first, second = reach.value(left), reach.value(right)
             types = [term.type for term in (left, right) if isinstance(term, tree.Path)]
@@ -104,6 +106,11 @@ class _Reach:
 def _parameter(path: tree.Path, *, expanding: bool = False) -> sa.BindParameter[Any]:
     kind = path.type.item.kind if expanding else path.type.kind
     return sa.bindparam(PARAMETER + path.steps[0], type_=_BOUND[kind], expanding=expanding)
+
+
+def _among(value: ColumnElement[Any], items: sa.BindParameter[Any]) -> Condition:
+    """With `in_`, an empty list is expanded one way for both IN and NOT IN, and one is wrong."""
+    return value.bool_op("IN")(items)
 
 
 def _bound(value: object) -> ColumnElement[Any]:

@@ -105,6 +105,7 @@ def test_call_rules(policy):
     assert policy.confirming(boss, call("pay_doc", "api", cents=1)) is None
     assert policy.confirming(boss, call("list_docs", "chat")) is None
     assert policy.confirming(boss, call("pay_doc", "Chat", cents=1)) == at(26)
+    assert policy.forbidding(boss, call("pay_doc", "Chat", cents=1)) == at(26)
     assert policy.forbidding(boss, Call("nothing", {}, "read", False, "api")) is not None
 
 
