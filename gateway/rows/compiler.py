@@ -45,8 +45,8 @@ class ScopedCompiler(SQLCompiler):
         return self._inherited("visit_cte", cte, *args, **kw)
 
     def visit_column(self, column: Any, *args: Any, **kw: Any) -> Any:
-        # count(*) and exists() are written with the literals * and 1.
-        if column.is_literal and column.name != "*" and not column.name.isdigit():
+        # count(*), exists() and contains() are written with the literals *, 1 and '%'.
+        if column.is_literal and column.name not in ("*", "'%'") and not column.name.isdigit():
             self.hazard = "has a literal column"
         return self._inherited("visit_column", column, *args, **kw)
 

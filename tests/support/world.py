@@ -11,6 +11,7 @@ import socket
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import httpx
 import pytest
@@ -23,6 +24,7 @@ from doorward.gateway.policy import load_policy
 from doorward.gateway.settings import load_settings, packaged_policy
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.schema import migrate, seed_once
+from tests.support import office as office_pack
 from tests.support.scripted import ScriptedModel
 
 SECRETS = {"DOORWARD_SECRET_KEY": "k" * 40, "DOORWARD_JWT_SECRET": "j" * 64}
@@ -119,13 +121,18 @@ def _ok(response, status=200):
     return response.json()
 
 
-def copy_policy(folder, changes=None, *, cases=False):
-    """The shipped policy, where `changes` has for a file its new text, or a function of the old."""
+def copy_policy(folder, changes=None, *, own=None):
+    """The shipped policy without its cases, under a pack's `own` files and then `changes`.
+
+    `changes` has for a file its new text, or a function of the old.
+    """
     folder.mkdir(exist_ok=True)
+    skipped = shutil.ignore_patterns("tests", "*.py", "__pycache__", "migrations")
+    shutil.copytree(packaged_policy() / "policies", folder / "policies", ignore=skipped)
     for name in ("policies.polar", "model.conf"):
         shutil.copy(packaged_policy() / name, folder)
-    ignore = None if cases else shutil.ignore_patterns("tests")
-    shutil.copytree(packaged_policy() / "policies", folder / "policies", ignore=ignore)
+    if own:
+        shutil.copytree(own, folder, ignore=skipped, dirs_exist_ok=True)
     for name, change in (changes or {}).items():
         old = (folder / name).read_text() if callable(change) else None
         new = change(old) if callable(change) else change
@@ -155,17 +162,35 @@ def shipped_pack():
 
 
 @pytest.fixture(scope="session")
-def shipped_policy(shipped_pack, tmp_path_factory):
-    return load_policy(copy_policy(tmp_path_factory.mktemp("policy")), shipped_pack)
+def policy_of(tmp_path_factory):
+    loaded = {}
+
+    def load(pack, changes=None):
+        key = pack.name, *(changes or {}).items()
+        if key not in loaded:
+            own = office_pack.FOLDER if pack.name == "office" else None
+            folder = copy_policy(tmp_path_factory.mktemp("policy"), changes, own=own)
+            loaded[key] = load_policy(folder, pack)
+        return loaded[key]
+
+    return load
 
 
 @pytest.fixture(scope="session")
-async def seeded(new_database, shipped_pack):
-    database = Database(url := await new_database())
-    await migrate(database, shipped_pack)
-    await seed_once(database, shipped_pack)
-    await database.close()
-    return url
+def seeded(new_database):
+    """`await seeded(pack)` gives the URL of a new database that holds the pack's demo data."""
+    templates = {}
+
+    async def copy(pack):
+        if pack.name not in templates:
+            database = Database(url := await new_database())
+            await migrate(database, pack)
+            await seed_once(database, pack)
+            await database.close()
+            templates[pack.name] = url
+        return await new_database(templates[pack.name])
+
+    return copy
 
 
 @pytest.fixture(scope="session")
@@ -175,21 +200,17 @@ def scripted_model():
 
 
 @pytest.fixture
-async def new_world(
-    new_database, seeded, shipped_pack, shipped_policy, scripted_model, tmp_path_factory
-):
+async def new_world(request, seeded, policy_of, scripted_model):
     scripted_model.reset()
     stack = AsyncExitStack()
 
-    async def make(*, policy=None, pack=shipped_pack, env=None, like=None, demo=False):
+    async def make(*, policy=None, pack=None, env=None, like=None, demo=False):
         """`policy` holds changes for `copy_policy`. `like` is a world whose database to share."""
-        database_url = like.database_url if like else await new_database(seeded)
+        pack = pack or (like.gateway.pack if like else request.getfixturevalue("shipped_pack"))
+        database_url = like.database_url if like else await seeded(pack)
         groq = {"GROQ_API_KEY": "key", "GROQ_BASE_URL": scripted_model.url}
         variables = SECRETS | groq | {"DOORWARD_DATABASE_URL": database_url} | (env or {})
-        loaded = shipped_policy
-        if policy:
-            loaded = load_policy(copy_policy(tmp_path_factory.mktemp("policy"), policy), pack)
-        gateway = Gateway(load_settings(variables), pack, loaded, demo=demo)
+        gateway = Gateway(load_settings(variables), pack, policy_of(pack, policy), demo=demo)
         url = await stack.enter_async_context(serving(create_app(gateway)))
         http = httpx.AsyncClient(base_url=url, timeout=60, verify=False, trust_env=False)
         await stack.enter_async_context(http)
@@ -202,3 +223,14 @@ async def new_world(
 @pytest.fixture
 async def world(new_world):
     return await new_world()
+
+
+@pytest.fixture
+def new_office(new_world):
+    return partial(new_world, pack=office_pack.pack)
+
+
+@pytest.fixture
+async def office(new_office):
+    """Like `world`, on the small pack. Its users are "ann", "bob", "eve" and "rex"."""
+    return await new_office()
