@@ -5,8 +5,9 @@ import unicodedata
 from bisect import bisect_right
 from functools import lru_cache
 
-_FOREIGN = re.compile(r"[^\x00-\x5b\x5d-\x7f](?:(?<=\\)(?:[nrt]|u[0-9a-fA-F]{4}))?")
-_UNFINISHED_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
+# A character outside ASCII, or an escape of JSON that may itself lie in strings.
+_FOREIGN = re.compile(r"[^\x00-\x5b\x5d-\x7f](?:(?<=\\)\\{0,7}(?:[nrt]|u[0-9a-fA-F]{4}))?")
+_UNFINISHED_ESCAPE = re.compile(r"\\{1,8}(?:u[0-9a-fA-F]{0,3})?\Z")
 # Past this many in a row, invisible characters count as spaces, which bounds a stream's memory.
 _MAX_INVISIBLE = 16
 _LOOKALIKES = (
@@ -26,7 +27,9 @@ _LOOKALIKES = (
 @lru_cache(maxsize=8192)
 def _fold(written: str) -> str:
     """The ASCII character for a character or a JSON escape; nothing for an invisible one."""
-    char = written.encode().decode("unicode_escape") if len(written) > 1 else written
+    char = written
+    if len(written) > 1:
+        char = written[written.rindex("\\") :].encode().decode("unicode_escape")
     if char.isascii():
         return char
     for plain, lookalikes in _LOOKALIKES:
@@ -59,7 +62,7 @@ class Folder:
 
     def fold(self, chunk: str, *, final: bool) -> str:
         chunk, self._unfinished = self._unfinished + chunk, ""
-        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 5))):
+        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 12))):
             chunk, self._unfinished = chunk[: escape.start()], escape[0]
         if not chunk.isascii() or "\\" in chunk:
             origin = self._length + self._shifts[-1]

@@ -3,24 +3,44 @@
 import re
 from typing import NamedTuple
 
-from ._vocabulary import COPULAS, FILLERS, PHRASE_ENDS, PHRASES, PREPOSITIONS, WORDS, Cue
+from ._vocabulary import (
+    ABBREVIATIONS,
+    ADJACENT_WORDS,
+    DETERMINERS,
+    DIGIT_COUNTS,
+    FILLERS,
+    HARMLESS,
+    LINKS,
+    PHRASE_ENDS,
+    PHRASES,
+    QUALIFIERS,
+    WORDS,
+    Cue,
+)
 
-# A cue further away than this, counted in words that matter, says nothing.
-MAX_DISTANCE = 9
-_SENTENCE_DISTANCE = 3
+# Distances count the words that matter. A sentence's end counts as several, and so does an unknown
+# word just before the number, which may well be its real label.
+NEAR = 4
+FAR = 10
+_FARTHEST = 13
+_SENTENCE_END = 5
+_UNKNOWN_LABEL = 7
 
-# Words, also those of camelCase and snake_case keys, and the punctuation that matters.
+# Words, also those of camelCase and snake_case keys, numbers, and the punctuation that matters.
 _TOKEN = re.compile(
-    r"[a-z]+|[A-Z](?:[a-z]+|[A-Z]+s?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|)|[.?!](?=\s)|[\n,;:=#}]"
+    r"[a-z]+|[A-Z](?:[a-z]+|[A-Z]+s?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|)|[0-9]+(?:[-./,:][0-9]+)*"
+    r"|[.?!](?=\s)|[\n,;:=#}|(]|-(?=[ >])"
 )
 _STOPS = frozenset(".?!;}")
-_ABBREVIATIONS = frozenset({"no", "num", "nr", "acct", "acc", "soc", "sec", "s", "n", "inv", "ref"})
+# A key in JSON says all there is to say, unless it is as plain as "number" or "value".
+_KEY = re.compile(r"""["']([a-z]\w*)\\*["']: ?\\*["']?\Z""")
 _AFTER = re.compile(
     r"""(?ix) [*_"'`]{0,3} [ ]?
-    (?: (?P<bracket>[(\[]) | (?P<link>(?:is|was|as|for|=|<-+|,?[ ]?(?:that'?s|that[ ]is|which[ ]is))[ ])
-      | (?:[-,]{1,2}[ ]?)? )
-    (?P<words> [a-z][a-z'/\#]*+ (?:[ ][a-z'/\#]++){0,5} )
-    (?P<own_number> [ .:=*"(-]{0,5} [0-9*] (?<![ .]\*) | [ *"]{0,3}[:=] | [ .]{1,2}\*{3} )?"""
+    (?: (?P<names> [(\[] | (?P<is>is|was|as|=|<-+|,?[ ]?(?:that'?s|(?:that|which|this)[ ]is))[ ] )
+      | (?P<places> (?:goes[ ])?(?:for|in|into|under)[ ] )
+      | [-,]{1,2}[ ]? )?
+    (?P<words> [a-z][a-z'/\#]*+ (?:[ ]\*{0,2}[a-z'/\#]++){0,5} )
+    (?P<own_number> [ .:=*"'`\#(-]{0,6} (?:[0-9]|\*\*\*|\{\{) | [ *"']{0,3}[:=] )?"""
 )
 
 
@@ -33,69 +53,91 @@ def _tokens(text: str) -> list[str]:
     return " ".join(_TOKEN.findall(text)).lower().split(" ")
 
 
-def label_before(text: str, earlier: Label | None = None) -> Label | None:
-    """The label nearest to the end of `text`, or else `earlier`, which stood at its start."""
-    tokens = _tokens(text)
+def label_before(text: str, digits: int = 0, earlier: Cue | None = None) -> Label | None:
+    """The label for a number of so many digits after `text`, or else the one `earlier` than it."""
+    if ":" in text[-10:] and (key := _KEY.search(text[-48:])) and key[1] not in FILLERS:
+        text, earlier = key[0], None
+    tokens = ["", "", *_tokens(text)]
     distance = 0
     # In "SSN for the permit is", the permit only qualifies the SSN: it is set aside.
     aside: Label | None = None
-    linked = qualifies = False
+    linked = qualified = noun = False
     index = len(tokens)
-    while index and distance <= MAX_DISTANCE:
+    while index > 2 and distance <= _FARTHEST:
         index -= 1
-        word = tokens[index]
-        previous = tokens[index - 1] if index else ""
-        cue = WORDS.get(word)
+        word, previous = tokens[index], tokens[index - 1]
         if word in PHRASE_ENDS and (phrase := f"{previous} {word}") in PHRASES:
             cue = PHRASES[phrase]
             index -= 1
-        if cue is None:
-            if word in FILLERS or not word:
-                linked = linked or word in COPULAS
-                continue
-            stop = word in _STOPS and not (word == "." and previous in _ABBREVIATIONS)
-            if aside and (stop or word in ",\n"):
-                return aside
-            qualifies = qualifies or (aside is not None and word in PREPOSITIONS)
-            if stop:
-                distance += _SENTENCE_DISTANCE
-            elif word != "." and not (word == "\n" and previous in FILLERS):
-                distance += 1
-        elif not cue.harmless:
-            return aside if aside and not qualifies else Label(cue, distance)
-        elif distance or linked:
-            aside = aside or Label(cue, distance)
         else:
-            return aside or Label(cue, 0)
-    if aside or not earlier or earlier.distance + distance > MAX_DISTANCE:
+            cue = WORDS.get(word) or (None if distance or linked else ADJACENT_WORDS.get(word))
+        if cue is None or (digits and cue in DIGIT_COUNTS and digits not in DIGIT_COUNTS[cue]):
+            linked = linked or (not distance and word in LINKS)
+            qualified = qualified or word in QUALIFIERS
+            if word in FILLERS or not word or (word == "." and previous in ABBREVIATIONS):
+                continue
+            if aside and (word in _STOPS or (word in ",\n" and not qualified)):
+                return aside
+            if word == "-" or (word == "\n" and previous in FILLERS):
+                linked = True
+            elif distance or linked or not word.isalpha():
+                distance += _SENTENCE_END if word in _STOPS else 1
+            else:
+                distance = _UNKNOWN_LABEL
+                noun = not (cue or qualified or word.endswith("ed")) and word in text[-32:]
+        elif cue not in HARMLESS:
+            if aside and not qualified:
+                return aside
+            if noun and cue in (Cue.BANK, Cue.ROUTING):
+                return Label(cue, _FARTHEST)  # As in "ACH payment".
+            if linked or distance or cue is Cue.BANK:
+                subject = _subject(tokens[max(0, index - 4) : index], cue, digits)
+                return Label(subject or cue, distance + (subject is not None))
+            return Label(cue, 0)
+        else:
+            remark = tokens[index - 1] in DETERMINERS and tokens[index - 2] in QUALIFIERS
+            if remark and not distance:
+                distance = 1 if linked else _UNKNOWN_LABEL  # "for the order" names no number.
+            if not (distance or linked):
+                return Label(cue, 0)
+            aside, qualified = aside or Label(cue, distance), False
+    if aside or not earlier or distance > _FARTHEST:
         return aside
-    return Label(earlier.cue, earlier.distance + distance)
+    return Label(earlier, _FARTHEST if noun and earlier is Cue.ACCOUNT else distance + 2)
 
 
-def cue_after(text: str) -> Cue | None:
-    """The cue in "(her SSN)" or "is the account", unless it introduces a number of its own."""
+def _subject(words: list[str], cue: Cue, digits: int) -> Cue | None:
+    """What the number is in "call the bank", "account at the bank" or "balance on the card"."""
+    about = words[-1] in DETERMINERS and words[-2] in ("on", "for", "of")
+    if about or (cue is Cue.BANK and "".join(words).isalpha()):
+        for subject in map(WORDS.get, words):
+            if (subject is Cue.PHONE and digits == 10) or (subject is Cue.OTHER and 0 < digits < 8):
+                return subject
+            if subject is Cue.ACCOUNT and cue is Cue.BANK:
+                return subject
+    return None
+
+
+def label_after(text: str, digits: int, *, named_only: bool) -> Label | None:
+    """The label in "(her SSN)" or "is the account", unless it introduces a number of its own."""
     found = _AFTER.match(text)
-    if not found:
+    if not found or (named_only and not found["names"]):
         return None
-    words = found["words"]
-    if found["bracket"]:
-        label = None if found["own_number"] else label_before(words)
-        return label.cue if label else None
-    tokens = _tokens(words)
-    first = next((i for i, word in enumerate(tokens) if word in WORDS), None)
-    if first is None:
+    words = _tokens(found["words"])
+    for index, word in enumerate(words):
+        if word in WORDS or " ".join(words[index : index + 2]) in PHRASES:
+            break
+    else:
         return None
-    label = label_before(" ".join(tokens[: first + 2]))
-    lead = sum(word not in FILLERS for word in tokens[:first])
-    trail = sum(word not in FILLERS and word not in WORDS for word in tokens[first:])
-    if not label or (found["own_number"] and not trail):
+    lead = sum(word not in FILLERS for word in words[:index])
+    label = label_before(" ".join(words[: index + 2]), digits)
+    if not label:
         return None
-    if found["link"]:
-        return label.cue if lead <= 2 else None
-    return label.cue if not (lead or trail or label.cue.harmless) else None
-
-
-def heading_cue(heading: str) -> Cue | None:
-    """What a table's column holds."""
-    label = label_before(heading + ":")
-    return label.cue if label else None
+    trail = any(word not in FILLERS and word not in WORDS for word in words[index:])
+    if found["own_number"] and not (found["is"] or trail or words[-1] in ("and", "or")):
+        return None
+    if found["names"] and lead <= 2 and QUALIFIERS.isdisjoint(words[:index]):
+        return Label(label.cue, int(trail or label.cue is Cue.BANK))
+    # The length of an SSN or a card is evidence enough for its cue to stand anywhere in the clause.
+    reached = label.cue <= Cue.CARD or lead <= (2 if found["places"] else 0)
+    return Label(label.cue, NEAR + 1) if reached and label.cue < Cue.BANK else None

@@ -35,6 +35,9 @@ class StreamMasker:
     `replace` is called once for each finding, in order, with offsets into the whole text.
     """
 
+    _held: str
+    _released: int
+
     def __init__(self, replace: Callable[[Finding], str] = keep_last4) -> None:
         self._replace = replace
         self._restart()
@@ -76,7 +79,7 @@ class StreamMasker:
 def _splice(
     text: str, origin: int, findings: list[Finding], replace: Callable[[Finding], str]
 ) -> str:
-    parts = []
+    parts: list[str] = []
     position = 0
     for finding in findings:
         parts += text[position : finding.start - origin], replace(finding)

@@ -1,119 +1,146 @@
-"""Decide what a number is from its shape, its label and the characters that touch it."""
+"""Decide what a number is from its shape, its labels and the characters that touch it."""
 
 import re
 
-from stdnum import iban, luhn
+from stdnum import luhn
+from stdnum.iso7064 import mod_97_10
 from stdnum.us import rtn
 
 from ._finding import Kind
-from ._labels import Label
+from ._labels import FAR, NEAR, Label, label_after
 from ._shapes import IBAN_LENGTHS
-from ._vocabulary import WORDS, Cue
+from ._vocabulary import HARMLESS, WORDS, Cue
 
 _CARD_ISSUER = re.compile(
     r"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6[0245]\d\d|35\d\d)\d{12}|3[47]\d{13}|3[068]\d{12}"
 )
-_QUANTITY = re.compile(r"\d+\.\d{1,2}|\d{1,3}\.\d{4,}|\d{1,3}(?:\.\d{3})+\.\d\d")
+# Decimals, and a card's expiry with its code.
+_QUANTITY = re.compile(
+    r"\d+\.\d{1,2}|(?:\d{1,3}|\d{10})\.\d{4,}|\d{1,3}(?:\.\d{3})+\.\d\d|\d\d/\d{2,4} \d{3,4}"
+)
 _EVERYDAY = re.compile(
-    r"""(?x) \d{5}-\d{4} | \d{3}[-. ]\d{4} | \d{1,3}(?:\.\d{1,3}){3} | (?:19|20)\d\d[-/ ]+\d{2,4}
-    | (?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d | 1[6-9]\d{8}(?:\d{3})?"""
+    r"""(?x) \d{5}-\d{4} | \d{3}[-. ]\d{4}                          # ZIP+4, a local phone number
+    | \d{1,3}(?:\.\d{1,3}){3} | (?:19|20)\d\d[-/ ]+\d{2,4}          # an IP address, years
+    | (?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[-_]?\d{6})?        # a date and time
+    | [01]\d[0-3]\d20[0-3]\d
+    | [1-9]\d{1,3}000 | [1-9]\d{1,3}0{5,}                           # round amounts"""
 )
+_EPOCH = re.compile(r"1[6-8]\d{8}(?:\d{3})?")
+_PHONE = re.compile(r"1?[2-9]\d\d[2-9]\d{6}")
+_TOLL_FREE = re.compile(r"1?8(\d)\1\d{7}")
 _EMPLOYER_ID = re.compile(r"\d\d-\d{7}")
-_UNIT_OR_CODE = re.compile(
-    r"""(?ix) [ ]?(?:%|(?:sq|sf|sqft|square|ft|feet|lbs?|kg|miles?|mi|gal|gallons|bytes|ms|kwh|btu
-    |dollars|usd|eur|cents|points|units|rows|records|times)\b)
-    | [a-f]{1,8}[0-9] | [a-f]{0,8}-(?:[0-9a-f]{4}-){1,3}[0-9a-f]{4}[-0-9a-f] | -?[a-f]{1,4}-[0-9a-f]{4} | ,\d{3}\b(?![-. ]\d)
-    """
+_UNIT = re.compile(
+    r"""(?ix) [ ]?(?:%(?![0-9])|(?:sq|sf|sqft|square|lf|ft|feet|inches|mm|cm|lbs?|kg|miles?|gal
+    |gallons|bytes|ms|kwh|btu|dollars|usd|eur|cents|points|units|rows|records|views)\b)"""
 )
-_PREFIX = re.compile(r"[A-Za-z0-9]*\Z")
-_ACCOUNT_NEXT = re.compile(r"[ :/|a-dA-D<]{1,5}[0-9]{6,17}(?![-.]?[0-9])")
-_IBAN_GROUPS = re.compile(r"[A-Za-z]{2} ?\w+(?:[-. \r\n]{1,2}(?:[A-Za-z]*[0-9]\w*|[A-Z]{4}\b))*")
-_SPAN = re.compile(r"[^-. \r\n]")
+_HEX = re.compile(r"(?i)[a-f]{1,8}[0-9]|[a-f]{0,8}(?:-[0-9a-f]{4}){2}|-?[a-f]{1,4}-[0-9a-f]{4}")
+_PREFIX = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?=-?\Z)")
+_ACCOUNT_NEXT = re.compile(
+    r"(?i)[ :/|,]{1,5}(?:(?:acc|routing|aba|checking|savings)[a-z .:#]{0,16}[0-9]|[0-9]{6,17}\b)"
+)
+_IBAN_GROUPS = re.compile(r"[A-Za-z]{2}\w+(?:[-. \r\n]{1,2}(?:[A-Za-z]*[0-9]\w*|[A-Z]{4}\b))*")
+_IBAN_CHARACTER = re.compile(r"\w")
 
 
 def is_part_of_something_else(shape: str | None, before: str, after: str) -> bool:
     """Whether the number is an amount, a measure or a piece of a longer code."""
-    if before.endswith(("$", "$ ", "+")):
+    if before.endswith(("$", "$ ", "+")) or _HEX.match(after):
         return True
-    if _UNIT_OR_CODE.match(after) and (shape != "ssn" or after[0] not in " ,"):
+    if shape == "plain" and _UNIT.match(after):
         return True
-    stem = before.removesuffix("-")
-    if not stem[-1:].isalnum():
-        return before[-1:] == "." and before[-2:-1].isdigit()
-    prefix = stem[-16:][_PREFIX.search(stem[-16:]).start() :]  # type: ignore[union-attr]
+    if not before.removesuffix("-")[-1:].isalnum():
+        return shape != "ssn" and before[-1:] == "." and before[-2:-1].isdigit()
+    prefix = found[0] if (found := _PREFIX.search(before)) else ""
     word = prefix.lower()
-    if WORDS.get(word) or word.endswith(("ssn", "acct", "account", "number", "no", "is")):
+    if word in WORDS or word.endswith(("ssn", "acct", "account", "number", "no", "is")):
         return False
     # A name run into a number is a typing slip; capitals or digits before it make a code.
-    return not (
-        shape in ("ssn", "card")
-        and len(prefix) > 2
-        and prefix[1:].isalpha()
-        and prefix[1:].islower()
-    )
+    name = len(prefix) > 2 and prefix.isalpha() and prefix[1:].islower()
+    return not (name and shape in ("ssn", "card"))
 
 
-def kind_by_label(number: str, digits: str, shape: str | None, label: Label) -> Kind | None:
+def kind_of(
+    number: str, digits: str, shape: str | None, label: Label | None, after: str
+) -> Kind | None:
+    adjacent = label.cue if label and not label.distance else None
+    kind = label and _kind_by_label(number, digits, shape, label)
+    if kind and adjacent:
+        return kind
+    later = label_after(after, len(digits), named_only=adjacent is not None)
+    if later and later.cue in HARMLESS:
+        if later == (Cue.REFERENCE, 0):
+            return None
+        kind = kind if later.distance else None
+    elif later and not (adjacent and later.distance) and (shape != "phone" or not label):
+        kind = _kind_by_label(number, digits, shape, later) or kind
+    if kind or adjacent is Cue.REFERENCE:
+        return kind
+    if shape == "ssn":
+        # Without its dashes this could be three measures.
+        possible = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
+        measures = adjacent is Cue.MEASURE or "," in number or "\t" in number or _UNIT.match(after)
+        evident = number.count("-") == 2 or (possible and not measures)
+        return _taxpayer_kind(digits, Cue.SSN) if evident else None
+    if len(number) == 9 and not adjacent and _ACCOUNT_NEXT.match(after) and rtn.is_valid(number):
+        return Kind.ROUTING
+    return Kind.CARD if is_card(digits) else None
+
+
+def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) -> Kind | None:
     cue, distance = label
     count = len(digits)
-    if cue.harmless or shape == "date" or (shape == "plain" and _QUANTITY.fullmatch(number)):
+    if cue in HARMLESS or count > 20 or (shape == "plain" and _QUANTITY.fullmatch(number)):
         return None
-    if distance and (shape == "phone" or _EVERYDAY.fullmatch(number)):
+    named = not distance and cue is not Cue.BANK
+    if not named and (shape == "phone" or _EVERYDAY.fullmatch(number)):
         return None
     if cue <= Cue.TAX_ID:
-        if count == 9:
-            employer = cue is Cue.TAX_ID and _EMPLOYER_ID.fullmatch(number)
-            return None if employer else _taxpayer_kind(digits, cue)
+        if cue is Cue.TAX_ID and _EMPLOYER_ID.fullmatch(number):
+            return None
         # One digit too few or too many still gives the number away.
-        mistyped = distance == 0 and count in (8, 10) and shape != "phone"
-        return _taxpayer_kind(digits, cue) if mistyped else None
-    if cue is Cue.CARD:
-        return Kind.CARD if 13 <= count <= 19 and (distance <= 3 or luhn.is_valid(digits)) else None
-    if count == 9 and (cue is Cue.ROUTING or distance):
-        if cue is Cue.ROUTING and distance <= 1:
-            return Kind.ROUTING
-        if rtn.is_valid(digits):
-            return Kind.ROUTING
-    if count > 20 or (shape == "ssn" and distance):
-        return None
-    if count == 5:
-        return Kind.BANK_ACCOUNT if cue is Cue.BANK and distance == 0 else None
-    reach = 1 if count < 7 or cue is Cue.ROUTING else 7 if cue is Cue.BANK else 5
-    return Kind.BANK_ACCOUNT if distance <= reach else None
-
-
-def kind_by_shape(number: str, digits: str, shape: str | None, after: str) -> Kind | None:
-    """The kind of a number that needs no label."""
-    if shape == "ssn":
-        # With other separators these could be three measures, so the value must be a possible one.
-        possible = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
-        evident = number.count("-") == 2 or (possible and "," not in number and "\t" not in number)
-        return _taxpayer_kind(digits, Cue.SSN) if evident else None
+        mistyped = named and count in (8, 10) and shape != "phone"
+        return _taxpayer_kind(digits, cue) if count == 9 or mistyped else None
     if is_card(digits):
         return Kind.CARD
-    if len(number) == 9 and _ACCOUNT_NEXT.match(after) and rtn.is_valid(number):
+    if cue is Cue.CARD:
+        likely = distance <= NEAR or shape == "card" or luhn.is_valid(digits)
+        return Kind.CARD if count > 12 and likely else None
+    if cue is Cue.ROUTING and named and count <= 9:
         return Kind.ROUTING
-    return None
-
-
-def is_card(digits: str) -> bool:
-    return bool(len(digits) > 13 and _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
+    if count == 9 and (cue is not Cue.ACCOUNT or distance) and rtn.is_valid(digits):
+        return Kind.ROUTING
+    if named:
+        return Kind.BANK_ACCOUNT if count > 5 or not digits.endswith("00") else None
+    phone = _PHONE if distance > NEAR else _TOLL_FREE
+    if shape == "ssn" or (cue is Cue.BANK and phone.fullmatch(digits)):
+        return None
+    if count < 8:
+        reached = count > 5 and distance <= NEAR and cue is not Cue.BANK
+    else:
+        reached = distance <= (NEAR if _EPOCH.fullmatch(number) else FAR)
+    return Kind.BANK_ACCOUNT if reached else None
 
 
 def iban_length(text: str, label: Label | None) -> int:
     """How much of `text`, which starts with a country and check digits, is an IBAN."""
     wanted = IBAN_LENGTHS[text[:2].upper()]
-    ends = [found.end() for found in _SPAN.finditer(text)]
+    ends = [found.end() for found in _IBAN_CHARACTER.finditer(text)]
     end = ends[wanted - 1] if len(ends) >= wanted else 0
-    if end and iban.is_valid(text[:end], check_country=False):
-        return end
+    if end and not text[end : end + 1].isdigit():
+        plain = "".join(_IBAN_CHARACTER.findall(text, 0, end))
+        if mod_97_10.is_valid(plain[4:] + plain[:4]):
+            return end
     # A mistyped one is still protected, when it is labelled or has exactly the right length.
     groups = _IBAN_GROUPS.match(text)
     if not groups or sum(map(str.isdigit, groups[0])) < 10:
         return 0
-    if label and label.distance <= 3:
-        return 0 if label.cue.harmless else groups.end()
-    return end if groups.end() == end and text[:3].isalnum() else 0
+    if label and label.distance <= NEAR:
+        return 0 if label.cue in HARMLESS else groups.end()
+    return end if groups.end() == end and text[:2].isupper() else 0
+
+
+def is_card(digits: str) -> bool:
+    return bool(len(digits) > 13 and _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
 
 
 def _taxpayer_kind(digits: str, cue: Cue) -> Kind:

@@ -1,21 +1,23 @@
 """One pass over folded text. A whole text and a stream take the same steps, so they agree.
 
-A verdict rests only on a fixed window around the number, on the label that the number before it
-left behind, and on the table's header. It waits until the look-ahead has arrived.
+A verdict rests only on a fixed window around the number, on the kind of the protected number before
+it, and on the table's header. It waits until the look-ahead has arrived.
 """
 
 import re
+from collections import deque
 
 from ._finding import Kind
-from ._labels import Label, cue_after, label_before
-from ._rules import iban_length, is_card, is_part_of_something_else, kind_by_label, kind_by_shape
+from ._labels import Label, label_before
+from ._rules import iban_length, is_card, is_part_of_something_else, kind_of
 from ._shapes import CANDIDATE, LOOK_AHEAD, MIN_DIGITS, NUMBER, UNFINISHED, UNFINISHED_LENGTH
 from ._tables import Table
 from ._vocabulary import Cue
 
-_LOOK_BEHIND = 100
+# A label reaches this many characters, and past fewer than this many other numbers.
+_LOOK_BEHIND = 120
+_NUMBERS_BEHIND = 3
 _NOT_DIGITS = re.compile(r"[^0-9]+")
-_FOUR_MORE_DIGITS = re.compile(r"\s[0-9]{4}\b")
 
 Span = tuple[Kind, int, int]
 
@@ -28,7 +30,10 @@ class Scanner:
         self._table = Table()
         self._table_position = 0
         self._last_end = 0
-        self._last_label: Label | None = None
+        self._last_cue: Cue | None = None
+        self._passed = deque(
+            [0] * _NUMBERS_BEHIND, maxlen=_NUMBERS_BEHIND
+        )  # Offsets in the whole text.
         self.settled = 0  # No later finding starts before this offset of the whole text.
 
     def scan(self, chunk: str, *, final: bool) -> list[Span]:
@@ -44,6 +49,7 @@ class Scanner:
                     break
                 self._position = found.start() + 1
                 span = number and self._number(number)
+            self._passed.append(self._dropped + found.start())
             if span:
                 spans.append((span[0], span[1] + self._dropped, span[2] + self._dropped))
         if not final:
@@ -78,75 +84,55 @@ class Scanner:
             self._table.read(self._text[self._table_position : end])
             self._table_position = end
 
-    def _label(self, start: int) -> Label | None:
+    def _label(self, start: int, digits: int = 0) -> Label | None:
         self._read_table(start)
-        if cell := self._table.cell():
-            own = label_before(cell.text[-_LOOK_BEHIND:])
-            if cell.heading and not (own and own.distance <= 1):
-                return Label(cell.heading, 0)
-            return own or label_before(cell.row[-min(_LOOK_BEHIND, start - self._last_end + 1) :])
-        if start - self._last_end > _LOOK_BEHIND:
-            return label_before(self._text[start - _LOOK_BEHIND : start])
-        return label_before(self._text[self._last_end : start], self._last_label)
+        since = max(self._last_end, start - _LOOK_BEHIND, self._passed[0] - self._dropped)
+        before = self._text[since:start]
+        earlier = self._last_cue if since == self._last_end else None
+        if "}}" in before:  # The name in a placeholder, as in {{ssn:abcdefgh}}, labels nothing.
+            before, earlier = before.rpartition("}}")[2], None
+        if not (cell := self._table.cell()):
+            return label_before(before, digits, earlier)
+        in_cell = before[max(0, len(before) - cell.length) :]
+        if cell.heading:
+            distance = int(any(map(str.isalpha, in_cell)))
+            return label_before(in_cell, digits) or Label(cell.heading, distance)
+        earlier = earlier if cell.length > len(before) else None
+        return label_before(before.rpartition("\n")[2], digits, earlier)
 
     def _iban(self, found: re.Match[str]) -> Span | None:
         start = self._start(found)
-        if start < self._last_end:
+        glued = start > self._last_end and self._text[start - 1].isdigit()
+        if glued or start < self._last_end:
             return None
-        label = self._label(start)
-        length = iban_length(self._text[start : found.end()], label)
-        if not length:
-            return None
-        self._leave(start + length, label, protected=True)
-        return Kind.IBAN, start, start + length
+        length = iban_length(self._text[start : found.end()], self._label(start))
+        return self._protect(Kind.IBAN, start, start + length) if length else None
 
     def _number(self, found: re.Match[str]) -> Span | None:
         text, number, shape = self._text, found[0], found.lastgroup
         start, end = found.span()
-        digits = number if number.isdigit() else _NOT_DIGITS.sub("", number)
-        if len(digits) < MIN_DIGITS and shape != "masked":
-            self._position = end
-            return None
-        label = self._label(start)
+        self._position = end
+        if shape == "masked":
+            self._protect(Kind.SSN if text[start - 1] == "-" else Kind.BANK_ACCOUNT, start, end)
         if shape in ("masked", "date"):
-            self._leave(end, label, protected=shape == "masked")
             return None
+        digits = number if number.isdigit() else _NOT_DIGITS.sub("", number)
+        before = text[max(0, self._last_end, start - 20) : start]
         after = text[end : end + LOOK_AHEAD]
-        kind = _kind(number, digits, shape, label, after)
-        if kind and is_part_of_something_else(shape, text[max(0, start - 20) : start], after):
-            kind = None
-        if not kind and shape == "card" and _FOUR_MORE_DIGITS.match(after):
-            # The first group may be a number of its own, such as a year, before a card.
+        if len(digits) < MIN_DIGITS or is_part_of_something_else(shape, before, after):
+            return None
+        label = self._label(start, len(digits))
+        if kind := kind_of(number, digits, shape, label, after):
+            return self._protect(kind, start, end)
+        # The first group may be a number of its own, such as a year, before a card.
+        if shape == "card" and label != (Cue.REFERENCE, 0) and is_card(digits[4:] + after[1:5]):
             self._position = start + 4
-            return None
-        if kind is Kind.ROUTING:
-            label = Label(Cue.BANK, 0) if not label or label.cue is not Cue.ROUTING else label
-        self._leave(end, label, protected=kind is not None)
-        return (kind, start, end) if kind else None
-
-    def _leave(self, end: int, label: Label | None, *, protected: bool) -> None:
-        """Hand the label on: a list may follow a protected number, as it may follow its mask."""
-        self._position = self._last_end = end
-        if label is None or label.cue.harmless:
-            self._last_label = None if protected else label
-        else:
-            self._last_label = Label(label.cue, 0 if protected else label.distance + 1)
-
-
-def _kind(
-    number: str, digits: str, shape: str | None, label: Label | None, after: str
-) -> Kind | None:
-    adjacent = label is not None and label.distance == 0
-    if label and adjacent and label.cue is Cue.REFERENCE:
         return None
-    kind = kind_by_label(number, digits, shape, label) if label else None
-    if not (adjacent and kind) and len(digits) > MIN_DIGITS and (cue := cue_after(after)):
-        if cue is Cue.REFERENCE and shape != "ssn":
-            return None
-        if cue.harmless:
-            kind = None
-        elif not adjacent or after.startswith((" (", " is")):
-            kind = kind_by_label(number, digits, shape, Label(cue, int(shape == "phone"))) or kind
-    if kind is Kind.BANK_ACCOUNT and is_card(digits):
-        return Kind.CARD
-    return kind or kind_by_shape(number, digits, shape, after)
+
+    def _protect(self, kind: Kind, start: int, end: int) -> Span:
+        """A list may follow. Only what the mask shows is handed on, so a second pass agrees."""
+        self._read_table(start)
+        self._table.read("****")
+        self._position = self._last_end = self._table_position = end
+        self._last_cue = Cue.SSN if kind in (Kind.SSN, Kind.ITIN) else Cue.ACCOUNT
+        return kind, start, end

@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-from ._labels import heading_cue
+from ._labels import label_before
 from ._vocabulary import Cue
 
 _MAX_LINE = 4000
 _MAX_HEADING = 40
 _MAX_HEADING_WORDS = 5
 _RULE = re.compile(r"[ |:+=\t\r]*+-[-| :+=\t\r]*+")
-_DATA = re.compile(r"[0-9](?:[0-9][0-9]|(?<=\*\*\*[0-9]))")
+_DATA = re.compile(r"[0-9]{3}|\*{4}|\{\{")
 _QUOTED = re.compile(r'"[^"]*+(?:"|\Z)')
 _GAP = re.compile(r" {2,}")
 _DELIMITERS = ("|", "\t", ",", ";", "  ")
@@ -18,8 +18,7 @@ _DELIMITERS = ("|", "\t", ",", ";", "  ")
 
 class Cell(NamedTuple):
     heading: Cue | None
-    text: str
-    row: str
+    length: int
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -53,10 +52,12 @@ class Table:
         """The cell in which reading stopped, as far as it was read."""
         if not self._headings or len(self._line) == _MAX_LINE:
             return None
+        if self._last_line.startswith("|") and "|" not in self._line:
+            return None
         cells = _split(self._line, self._delimiter)
         if len(cells) > len(self._headings):
             return None
-        return Cell(self._headings[len(cells) - 1], cells[-1], self._line)
+        return Cell(self._headings[len(cells) - 1], len(cells[-1]))
 
     def _end_line(self, line: str) -> None:
         last_line, self._last_line = self._last_line, line
@@ -67,10 +68,16 @@ class Table:
         elif _RULE.fullmatch(line):
             if "|" in line and "|" in last_line and not _DATA.search(last_line):
                 self._headings = self._read_header(last_line)
-        elif not self._headings or self._delimiter not in line or not last_line.strip():
+        elif not last_line.strip() or not self._fits(line):
             headings = [] if _DATA.search(line) else self._read_header(line)
             if headings or self._delimiter not in line:
                 self._headings = headings
+
+    def _fits(self, line: str) -> bool:
+        """Whether the line can be a row. A wider one may be the header, after a title."""
+        if not self._headings or self._delimiter not in line:
+            return False
+        return self._delimiter == "|" or len(_split(line, self._delimiter)) <= len(self._headings)
 
     def _read_header(self, line: str) -> list[Cue | None]:
         delimiter = next((each for each in _DELIMITERS if each in line), None)
@@ -81,7 +88,8 @@ class Table:
             len(cell) > _MAX_HEADING or cell.count(" ") >= _MAX_HEADING_WORDS for cell in cells
         ):
             return []
-        headings = [heading_cue(cell) if cell else None for cell in cells]
+        labels = [label_before(cell + ":") for cell in cells]
+        headings = [label.cue if label else None for label in labels]
         if not any(headings):
             return []
         self._delimiter = delimiter
