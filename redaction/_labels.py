@@ -32,7 +32,7 @@ _TOKEN = re.compile(
     r"|[.?!](?=\s)|[\n,;:=#}|(]|-(?=[ >])"
 )
 _STOPS = frozenset(".?!;}")
-# A key in JSON says all there is to say, unless it is as plain as "number" or "value".
+# A key in JSON says all there is to say, unless it is as plain as "number" or "new_value".
 _KEY = re.compile(r"""["']([a-z]\w*)\\*["']: ?\\*["']?\Z""")
 _AFTER = re.compile(
     r"""(?ix) [*_"'`]{0,3} [ ]?
@@ -55,12 +55,15 @@ def _tokens(text: str) -> list[str]:
 
 def label_before(text: str, digits: int = 0, earlier: Cue | None = None) -> Label | None:
     """The label for a number of so many digits after `text`, or else the one `earlier` than it."""
-    if ":" in text[-10:] and (key := _KEY.search(text[-48:])) and key[1] not in FILLERS:
+    key = _KEY.search(text[-48:]) if ":" in text[-10:] else None
+    if key and not FILLERS.issuperset(_tokens(key[1])):
         text, earlier = key[0], None
-    tokens = ["", "", *_tokens(text)]
+    tokens = ["", "", *_tokens(text)]  # Padded, so that every word has two before it.
     distance = 0
     # In "SSN for the permit is", the permit only qualifies the SSN: it is set aside.
     aside: Label | None = None
+    # Whether the number is handed over by a link, a qualifier stands between the cue and the aside,
+    # and an unknown lowercase word stands just before the number.
     linked = qualified = noun = False
     index = len(tokens)
     while index > 2 and distance <= _FARTHEST:
@@ -129,15 +132,15 @@ def label_after(text: str, digits: int, *, named_only: bool) -> Label | None:
             break
     else:
         return None
-    lead = sum(word not in FILLERS for word in words[:index])
+    gap = sum(word not in FILLERS for word in words[:index])
     label = label_before(" ".join(words[: index + 2]), digits)
     if not label:
         return None
     trail = any(word not in FILLERS and word not in WORDS for word in words[index:])
     if found["own_number"] and not (found["is"] or trail or words[-1] in ("and", "or")):
         return None
-    if found["names"] and lead <= 2 and QUALIFIERS.isdisjoint(words[:index]):
+    if found["names"] and gap <= 2 and QUALIFIERS.isdisjoint(words[:index]):
         return Label(label.cue, int(trail or label.cue is Cue.BANK))
     # The length of an SSN or a card is evidence enough for its cue to stand anywhere in the clause.
-    reached = label.cue <= Cue.CARD or lead <= (2 if found["places"] else 0)
+    reached = label.cue <= Cue.CARD or gap <= (2 if found["places"] else 0)
     return Label(label.cue, NEAR + 1) if reached and label.cue < Cue.BANK else None
