@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -123,13 +123,14 @@ class Policy:
             tree.any_of(rule.condition for rule in self._on_rows(entry, actor, action, row_type))
             for entry in ("allow", "forbid")
         )
-        return sql.where(tree.all_of([allows, tree.negate(forbids)]), {"row": source})
+        return sql.where(tree.all_of([allows, tree.negate(forbids)]), {"row": source}, listing=True)
 
     def row_rules(
         self, actor: Principal, action: str, row_type: RowType, source: FromClause
     ) -> Sequence[RowRule]:
+        to_sql = partial(sql.where, sources={"row": source}, listing=False)
         return [
-            RowRule(entry == "forbid", rule.location, sql.where(rule.condition, {"row": source}))
+            RowRule(entry == "forbid", rule.location, to_sql(rule.condition))
             for entry in ("forbid", "allow")
             for rule in self._on_rows(entry, actor, action, row_type)
         ]

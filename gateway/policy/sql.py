@@ -26,22 +26,26 @@ _BOUND: Mapping[Kind, Any] = {
 Condition = ColumnElement[bool]
 
 
-def where(expr: tree.Expr, sources: Mapping[str, FromClause]) -> Condition:
-    """`expr` has been folded for the actor's shape, so no parameter in it is nil."""
+def where(expr: tree.Expr, sources: Mapping[str, FromClause], *, listing: bool) -> Condition:
+    """`expr` has been folded for the actor's shape, so no parameter in it is nil.
+
+    `listing` changes no answer. It says that the condition picks rows out of a whole table.
+    """
     match expr:
         case bool():
             return sa.true() if expr else sa.false()
         case tree.And(parts):
-            return sa.and_(*(where(part, sources) for part in parts))
+            return sa.and_(*(where(part, sources, listing=listing) for part in parts))
         case tree.Or(parts):
-            return sa.or_(*(where(part, sources) for part in parts))
+            return sa.or_(*(where(part, sources, listing=listing) for part in parts))
         case tree.Not(part):
-            return sa.not_(where(part, sources))
-    reach = _Reach(sources)
+            return sa.not_(where(part, sources, listing=False))
+    inward = listing and _starts_from_actor(expr, sources)
+    reach = _Reach(sources, inward=inward)
     match expr:
         case tree.Exists(variable, collection, body):
             inner = {**sources, variable: reach.table(collection, len(collection.steps))}
-            return reach.holds(where(body, inner))
+            return reach.holds(where(body, inner, listing=inward))
         case tree.IsNil(path) if path.type.kind in ("record", "list") and path.root != "actor":
             reach.table(path, len(path.steps))
             return sa.not_(reach.holds(sa.true()))
@@ -66,13 +70,21 @@ def where(expr: tree.Expr, sources: Mapping[str, FromClause]) -> Condition:
             return reach.holds(tree.OPERATORS[name](first, second))
 
 
+def _starts_from_actor(expr: tree.Expr, sources: Mapping[str, FromClause]) -> bool:
+    """Whether the few related rows that are the actor's can be found without the row at hand."""
+    paths = list(tree.paths(expr))
+    personal = any(path.root == "actor" and path.steps != ("org_id",) for path in paths)
+    return personal and sum(path.root in sources for path in paths) == 1
+
+
 class _Reach:
     """The tables that one condition reaches through relations, each under a fresh alias."""
 
-    def __init__(self, sources: Mapping[str, FromClause]) -> None:
+    def __init__(self, sources: Mapping[str, FromClause], *, inward: bool) -> None:
+        self._inward = inward
         self._tables: dict[tuple[str, ...], FromClause] = {(r,): t for r, t in sources.items()}
         self._joined: list[FromClause] = []
-        self._links: list[Condition] = []
+        self._links: list[tuple[ColumnElement[Any], ColumnElement[Any]]] = []
         self._guards: list[Condition] = []
 
     def table(self, path: tree.Path, steps: int) -> FromClause:
@@ -82,7 +94,8 @@ class _Reach:
             for join in path.types[steps].joins:
                 before, table = table, join.table.alias()
                 self._joined.append(table)
-                self._links += [table.c[far.key] == before.c[near.key] for near, far in join.pairs]
+                self._links += [(before.c[near.key], table.c[far.key]) for near, far in join.pairs]
+                self._inward = self._inward and len(join.pairs) == 1
             self._tables[key] = table
         return self._tables[key]
 
@@ -92,15 +105,27 @@ class _Reach:
         if term.type.column is None:
             return _parameter(term)
         column = self.table(term, len(term.steps) - 1).c[term.type.column.key]
-        if guard and term.type.nullable:
-            self._guards.append(column.is_not(None))
+        if guard:
+            self._guards += _present(column)
         return column
 
     def holds(self, condition: Condition) -> Condition:
         if not self._joined:
             return sa.and_(condition, *self._guards)
-        found = sa.exists().select_from(*self._joined).where(*self._links, condition)
-        return found.correlate_except(*self._joined)
+        links = [far == near for near, far in self._links]
+        if not self._inward:
+            found = sa.exists().select_from(*self._joined).where(*links, condition)
+            return found.correlate_except(*self._joined)
+        # For EXISTS, SQLite would visit every row of the table. For IN, it uses the indexes.
+        near, far = self._links[0]
+        keys = (
+            sa.select(far).select_from(*self._joined).where(*links[1:], condition, *_present(far))
+        )
+        return sa.and_(near.in_(keys.correlate(None)), *_present(near))
+
+
+def _present(column: ColumnElement[Any]) -> list[Condition]:
+    return [column.is_not(None)] if getattr(column, "nullable", True) else []
 
 
 def _parameter(path: tree.Path, *, expanding: bool = False) -> sa.BindParameter[Any]:

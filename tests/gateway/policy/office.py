@@ -39,7 +39,7 @@ class Team(Base):
     __tablename__ = "teams"
     id: Mapped[int] = mapped_column(primary_key=True)
     org_id: Mapped[int]
-    lead_id: Mapped[int | None]
+    lead_id: Mapped[int | None] = mapped_column(index=True)
     name: Mapped[str]
     parent_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id"))
     parent: Mapped["Team | None"] = relationship(remote_side=[id], back_populates="children")
@@ -93,7 +93,7 @@ class Share(Base):
     __tablename__ = "shares"
     id: Mapped[int] = mapped_column(primary_key=True)
     org_id: Mapped[int]
-    user_id: Mapped[int | None]
+    user_id: Mapped[int | None] = mapped_column(index=True)
     level: Mapped[int]
     doc_id: Mapped[int] = mapped_column(ForeignKey("docs.id"))
     doc: Mapped[Doc] = relationship(back_populates="shares")

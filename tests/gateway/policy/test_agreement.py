@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from doorward.gateway.policy import Call, PolicyError, Verdict
 from doorward.gateway.policy.reference import Reference, is_installed
 from tests.gateway.policy import generated
-from tests.gateway.policy.office import Base, Line, State, pack
+from tests.gateway.policy.office import Base, Line, State, pack, worker
 
 POLICIES = 120
 needs_oso = pytest.mark.skipif(not is_installed(), reason="oso has no build for this platform")
@@ -37,8 +37,30 @@ def accepted(load, text):
         return None
 
 
+# Shapes that take their own way through the SQL, and that chance reaches too seldom.
+CHOSEN = [
+    "doc.id in actor.watched or not doc.pages in actor.watched",
+    "not doc.pages in actor.watched or doc.id in actor.watched",
+    "doc.reviewers != nil and doc.reviewers.lead_id = actor.id",
+    "doc.team.parent != nil and doc.team.parent.lead_id = actor.id",
+    "team in doc.team.children and team.lead_id = actor.id",
+    "tag in doc.tags and tag.name = actor.name",
+    "tag in doc.tags and tag.id = doc.pages and tag.id != actor.id",
+    "share in doc.shares and share.doc.team.lead_id = actor.id",
+    "a in doc.shares and b in doc.shares and a.user_id = actor.id and a.level != b.level",
+]
+
+
 def row_policies(load, seed):
     random = Random(seed)
+    for body in CHOSEN:
+        text = f"allow(actor, _action, doc: Doc) if {body};"
+        policy = load(text)
+        for key in (1, 2):
+            yield text, policy, worker(id=key, name="draft"), pack.rows[0]
+    text = "allow(actor, _action, team: Team) if t in team.children and t.lead_id = actor.id;"
+    for key in (1, 2, 3):
+        yield text, load(text), worker(id=key), pack.rows[1]
     for _ in range(POLICIES):
         writer, row_type = generated.Writer(random), random.choice([pack.rows[0], *pack.rows[:3]])
         entries = ["allow", *random.choices(["allow", "forbid"], k=random.randint(0, 2))]

@@ -1,6 +1,10 @@
+import re
+from random import Random
+
 import pytest
 
-from doorward.gateway.policy import reference
+from doorward.gateway.policy import PolicyError, load_policy, reference
+from tests.gateway.policy.office import pack
 
 ROW = 'allow(_actor: Principal, "read", _doc: Doc) if '
 CALL = "forbid_call(_actor: Principal, call: Call) if "
@@ -170,3 +174,23 @@ def chain(count, body):
 )
 def test_refuses_what_would_grow_without_bound(problems, rules, message):
     assert message in problems(rules)[0]
+
+
+def test_a_damaged_file_is_refused_or_means_the_same_to_oso(folder, capsys):
+    random, path, accepted = Random(0), folder / "policies.polar", 0
+    text = path.read_text()
+    found = re.finditer(r'#.*|"[^"]*"|\.?\w+|[!<>=]+|\S', text)
+    tokens = [token for token in found if token[0][0] != "#"]
+    extra = ["", "nil", "not", "or", "_", "[]", "1.5", "false", "==", "<=", ".team", ".reviewers"]
+    for _ in range(300):
+        token = random.choice(tokens)
+        new = random.choice([random.choice(tokens)[0], random.choice(extra)])
+        damaged = f"{text[: token.start()]} {new} {text[random.choice(token.span()) :]}"
+        path.write_text(damaged)
+        try:
+            load_policy(folder, pack)
+            accepted += 1
+        except PolicyError as error:
+            assert not re.search("oso|the engine", str(error)), damaged
+    assert 0 < accepted < 100
+    assert capsys.readouterr().out == ""

@@ -3,10 +3,10 @@ from dataclasses import replace
 from types import SimpleNamespace as Row
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import create_engine, select
 
 from doorward.gateway.policy import Call, Location, Verdict
-from tests.gateway.policy.office import Doc, Line, State, pack, worker
+from tests.gateway.policy.office import Base, Doc, Line, State, pack, worker
 
 DOCS = pack.rows_by_model[Doc]
 
@@ -171,6 +171,17 @@ def test_sql_is_what_one_would_write_by_hand(policy):
         "AND d.org_id = :doorward_actor_org_id"
     )
     assert policy.parameters(clerk) == {"doorward_actor_id": 7, "doorward_actor_org_id": 3}
+
+
+def test_sqlite_lists_rows_from_indexes_even_through_relations(policy):
+    clerk, source = policy.with_roles(worker("CLERK")), DOCS.table.alias()
+    query = select(source).where(policy.row_filter(clerk, "read", DOCS, source))
+    with create_engine("sqlite://").connect() as connection:
+        Base.metadata.create_all(connection)
+        explain = f"EXPLAIN QUERY PLAN {query}"
+        plan = [s.detail for s in connection.exec_driver_sql(explain, policy.parameters(clerk))]
+    assert sum(step.startswith("SEARCH") for step in plan) == 5
+    assert not any(step.startswith("SCAN") for step in plan)
 
 
 def test_a_shape_is_roles_kind_and_which_fields_are_nil(load):
