@@ -92,6 +92,7 @@ def _refuse_hazards(
 def _refuse_commit(connection: Connection) -> None:
     """The gateway commits, once the call's audit record is in the transaction."""
     if scope := _scope(connection):
+        connection.invalidate()  # After a failed commit, SQLAlchemy would pool it unrolled-back.
         scope.unsafe("commits")
 
 

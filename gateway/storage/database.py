@@ -81,7 +81,11 @@ class Database:
             if lock is not None:
                 await self.lock(connection, lock)
             yield connection
-            await connection.commit()
+            try:
+                await connection.commit()
+            except exc.DBAPIError:
+                await connection.invalidate()  # Or it is pooled with its transaction still open.
+                raise
 
     async def lock(self, connection: AsyncConnection, name: str) -> None:
         """Exclude every other writer that locks this name, until the transaction ends."""

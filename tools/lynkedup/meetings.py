@@ -164,7 +164,9 @@ async def log_meeting_outcome(ctx: Ctx, args: Report) -> Saved:
     meeting = await _meeting_to_log(ctx, args)
     meeting.status, meeting.outcome = "completed", args.outcome
     meeting.notes = with_note(meeting.notes, args.notes)
-    meeting.starts_at = min(meeting.starts_at, ctx.now)
+    if meeting.starts_at > ctx.now:
+        ctx.effect("Date it today, since it took place ahead of time")
+        meeting.starts_at = ctx.now
     ctx.db.add(meeting)
     await ctx.db.flush()
 
