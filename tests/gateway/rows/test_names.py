@@ -1,0 +1,39 @@
+import pytest
+
+
+@pytest.mark.parametrize("name", [2, "2", "#2", "note # 2", "Bob's note", "the BOB wrote"])
+async def test_a_row_resolves_by_id_or_by_words(office, name):
+    await office.write("eve", "close_note", note_id=name)
+    assert await office.sql("select id from notes where closed") == [(2,)]
+
+
+async def test_a_uuid_resolves_too(office):
+    folder = (await office.rows())["folders"]
+    (own,) = (row.id for row in folder if row.owner_id == 1)
+    pending = await office.propose("ann", "add_note", folder_id=str(own), text="x")
+    assert "- Folder: ann taxes" in pending["preview"]
+
+
+async def test_several_matches_return_the_candidates_in_scope_masked(office):
+    response = await office.call("eve", "close_note", note_id="wrote")
+    error = response.json()["error"]
+    assert (response.status_code, error["code"]) == (422, "ambiguous")
+    assert sorted(candidate["id"] for candidate in error["candidates"]) == [1, 2, 3]
+    assert "536-90" not in response.text
+
+
+async def test_a_row_that_is_still_open_wins(office):
+    await office.sql("update notes set closed = true where id in (1, 2)")
+    assert "eve wrote" in (await office.propose("eve", "close_note", note_id="wrote"))["preview"]
+
+
+async def test_an_unreadable_row_and_a_missing_one_give_the_same_answer(office):
+    names = [2, 4, 999, 2**63 - 1, "bob", "nobody", "%", "_"]
+    answers = [await office.call("ann", "close_note", note_id=name) for name in names]
+    assert {(answer.status_code, answer.text) for answer in answers} == {(404, answers[0].text)}
+    assert answers[0].json()["error"]["rule"] is None
+    assert [record["cause"] for record in (await office.audit("tool.call"))[:3]] == [
+        "Note:2 is unreadable: no rule allows it",
+        "Note:4 is unreadable: policies.polar:2",
+        "nothing in scope matches",
+    ]

@@ -1,0 +1,80 @@
+import asyncio
+import signal
+from collections import Counter
+
+import pytest
+import redis
+
+from tests.support import servers
+
+
+def limits(minute, day, roles="{}"):
+    rates = f"messages_per_minute: {minute}, messages_per_day: {day}, calls_per_minute: 2"
+    return {"policies/limits.yaml": f"default: {{{rates}}}\nroles: {roles}"}
+
+
+@pytest.fixture(params=["in process", "in Redis"])
+def counted(request):
+    if request.param == "in process":
+        return {}
+    url = request.getfixturevalue("redis_url")
+    with redis.from_url(url) as client:
+        client.flushall()
+    return {"DOORWARD_REDIS_URL": url}
+
+
+async def burst(office, user, count):
+    responses = await asyncio.gather(*(office.send(user, "/help") for _ in range(count)))
+    return Counter(response.status_code for response in responses)
+
+
+async def test_a_limit_is_exact_per_user_and_says_when_to_retry(new_office, counted):
+    office = await new_office(
+        policy=limits(5, 500, "{BOSS: {messages_per_minute: 7}}"), env=counted
+    )
+    assert await burst(office, "ann", 50) == {200: 5, 429: 45}
+    assert await burst(office, "eve", 10) == {200: 7, 429: 3}
+    refused = await office.send("ann", "/help")
+    assert 1 <= int(refused.headers["retry-after"]) <= 60
+    assert "5 messages per minute" in refused.text
+    assert [(await office.call("ann", "list_notes")).status_code for _ in range(3)] == [
+        200,
+        200,
+        429,
+    ]
+
+
+async def test_refusals_cost_no_daily_quota(new_office, counted):
+    office = await new_office(policy=limits(5, 7), env=counted)
+    assert await burst(office, "ann", 20) == {200: 5, 429: 15}
+    looser = await new_office(like=office, policy=limits(100, 7), env=counted)
+    looser.gateway.limiter = office.gateway.limiter
+    assert await burst(looser, "ann", 5) == {200: 2, 429: 3}
+    refused = await looser.send("ann", "/help")
+    assert int(refused.headers["retry-after"]) > 3600
+    assert refused.headers["x-should-retry"] == "false"
+
+
+async def test_a_frozen_redis_refuses_calls_until_it_is_back(new_office):
+    port = servers.free_port()
+    command = [
+        servers.program("redis-server"),
+        "--bind",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--save",
+        "",
+    ]
+    with servers.running(command, lambda: servers.listening(port)) as process:
+        office = await new_office(env={"DOORWARD_REDIS_URL": f"redis://127.0.0.1:{port}"})
+        assert (await office.http.get("/readyz")).status_code == 200
+        process.send_signal(signal.SIGSTOP)
+        try:
+            frozen = await asyncio.gather(
+                office.call("ann", "list_notes"), office.http.get("/readyz")
+            )
+        finally:
+            process.send_signal(signal.SIGCONT)
+        assert [response.status_code for response in frozen] == [503, 503]
+        assert (await office.call("ann", "list_notes")).status_code == 200
