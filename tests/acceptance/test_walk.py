@@ -21,12 +21,13 @@ from tests.support.scripted import call, say
 from tests.support.world import NO_LIMITS
 
 UNLIMITED = {"policies/limits.yaml": NO_LIMITS}
+UNTRIMMED = {"DOORWARD_MODEL_CONTEXT": "1000000"}  # The model must be shown every row it may see.
 WRITERS = ["owner", "admin", "agent", "contractor", "subcontractor", "vendor2"]
 
 
 @pytest.fixture
 async def world(new_world):
-    return await new_world(policy=UNLIMITED)
+    return await new_world(policy=UNLIMITED, env=UNTRIMMED)
 
 
 @pytest.fixture
@@ -135,5 +136,5 @@ LOOSENED = {
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("kind", LOOSENED)
 async def test_the_walk_fails_under_a_loosened_policy(new_world, logs, kind):
-    world = await new_world(policy=UNLIMITED | LOOSENED[kind])
+    world = await new_world(policy=UNLIMITED | LOOSENED[kind], env=UNTRIMMED)
     assert kind in (await Walk(world, "agent").run(logs)).faults

@@ -153,8 +153,11 @@ def expectation(user, cell):
 
 def _turns(everything):
     """A turn's writes are judged in order, so those that exclude an earlier one go in another."""
-    late = [cell for cell in everything if cell.tool.startswith(("deny_", "request_"))]
-    for group in ([cell for cell in everything if cell not in late], late):
+    groups = defaultdict(list)
+    for cell in everything:
+        apart = cell.tool.startswith(("deny_", "request_")), cell.tool.startswith("approve_")
+        groups[apart].append(cell)
+    for group in groups.values():
         for start in range(0, len(group), _CALLS_A_TURN):
             yield group[start : start + _CALLS_A_TURN]
 
