@@ -49,6 +49,8 @@ class HttpProvider:
 
     async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
         stream = request["stream"]
+        if "tools" in request:  # It is the default, but llama-cpp-python drops tools without it.
+            request = request | {"tool_choice": "auto"}
         body = json.dumps(request | self._fields[stream], separators=(",", ":"), default=dict)
         used = bool(self._idle)
         lane = self._idle.pop() if used else self._new_lane()

@@ -39,12 +39,21 @@ async def test_a_url_gets_a_plain_openai_request(server, model):
     await events(model, stream=True, tools=[MappingProxyType(TOOLS[0])])
     await events(model, stream=False, tools=[])
     common = {"model": "first", "messages": QUESTION}
+    offer = {"tools": TOOLS, "tool_choice": "auto"}
     assert server.requests == [
-        common | {"stream": True, "tools": TOOLS, "stream_options": {"include_usage": True}},
+        common | offer | {"stream": True, "stream_options": {"include_usage": True}},
         common | {"stream": False},
     ]
     assert server.paths == ["/v1/chat/completions"] * 2
     assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+async def test_tools_go_with_leave_to_call_them_which_some_servers_need(server, model, stream):
+    server.default = lambda request: call("find") if "tool_choice" in request else say("Made up.")
+    assert await proposed(model, stream) == [("find", "{}")]
+    assert server.requests[0]["tool_choice"] == "auto"
+    await events(model, stream, tools=[])
+    assert "tool_choice" not in server.requests[1]
 
 
 async def test_an_argument_split_over_three_deltas_is_the_unstreamed_one(server, model, stream):
