@@ -27,7 +27,9 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
 
 def parse_json(text: str | bytes) -> Any:
     try:
-        value = json.loads(text.strip() or "{}", object_pairs_hook=_without_repeats)
+        value = json.loads(
+            text.strip() or "{}", object_pairs_hook=_without_repeats, parse_float=_number
+        )
     except json.JSONDecodeError as error:
         raise _malformed(f"{error.msg} at character {error.pos}") from None
     except UnicodeDecodeError:
@@ -60,6 +62,12 @@ def quotable(text: str) -> str:
 
 def _name(path: Iterable[object]) -> str:
     return ".".join(quotable(str(step)) for step in path)
+
+
+def _number(text: str) -> int | float:
+    """To JSON Schema, 12.0 is an integer. From 2**53 on, a float may be another one than sent."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

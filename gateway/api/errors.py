@@ -1,12 +1,14 @@
 """One shape for every error."""
 
 from collections.abc import Mapping
+from http import HTTPMethod
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from doorward.gateway.providers import ModelError
@@ -57,17 +59,27 @@ def describe(error: Exception) -> tuple[Error, int, Mapping[str, str]]:
     return Error(error=problem), known.status, known.headers
 
 
-async def translate(_request: Request, error: Exception) -> Response:
+async def translate(request: Request, error: Exception) -> Response:
     """The framework's own errors, which would otherwise have other shapes and echo the input."""
     if isinstance(error, RequestValidationError):
         problems = (f"{found['loc'][-1]}: {found['msg']}" for found in error.errors())
         error = Refusal(Reason.INVALID, "; ".join(problems))
     elif isinstance(error, HTTPException) and error.status_code == 405:
         message = "This route does not take that method."
-        error = Refusal(Reason.WRONG_METHOD, message, headers=error.headers)
+        error = Refusal(Reason.WRONG_METHOD, message, headers={"Allow": _methods(request)})
     else:
         error = Refusal(Reason.NOT_FOUND, "No such route. /openapi.json lists them.")
     return as_json(*describe(error))
+
+
+def _methods(request: Request) -> str:
+    """Of every route on the request's path. The framework would name only the first route's."""
+    asked = {key: request.scope[key] for key in ("type", "path", "root_path", "headers")}
+    return ", ".join(
+        method
+        for method in HTTPMethod
+        if any(r.matches(asked | {"method": method})[0] is Match.FULL for r in request.app.routes)
+    )
 
 
 class Answering:

@@ -17,11 +17,13 @@ from doorward.tools.lynkedup.tables import User
 Query = Select[*tuple[Any, ...]]
 Values = dict[str, Any]
 T = TypeVar("T", bound=Item)
+_CURSOR = "^[0-9]{0,9}$"
+_Cursor = Annotated[str, Field(max_length=9, json_schema_extra={"pattern": _CURSOR})]
 
 
 class Paged(Arguments):
     limit: Annotated[int, Field(ge=1, le=100)] = 20
-    cursor: Annotated[str, Field(max_length=20)] | None = None
+    cursor: _Cursor | None = None
 
 
 class Saved(Receipt):
@@ -58,7 +60,7 @@ async def page(
     derive: Callable[[Values], Values] | None = None,
 ) -> Mapping[str, Any]:
     """The fields of a `Page`. The query must have a total order."""
-    if args.cursor and not re.fullmatch(r"[0-9]{1,9}", args.cursor):
+    if args.cursor and not re.fullmatch(_CURSOR, args.cursor):
         raise InvalidArguments("cursor must be the next_cursor of an earlier page.")
     offset = int(args.cursor or 0)
     items = await fetch(ctx, item, query.offset(offset).limit(args.limit), derive)

@@ -1,0 +1,50 @@
+"""The routes accept what the OpenAPI document allows, and it allows what they accept."""
+
+import pytest
+from jsonschema_rs import Draft202012Validator
+
+
+async def validator(world, path):
+    spec = (await world.http.get("/openapi.json")).json()
+    schema = spec["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    return Draft202012Validator(schema | {"components": spec["components"]})
+
+
+async def test_a_405_lists_every_method_of_its_path(office):
+    for path, allowed in [
+        ("/api/v1/conversations/1", "DELETE, GET"),
+        ("/api/v1/tools", "GET"),
+        ("/api/v1/tools/list_notes", "POST"),
+    ]:
+        response = await office.request("ann", "PUT", path)
+        assert (response.status_code, response.headers["allow"]) == (405, allowed)
+
+
+async def test_a_whole_number_is_an_integer_however_it_is_written(office):
+    for number, status in [("1.0", 202), ("10e-1", 202), ("1.5", 422), ("9007199254740993.0", 422)]:
+        body = f'{{"note_id": {number}}}'
+        response = await office.request("ann", "POST", "/api/v1/tools/close_note", content=body)
+        assert response.status_code == status, number
+
+
+@pytest.mark.parametrize(
+    ("path", "good", "bad"),
+    [
+        (
+            "/api/v1/chatbot/message",
+            [{"message": "Hi"}, {"content": "Hi"}, {"message": None, "content": "Hi"}],
+            [{}, {"message": None}, {"message": None, "content": None}],
+        ),
+        (
+            "/api/v1/tools/get_all_properties",
+            [{"cursor": cursor} for cursor in (None, "", "20", "9" * 9)],
+            [{"cursor": cursor} for cursor in ("abc", "-1", "9" * 10, "1\n")],
+        ),
+    ],
+    ids=["message", "cursor"],
+)
+async def test_the_schema_and_the_route_agree_on_a_body(world, path, good, bad):
+    schema = await validator(world, path)
+    for body in good + bad:
+        status = (await world.request("owner", "POST", path, json=body)).status_code
+        assert (schema.is_valid(body), status) == ((True, 200) if body in good else (False, 422))
