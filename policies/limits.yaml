@@ -12,3 +12,6 @@ model_calls_per_turn: 6
 
 # How long a proposed write waits for its yes.
 confirm_within_seconds: 600
+
+# A system prompt that a client sends to the OpenAI routes is dropped if it is longer than this.
+client_prompt_characters: 0

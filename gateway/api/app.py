@@ -12,7 +12,7 @@ from sqlalchemy import select
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from doorward.gateway.api import chatbot, errors, openapi, tools
+from doorward.gateway.api import chatbot, completions, errors, openapi, tools
 from doorward.gateway.api.incoming import Parts
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.refusals import Reason, Refusal
@@ -59,6 +59,8 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.state.gateway = gateway
     for router in (chatbot.router, tools.router, health):
         app.include_router(router)
+    app.include_router(completions.router, prefix="/v1")
+    app.include_router(completions.router, prefix="/openai/v1", include_in_schema=False)
     app.openapi = cache(lambda: openapi.document(app, gateway.pack))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, errors.translate)
     app.add_exception_handler(RequestValidationError, errors.translate)

@@ -10,7 +10,8 @@ from doorward.gateway.actions.proposals import PendingAction
 from doorward.gateway.api.errors import Error, as_json
 from doorward.gateway.api.incoming import Calling, Chatting, Parts, read_model, takes
 from doorward.gateway.api.sse import answer_of, stream_of
-from doorward.gateway.chat.events import MAX_MESSAGE, Answer, Delta, Event, Question
+from doorward.gateway.chat.events import MAX_HISTORY, MAX_MESSAGE, Answer, Delta, Event, Question
+from doorward.gateway.chat.greeting import Greeting, greet
 from doorward.gateway.conversations import Conversation, Heading, Said
 from doorward.gateway.decisions import Decision
 from doorward.tools import Page
@@ -35,12 +36,20 @@ class Selection(BaseModel):
 class MessageRequest(BaseModel):
     """Give `message`, or its other name, `content`."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(
+        extra="forbid",
+        json_schema_extra={
+            "anyOf": [
+                {"required": [name], "properties": {name: {"type": "string"}}}
+                for name in ("message", "content")
+            ]
+        },
+    )
 
     message: _Text | None = None
     content: _Text | None = None
     conversation_id: _Id | None = None
-    conversation_history: list[HistoryMessage] | None = Field(None, max_length=1000)
+    conversation_history: list[HistoryMessage] | None = Field(None, max_length=MAX_HISTORY)
     pending_action: Selection | None = None
     stream: bool = False
 
@@ -80,6 +89,13 @@ async def send_message(request: Request, caller: Chatting, gateway: Parts) -> Re
     question = Question(text, history, body.conversation_id, pending_id, body.stream)
     events = gateway.chat.turn(caller, question)
     return await stream_of(events, _encode) if body.stream else as_json(await answer_of(events))
+
+
+@router.get("/chatbot/greeting")
+async def read_greeting(caller: Calling, gateway: Parts) -> Greeting:
+    """Who you are, what needs your attention, and what you might ask."""
+    snapshot, has_model = await gateway.snapshots.take(caller), gateway.model is not None
+    return greet(gateway.pack, caller, snapshot, has_model=has_model, demo=gateway.demo)
 
 
 @router.get("/conversations")

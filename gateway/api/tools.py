@@ -36,6 +36,10 @@ class Proposed(BaseModel):
     pending_action: PendingAction
 
 
+class Waiting(BaseModel):
+    pending_actions: list[PendingAction]
+
+
 class Cancelled(BaseModel):
     outcome: Literal["cancelled"] = "cancelled"
 
@@ -59,6 +63,12 @@ async def call_tool(name: str, request: Request, caller: Calling, gateway: Parts
         pending = await gateway.proposals.propose(caller, [passage.held])
         return as_json(Proposed(pending_action=pending), 202, decision)
     return as_json(Returned(result=passage.result), 200, decision)
+
+
+@router.get("/actions")
+async def list_actions(caller: Calling, gateway: Parts) -> Waiting:
+    """Your newest proposals that wait for a yes, from any client."""
+    return Waiting(pending_actions=await gateway.proposals.waiting(caller))
 
 
 @router.post("/actions/{id}/confirm")

@@ -10,6 +10,7 @@ from doorward.gateway.conversations import Said
 from doorward.gateway.decisions import Decision
 
 MAX_MESSAGE = 8000
+MAX_HISTORY = 1000
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,20 @@ class Question:
     conversation_id: str | None = None
     pending_id: str | None = None
     stream: bool = False
+    stored: bool = True
+    """False for a protocol whose client keeps the whole conversation."""
+    instructions: str = ""
+    """The client's system prompt, where policy lets it through."""
 
 
 class Delta(BaseModel):
     text: str
+
+
+class Tokens(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
 
 
 class Answer(BaseModel):
@@ -31,6 +42,8 @@ class Answer(BaseModel):
     conversation_id: str | None
     calls: list[Decision]
     pending_action: PendingAction | None
+    usage: Tokens
+    """Of all the turn's model calls."""
 
 
 Event = Delta | Decision | Answer

@@ -1,9 +1,10 @@
 """What a turn has said and done so far."""
 
 from doorward.gateway.actions.held import Held
+from doorward.gateway.actions.proposals import PendingAction
 from doorward.gateway.audit.trail import Record, Trail
 from doorward.gateway.caller import Caller
-from doorward.gateway.chat.events import Delta
+from doorward.gateway.chat.events import Answer, Delta, Tokens
 from doorward.gateway.decisions import Decision, Passage, releases
 from doorward.gateway.gate import Gate, Given
 from doorward.gateway.masking.placeholders import Placeholders
@@ -51,6 +52,19 @@ class Transcript:
         self.reply += text
         self.masked_reply += text
         return Delta(text=text)
+
+    def answer(self, pending: PendingAction | None) -> Answer:
+        read = sum(usage.prompt_tokens for usage in self.usage)
+        written = sum(usage.completion_tokens for usage in self.usage)
+        return Answer(
+            reply=self.reply,
+            conversation_id=self.caller.conversation_id,
+            calls=self.calls,
+            pending_action=pending,
+            usage=Tokens(
+                prompt_tokens=read, completion_tokens=written, total_tokens=read + written
+            ),
+        )
 
     def record(self, message_hash: str, failure: str | None) -> Record:
         changed = [str(row) for passage in self.passages for row in passage.changed]

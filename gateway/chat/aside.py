@@ -1,0 +1,40 @@
+"""A completion with no tools and no data, for the titles and summaries that frontends ask for."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from doorward.gateway.chat import prompt
+from doorward.gateway.chat.budget import tokens
+from doorward.gateway.chat.events import Event, Question
+from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.providers import Model, Text, Usage
+from doorward.gateway.refusals import Reason, Refusal
+
+_SYSTEM = "You have no tools and no data here, and you cannot change anything."
+
+
+async def complete(
+    transcript: Transcript, model: Model | None, context: int, question: Question
+) -> AsyncGenerator[Event, None]:
+    """A call that the model proposes all the same is dropped."""
+    if model is None:
+        raise Refusal(Reason.UNAVAILABLE, "No language model is set.")
+    room = context * 7 // 8 - tokens(question.text) - tokens(question.instructions)
+    if room < 0:
+        message = f"The message and system prompt are over the limit of {context * 7 // 8} tokens."
+        raise Refusal(Reason.TOO_LARGE, message)
+    hide = transcript.placeholders
+    messages = [
+        {"role": "system", "content": f"{_SYSTEM}\n\n{hide.conceal(question.instructions)}"},
+        *prompt.recent(question.history, room, hide),
+        {"role": "user", "content": hide.conceal(question.text)},
+    ]
+    async with aclosing(model.complete(messages, (), stream=question.stream)) as reply:
+        async for event in reply:
+            if isinstance(event, Text):
+                for delta in await transcript.relay(event.text):
+                    yield delta
+            elif isinstance(event, Usage):
+                transcript.usage.append(event)
+    for delta in await transcript.relay("", last=True):
+        yield delta

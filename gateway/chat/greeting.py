@@ -1,0 +1,49 @@
+"""What a chat opens with. It needs no model."""
+
+from pydantic import BaseModel
+
+from doorward.gateway import catalog
+from doorward.gateway.caller import Caller
+from doorward.gateway.chat import commands
+from doorward.gateway.chat.snapshot import Snapshot
+from doorward.tools import Pack
+
+
+class Suggestion(BaseModel):
+    label: str
+    message: str
+    """What to send: the label itself, or a typed command when no model is set."""
+
+
+class Greeting(BaseModel):
+    name: str
+    email: str
+    roles: list[str]
+    alerts: list[str]
+    """What needs this user's attention, as plain text."""
+    suggestions: list[Suggestion]
+    has_model: bool
+
+
+def greet(
+    pack: Pack, caller: Caller, snapshot: Snapshot, *, has_model: bool, demo: bool
+) -> Greeting:
+    principal = caller.principal
+    granted = {tool.name for tool in catalog.offered(pack, caller.policy, principal)}
+    examples = pack.demo.examples if demo and pack.demo else ()  # They name the demo's rows.
+    suggestions = [
+        Suggestion(label=e.sentence, message=e.sentence if has_model else e.command)
+        for e in examples
+        if e.role in principal.assigned_roles
+        if (command := commands.split(e.command)) and command[0] in granted
+    ]
+    if granted:
+        suggestions.append(Suggestion(label="What can I do here?", message="/help"))
+    return Greeting(
+        name=principal.name,
+        email=principal.email,
+        roles=sorted(principal.assigned_roles),
+        alerts=snapshot.alerts,
+        suggestions=suggestions,
+        has_model=has_model,
+    )
