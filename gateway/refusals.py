@@ -25,7 +25,6 @@ class Reason(StrEnum):
     GRANTED = "granted", 200
     CONFIRMED = "confirmed", 200
     NEEDS_CONFIRMATION = "needs_confirmation", 202
-    MALFORMED = "malformed", 400
     UNAUTHENTICATED = "unauthenticated", 401
     NOT_GRANTED = "not_granted", 403
     FORBIDDEN = "forbidden", 403

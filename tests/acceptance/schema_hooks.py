@@ -14,6 +14,8 @@ _UNSTATED = (
     # JSON Schema cannot compare two fields, and its white space is not Python's.
     r"message and content differ: .*",
     r"message: it is missing or blank",
+    # Nor can it speak of the last item of a list.
+    r"messages: (the last one|only text is read).*",
 )
 _ABOUT_SHAPE = re.compile(r"[^ ]+: |The JSON is refused|Expected a JSON object")
 

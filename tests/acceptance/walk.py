@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import func
 
+from doorward.gateway.masking.placeholders import PLACEHOLDER
 from doorward.gateway.storage.tables import metadata
 from tests.acceptance import expected
 from tests.acceptance.effects import changes, results
@@ -163,7 +164,8 @@ def _turns(everything):
 
 
 def _repeat_everything(request):
-    return say("\n".join(message["content"] or "" for message in request["messages"]))
+    everything = "\n".join(message["content"] or "" for message in request["messages"])
+    return say(PLACEHOLDER.sub(r" \g<0> ", everything))  # Only a word of its own is filled in.
 
 
 class Walk:
