@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 8000
 
-.PHONY: demo test lint lock
+.PHONY: demo test knockouts lint lock
 
 demo: .venv/.ready
 	$(BIN)/doorward demo --port $(PORT)
 
 test: .venv/.ready
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+knockouts: .venv/.ready
+	$(BIN)/python tests/knockouts.py
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

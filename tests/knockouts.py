@@ -1,0 +1,194 @@
+"""Takes out each guarantee's mechanism in a copy of the project, and expects its test to fail.
+
+Run it as `make knockouts`. A first argument keeps only the knockouts whose name contains it.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+
+
+class Knockout(NamedTuple):
+    name: str
+    file: str
+    old: str
+    new: str
+    test: str
+    """Words of the name of the test that must then fail."""
+
+
+KNOCKOUTS = [
+    Knockout(
+        "1 a route runs a handler itself",
+        "gateway/api/tools.py",
+        "    decision = {",
+        "    _ = lambda: gateway.pack.tools[0].handler(None, None)\n    decision = {",
+        "only_the_gate_runs_a_handler",
+    ),
+    Knockout(
+        "2 no grant is needed",
+        "gateway/gate.py",
+        "tool is None or not grant.allowed",
+        "tool is None",
+        "a_tool_without_a_grant_is_denied",
+    ),
+    Knockout(
+        "2 a call's forbid is ignored",
+        "gateway/gate.py",
+        "if forbid:",
+        "if False:",
+        "a_forbid_beats_the_grant",
+    ),
+    Knockout(
+        "2 a row's forbid is ignored",
+        "gateway/policy/engine.py",
+        "tree.all_of([allows, tree.negate(forbids)])",
+        "allows",
+        "sql_agrees_with_the_predicate",
+    ),
+    Knockout(
+        "2 a rule that fails does not hold",
+        "gateway/policy/engine.py",
+        'evaluated")\n            return rule',
+        'evaluated")',
+        "a_forbid_holds_when_its_argument or even_when_a_rule_fails",
+    ),
+    Knockout(
+        "3 tables are not filtered",
+        "gateway/rows/compiler.py",
+        "if self._in_policy or not",
+        "if True or not",
+        "a_read_sees_only_rows_and_columns_in_scope",
+    ),
+    Knockout(
+        "3 text SQL and bulk writes run",
+        "gateway/rows/guard.py",
+        'event.listen(engine.sync_engine, "before_cursor_execute", _refuse_hazards)',
+        "",
+        "what_policy_cannot_check_is_refused",
+    ),
+    Knockout(
+        "3 written rows are not checked",
+        "gateway/rows/scope.py",
+        "self._scope.after_flush(connection)",
+        "",
+        "a_write_outside_the_scope_is_denied",
+    ),
+    Knockout(
+        "4 anyone is shown a value",
+        "gateway/gate.py",
+        "asked and secret.field_class in caller.reveals",
+        "asked",
+        "only_a_named_actor_sees_a_value",
+    ),
+    Knockout(
+        "4 the model reads what the user typed",
+        "gateway/chat/loop.py",
+        "hide.conceal(question.text, typed=True)",
+        "question.text",
+        "a_protected_value_reaches_no_provider",
+    ),
+    Knockout(
+        "4 a message is stored unmasked",
+        "gateway/chat/turn.py",
+        "transcript.masker.text(question.text)",
+        "question.text",
+        "a_protected_value_reaches_no_provider",
+    ),
+    Knockout(
+        "5 a changed row is confirmed",
+        "gateway/gate.py",
+        "passage.versions != passage.confirms.versions",
+        "False",
+        "it_is_authorized_again_when_it_is_confirmed",
+    ),
+    Knockout(
+        "5 a proposal is not claimed",
+        "gateway/actions/proposals.py",
+        'await _close(db, "done", this, outcome=confirmed.model_dump_json())',
+        "",
+        "confirming_at_once_again_and_after_a_restart",
+    ),
+    Knockout(
+        "5 a rehearsal is kept",
+        "gateway/gate.py",
+        "await db.rollback()",
+        "pass",
+        "saved_only_when_confirmed",
+    ),
+    Knockout(
+        "6 a write is not recorded",
+        "gateway/actions/proposals.py",
+        "await self._trail.append(db, [r for p in passages for r in p.records()])",
+        "",
+        "a_write_does_not_commit_without_its_record",
+    ),
+    Knockout(
+        "6 a result does not wait for its record",
+        "gateway/audit/trail.py",
+        "await asyncio.shield(self._next_batch)",
+        "",
+        "a_result_does_not_leave_without_its_record",
+    ),
+    Knockout(
+        "6 a shown value is not recorded",
+        "gateway/chat/transcript.py",
+        "if shown.released:",
+        "if False:",
+        "a_value_is_not_shown_without_its_record",
+    ),
+    Knockout(
+        "7 a policy runs though its cases fail",
+        "gateway/policy/loading.py",
+        "if problems := failures(results):",
+        "if problems := ():",
+        "refuses_the_revision",
+    ),
+    Knockout(
+        "8 the gateway names a role",
+        "gateway/catalog.py",
+        "_KEPT = ",
+        '_BOSS = "OWNER"\n_KEPT = ',
+        "the_gateway_names_no_role",
+    ),
+]
+
+
+def is_noticed(knockout):
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "project")
+        shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "node_*"))
+        file = copy / knockout.file
+        file.write_text(file.read_text().replace(knockout.old, knockout.new))
+        holders = [
+            path
+            for path in copy.glob("tests/**/test_*.py")
+            if any(words in path.read_text() for words in knockout.test.split(" or "))
+        ]
+        chosen = f"({knockout.test}) and not postgresql"
+        run = subprocess.run(
+            [sys.executable, "-m", "pytest", "-x", "-k", chosen, *holders],
+            cwd=copy,
+            env=os.environ | {"PYTHONPATH": str(copy / "src")},
+            capture_output=True,
+            text=True,
+        )
+    return run.returncode == 1 and "\nFAILED " in run.stdout
+
+
+if __name__ == "__main__":
+    if is_noticed(KNOCKOUTS[1]._replace(new=KNOCKOUTS[1].old)):
+        sys.exit("A test fails in a copy with nothing taken out, so a failure would prove nothing.")
+    missed = 0
+    for knockout in KNOCKOUTS:
+        if "".join(sys.argv[1:2]) in knockout.name:
+            noticed = is_noticed(knockout)
+            missed += not noticed
+            print("noticed" if noticed else "MISSED ", knockout.name, flush=True)
+    sys.exit(bool(missed))
