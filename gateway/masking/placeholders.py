@@ -9,10 +9,11 @@ from typing import Any
 
 from doorward.gateway.actions.references import strip_references
 from doorward.gateway.masking.values import HIDDEN, Masker, Secret
-from doorward.gateway.policy.fields import LAST4, Fields
+from doorward.gateway.policy.fields import LAST4, Fields, fold
 from doorward.gateway.refusals import Reason, Refusal
 
 PLACEHOLDER = re.compile(r"\{\{[a-z_]{1,24}:[a-z]{8}\}\}")
+_CONTEXT = 200
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,21 @@ class Placeholders:
                 text = text.replace(found, self.keep(Kept(Secret(name, found, found), typed)))
         return strip_references(text)
 
-    def fill(self, arguments: Any) -> Any:
+    def fill(self, arguments: Any, name: str = "") -> Any:
         """Arguments with the values that the user typed. Any other placeholder is refused."""
         if isinstance(arguments, dict):
-            return {name: self.fill(value) for name, value in arguments.items()}
+            return {key: self.fill(value, key) for key, value in arguments.items()}
         if isinstance(arguments, list):
-            return [self.fill(value) for value in arguments]
-        if isinstance(arguments, str):
-            return PLACEHOLDER.sub(self._typed_value, arguments)
-        return arguments
+            return [self.fill(value, name) for value in arguments]
+        if not isinstance(arguments, str):
+            return arguments
+        if fold(name) in self._fields.by_name:  # Its name says what it is.
+            return PLACEHOLDER.sub(lambda token: str(self._typed(token[0]).value), arguments)
+        text, *rest = PLACEHOLDER.split(arguments)
+        for token, after in zip(PLACEHOLDER.findall(arguments), rest, strict=True):
+            # The model may have dropped the words by which it was found. It must be found again.
+            text += self._typed(token).written(text[-_CONTEXT:], after[:_CONTEXT]) + after
+        return text
 
     @property
     def typed(self) -> Mapping[str, str]:
@@ -76,11 +83,11 @@ class Placeholders:
         typed = (kept.secret for kept in self._kept.values() if kept.typed)
         return {secret.value: secret.mask or HIDDEN for secret in typed}
 
-    def _typed_value(self, token: re.Match[str]) -> str:
-        kept = self.get(token[0])
+    def _typed(self, token: str) -> Secret:
+        kept = self.get(token)
         if kept is None or not kept.typed:
             raise Refusal(
                 Reason.INVALID,
                 "A protected value can be an argument only if the user typed it in this message.",
             )
-        return str(kept.secret.value)
+        return kept.secret

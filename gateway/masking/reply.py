@@ -9,6 +9,7 @@ from doorward.gateway.masking.values import HIDDEN, Masker
 from doorward.redaction import StreamMasker
 
 _LONGEST_WORD = 120
+_LONGEST_CONTEXT = 2000
 _UNFINISHED_WORD = re.compile(rf"\{{[^\s|]{{0,{_LONGEST_WORD}}}\Z")
 
 # A value is filled in only as a word of its own, and only before the reply's first link or tag.
@@ -53,11 +54,17 @@ class ReplyFilter:
             if kept is None or kept.released_by is None or not alone or _LINK.search(before):
                 return masked(token)
             released.append(kept)
-            return str(kept.secret.value)
+            return kept.secret.written(_context(before), " |")  # A client may send it back.
 
         shown = PLACEHOLDER.sub(filled, text)
         self._before += text
         return Shown(shown, PLACEHOLDER.sub(masked, text), tuple(released))
+
+
+def _context(before: str) -> str:
+    """What detection reads of the text before a value: its line, and the head of its table."""
+    *earlier, line = before.rpartition("\n\n")[2].split("\n")
+    return "\n".join([*earlier[:2], line])[-_LONGEST_CONTEXT:]
 
 
 def _split(text: str, unfinished: re.Pattern[str], last: bool) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields, fold
-from doorward.redaction import Finding, mask
+from doorward.redaction import Finding, find, mask
 from doorward.tools import Item
 
 HIDDEN = "[hidden]"
@@ -24,6 +24,17 @@ class Secret:
     mask: str | None
     value: Any = field(repr=False)
     subject: Subject | None = None
+    label: str = ""
+    """What it is, such as "bank account"."""
+
+    def written(self, before: str, after: str = "") -> str:
+        """The value, after its label if detection would not find it there again without one."""
+        bare = str(self.value)
+        for text in (bare, f"{self.label} {bare}"):
+            end = len(before) + len(text)
+            if any(found.start < end <= found.end for found in find(before + text + after)):
+                return text
+        return bare
 
 
 def _its_mask(secret: Secret) -> Any:
@@ -43,7 +54,7 @@ class Masker:
     def finding(self, finding: Finding, subject: Subject | None = None) -> str:
         name = self.fields.by_kind[finding.kind]
         masked = self.fields.classes[name].masked(finding.last4) or HIDDEN
-        return str(self.show(Secret(name, masked, finding.text, subject)))
+        return str(self.show(Secret(name, masked, finding.text, subject, _label(finding.kind))))
 
     def result(self, result: BaseModel) -> Any:
         return self.data(result.model_dump(mode="json"), result)
@@ -77,7 +88,11 @@ class Masker:
         masked = _masked(field_class, value)
         if field_class.model_may_read:
             return masked
-        return self.show(Secret(name, masked, value, subject))
+        return self.show(Secret(name, masked, value, subject, _label(key)))
+
+
+def _label(name: str) -> str:
+    return name.upper() if name in ("ssn", "itin", "iban") else name.replace("_", " ")
 
 
 def _masked(field_class: FieldClass, value: object) -> str | None:

@@ -94,3 +94,44 @@ def test_only_what_the_user_typed_is_filled_into_arguments(fields):
     for other in (placeholders.keep(Kept(SECRET, released_by="decision")), "{{ssn:abcdefgh}}"):
         with pytest.raises(Refusal, match="only if the user typed it"):
             placeholders.fill({"notes": other})
+
+
+ACCOUNT = "7730019265"
+
+
+@pytest.mark.parametrize(
+    ("template", "label"),
+    [
+        ("- Olivia: @@", "bank account "),
+        ("Client gave @@ for the deposit", "bank account "),
+        ("Her bank account is @@.", ""),
+        ("| Name | Bank account |\n| --- | --- |\n| Bo | none |\n| Olivia | @@ |", ""),
+    ],
+)
+def test_a_value_is_written_so_that_it_is_found_again(fields, template, label):
+    placeholders = Placeholders(fields)
+    typed = placeholders.conceal(f"acct {ACCOUNT}", typed=True).removeprefix("acct ")
+    shown = placeholders.keep(Kept(placeholders.get(typed).secret, released_by="decision"))
+    reply = ReplyFilter(Masker(fields), placeholders).feed(template.replace("@@", shown), last=True)
+    assert reply.text == template.replace("@@", label + ACCOUNT)
+    for text in (reply.text, placeholders.fill({"notes": template.replace("@@", typed)})["notes"]):
+        assert ACCOUNT in text
+        assert ACCOUNT not in Placeholders(fields).conceal(text)
+    assert placeholders.fill({"ssn": typed}) == {"ssn": ACCOUNT}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "SSN 536904399",
+        "ITIN 912701234",
+        "routing 021000021",
+        "card 4111111111111112",
+        "acct 884120",
+    ],
+)
+def test_the_label_of_each_kind_is_one_that_detection_knows(fields, said):
+    placeholders, number = Placeholders(fields), said.split()[1]
+    token = placeholders.conceal(said, typed=True).split()[1]
+    filled = placeholders.fill({"notes": f"Gave {token} today"})["notes"]
+    assert (number in filled, number in Masker(fields).text(filled)) == (True, False)
