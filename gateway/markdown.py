@@ -35,7 +35,9 @@ def inline(name: str, value: Any) -> str:
     if isinstance(value, list):
         return "; ".join(inline(name, item) for item in value)
     if isinstance(value, Mapping):
-        return ", ".join(f"{label(k)}: {inline(k, v)}" for k, v in value.items() if v is not None)
+        unit = "_cents" * name.endswith("_cents")
+        pairs = ((label(k), inline(k + unit, v)) for k, v in value.items() if v is not None)
+        return ", ".join(map(": ".join, pairs))
     if instant := _INSTANT.fullmatch(str(value)):
         return f"{instant[1]} {instant[2]}{' UTC' if instant[3] == 'Z' else ''}"
     return escape(str(value))

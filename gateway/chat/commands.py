@@ -1,21 +1,18 @@
 """Typed commands, such as `/get_orders status=open`: a tool call with no model."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 from doorward.gateway import catalog, markdown
+from doorward.gateway.chat import pairs
 from doorward.gateway.chat.events import Event
 from doorward.gateway.chat.transcript import Transcript
-from doorward.gateway.parsing import parse_json, parse_object, quotable
-from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.refusals import Reason
 from doorward.tools import Tool
 
 _COMMAND = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
-_JSON = re.compile(r'\[\s*(?:"|\{\s*"|\]|\d+\s*[,\]])|\{\s*"')
-_CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
 _NO_MODEL = (
     "No language model is set, so I can only run typed commands. To set one, give the gateway "
     "`GROQ_API_KEY`, or `DOORWARD_MODEL` and `DOORWARD_MODEL_URL`."
@@ -30,9 +27,12 @@ def split(message: str) -> tuple[str, str] | None:
 
 async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, Any]]) -> list[Event]:
     name, text = split(transcript.placeholders.conceal(message, typed=True)) or ("", "")
-    if name == "help":
-        return [transcript.state(listing(tools))]
-    passage = await transcript.call(name, lambda: _arguments(text))
+    by_name = {tool.name: tool for tool in tools}
+    if name.lower() == "help":
+        asked = by_name.get(text.removeprefix("/"))
+        return [transcript.state(_help(asked) if asked else listing(tools))]
+    fields = _fields(by_name[name]) if name in by_name else {}
+    passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
     if refusal := passage.refusal:
         candidates = (f"\n- #{c.id}: {markdown.escape(c.label)}" for c in refusal.candidates)
@@ -42,29 +42,19 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
         if refusal.reason is Reason.NOT_GRANTED and tools:
             events.append(transcript.state(_closest(name, tools)))
         elif refusal.reason is Reason.INVALID:
-            events.append(transcript.state(listing([t for t in tools if t.name == name])))
+            events.append(transcript.state(_help(by_name[name])))
     elif not passage.held:
         events += await transcript.relay(passage.in_words(), last=True)
     return events
 
 
-def _arguments(text: str) -> dict[str, Any]:
-    """`name=value` pairs, or one JSON object."""
-    if text.startswith("{"):
-        return parse_object(text)
-    try:
-        words = shlex.split(text.translate(_CURLY_QUOTES))
-    except ValueError:
-        raise Refusal(Reason.INVALID, 'A quote is not closed. Write name="some words".') from None
-    pairs: dict[str, Any] = {}
-    for word in words:
-        name, equals, value = word.partition("=")
-        if not equals:
-            raise Refusal(Reason.INVALID, 'Write each argument as name=value or name="two words".')
-        if name in pairs:
-            raise Refusal(Reason.INVALID, f"{quotable(name)} is given twice.")
-        pairs[name] = parse_json(value) if _JSON.match(value) else value
-    return pairs
+def _fields(tool: Tool[Any, Any]) -> dict[str, Any]:
+    return dict(catalog.for_model(tool)["function"]["parameters"].get("properties", {}))
+
+
+def _help(tool: Tool[Any, Any]) -> str:
+    lines = (f"- `{name}={pairs.shape(field)}`" for name, field in _fields(tool).items())
+    return "\n".join([f"`{_usage(tool)}`: {tool.description}\n", *lines]).strip()
 
 
 def listing(tools: Sequence[Tool[Any, Any]]) -> str:

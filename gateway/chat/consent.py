@@ -22,3 +22,7 @@ def consent(message: str) -> Literal["yes", "no"] | None:
         return None
     words = " ".join(re.sub(r"[.,!]", " ", message.lower().replace("\u2019", "'")).split())
     return next((answer for answer, whole in _ANSWERS.items() if whole.fullmatch(words)), None)
+
+
+def opens_with_yes(message: str) -> bool:
+    return re.match(rf"\W*(?:{_YES})\b", message, re.IGNORECASE) is not None

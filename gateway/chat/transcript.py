@@ -51,6 +51,7 @@ class Transcript:
         text = f"\n\n{paragraph}" if self.reply else paragraph
         self.reply += text
         self.masked_reply += text
+        self._gap = "\n\n"
         return Delta(text=text)
 
     def answer(self, pending: PendingAction | None) -> Answer:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from doorward.gateway.rows.scope import Row, Scope
 from doorward.tools import Id, Pack, RefersTo, RowType
 
 _FILLER = frozenset({"a", "an", "at", "for", "from", "in", "my", "of", "on", "the", "to", "with"})
+_STATE = re.compile(r"(?<=,) ?[A-Z]{2}\b| [A-Z]{2}(?= \d{5}\b)")  # As in a postal address.
 _MAX_WORDS = 12
 _MAX_MATCHES = 200
 _MAX_CANDIDATES = 8
@@ -31,7 +33,7 @@ async def resolve(
 ) -> tuple[Row, str]:
     """The row that an argument names, and its label."""
     row = pack.rows_by_model[ref.model]
-    text = str(given).strip()
+    text = said = str(given).strip()
     tagged = re.search(r"#\s*([\w-]+)", text)
     # "#12" after an address is a flat, so it is an id only if no other number comes before it.
     if tagged and not re.search(r"\d", text[: tagged.start()]):
@@ -50,8 +52,13 @@ async def resolve(
     # A number is an id. Were it also a word, an unreadable row's id could land on another row.
     if not matches and not tagged and not text.lstrip("-").isdecimal():
         matches = await _search(scope, row, ref, text, pack.synonyms)
+        if not matches and (shorter := _STATE.sub("", text)) != text:
+            matches = await _search(scope, row, ref, shorter, pack.synonyms)
 
-    if len(matches) == 1:
+    message = f"{argument} matches more than one {row.noun}. Say which."
+    if tagged and matches and not _fits(said.replace(tagged[0], " "), matches[0], row, pack):
+        message = f"{argument} has an id and words that do not go together. Is it this {row.noun}?"
+    elif len(matches) == 1:
         return Row(row, matches[0].id), matches[0].label
     if matches:
         candidates = [
@@ -60,10 +67,19 @@ async def resolve(
             )
             for match in matches[:_MAX_CANDIDATES]
         ]
-        message = f"{argument} matches more than one {row.noun}. Say which."
         raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
     cause = await _true_cause(scope, row, key)
     raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
+
+
+def _words(text: str, synonyms: Mapping[str, str]) -> set[str]:
+    found = re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", text.lower()))
+    return {synonyms.get(word, word) for word in found}
+
+
+def _fits(said: str, match: _Match, row: RowType, pack: Pack) -> bool:
+    known = _words(f"{match.text} {row.noun} id no number", pack.synonyms)
+    return _words(said, pack.synonyms) <= known | _FILLER
 
 
 def _as_key(row: RowType, text: str) -> Id | None:
@@ -87,11 +103,7 @@ async def _search(
     scope: Scope, row: RowType, ref: RefersTo, text: str, synonyms: Mapping[str, str]
 ) -> list[_Match]:
     """Rows whose texts hold every word, whole. Open rows win, then a label that is all of it."""
-
-    def words(of: str) -> set[str]:
-        found = re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", of.lower()))
-        return {synonyms.get(word, word) for word in found}
-
+    words = partial(_words, synonyms=synonyms)
     said = words(text)
     wanted = said - _FILLER - words(row.noun) or said - _FILLER
     if not 0 < len(wanted) <= _MAX_WORDS:

@@ -107,7 +107,7 @@ async def test_a_yes_confirms_in_code_with_no_model_call(office, by, stream):
     assert first["reply"].endswith(first["pending_action"]["preview"])
     pointer = history(first, "Yes please.") if by == "conversation_history" else first[by]
     asked = len(office.model.requests)
-    for _ in range(1 if by == "conversation_id" else 2):
+    for _ in range(3):
         second = await office.chat("ann", "Yes please.", stream=stream, **{by: pointer})
         assert (second["reply"], second["calls"][0]["reason"]) == ("Added: Call back", "confirmed")
         assert second["conversation_id"] == first["conversation_id"]
@@ -124,7 +124,9 @@ async def test_a_yes_confirms_in_code_with_no_model_call(office, by, stream):
 @pytest.mark.parametrize("message", ["no", "disallow", "definitely not", "yes, Friday please"])
 async def test_anything_but_a_yes_writes_nothing_and_ends_the_proposal(office, message):
     pending = (await proposed(office))["pending_action"]
-    await office.chat("ann", message, pending_action=pending)
+    answer = await office.chat("ann", message, say("I see."), pending_action=pending)
+    assert "othing was saved" in answer["reply"]
+    assert message == "no" or answer["reply"].endswith("saved.\n\nI see.")
     late = await office.chat("ann", "yes", pending_action=pending)
     assert "nothing was saved" in late["reply"]
     assert await added(office) == []
@@ -200,11 +202,11 @@ async def test_a_typed_number_is_written_but_stored_and_shown_nowhere_else(offic
         )
 
     first = await office.chat("ann", f"Note that his SSN is {number}", note_it)
-    assert "- Text: ***-**-7458" in first["reply"]
+    assert "- Text: SSN ***-**-7458" in first["reply"]
     waiting = [*map(tuple, await office.sql("select * from doorward_proposals"))]
     second = await office.chat("ann", "yes", conversation_id=first["conversation_id"])
-    assert second["reply"] == "Added: ***-**-7458"
-    assert await added(office) == [number]
+    assert second["reply"] == "Added: SSN ***-**-7458"
+    assert await added(office) == [f"SSN {number}"]  # Bare, it would be masked for no reader.
     done = [*map(tuple, await office.sql("select * from doorward_proposals"))]
     assert number not in repr([first, second, waiting, done, await office.audit()]) + office.sent()
 

@@ -193,6 +193,10 @@ async def test_with_no_model_commands_run_and_plain_text_gets_the_closest(new_of
         ('folder_id=taxes text="Two words"', "- Text: Two words"),
         ("folder_id=taxes text=“It’s curly”", "- Text: It’s curly"),
         ('{"folder_id": "taxes", "text": "As JSON"}', "- Text: As JSON"),
+        ("folder_id=taxes text=O'Brien's", "- Text: O'Brien's"),
+        ("folder_id=taxes text='O'Brien's roof'", "- Text: O'Brien's roof"),
+        (r'folder_id=taxes text="A 6\" pipe in C:\new"', r'- Text: A 6" pipe in C:\\new'),
+        ('folder_id=taxes text="[1] gutter [2] vent"', r"- Text: \[1\] gutter \[2\] vent"),
         ("folder_id=taxes text=Two words", "as name=value"),
         ('folder_id=taxes text="Open', "A quote is not closed"),
         ("text=a text=b", "text is given twice"),
@@ -202,3 +206,11 @@ async def test_with_no_model_commands_run_and_plain_text_gets_the_closest(new_of
 async def test_a_typed_command_needs_no_model_call(office, arguments, reply):
     answer = await office.chat("ann", f"/add_note {arguments}")
     assert (reply in answer["reply"], len(answer["calls"]), office.model.requests) == (True, 1, [])
+
+
+async def test_help_shows_how_to_type_a_list_and_it_can_be_typed_so(world):
+    helped = (await world.chat("contractor", "/Help submit_invoice"))["reply"]
+    assert '`line_items=[{"description": <string>, "amount_cents": <integer>}]`' in helped
+    lines = '[{"description": "Roof nails", "amount_cents": 5000}]'
+    command = f"/submit_invoice line_items={lines} project_id=Riverside amount_cents=5000"
+    assert "Roof nails, Amount: $50.00" in (await world.chat("contractor", command))["reply"]

@@ -37,3 +37,15 @@ async def test_an_unreadable_row_and_a_missing_one_give_the_same_answer(office):
         "Note:4 is unreadable: policies.polar:2",
         "nothing in scope matches",
     ]
+
+
+async def test_an_id_with_words_that_name_another_row_is_asked_about(office):
+    error = (await office.call("eve", "close_note", note_id="note #2 of ann")).json()["error"]
+    assert (error["code"], [c["id"] for c in error["candidates"]]) == ("ambiguous", [2])
+    await office.propose("eve", "close_note", note_id="Bob's note #2")
+
+
+async def test_a_whole_postal_address_resolves_but_not_in_another_town(world):
+    for place, status in [("Plano, TX 75024", 200), ("Plano TX 75024", 200), ("Waco, TX", 404)]:
+        found = await world.call("agent", "get_property_detail", property_id=f"45 Oak Ave, {place}")
+        assert found.status_code == status, place
