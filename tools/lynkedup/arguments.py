@@ -35,7 +35,8 @@ def _on_the_clock(text: str) -> str:
         hour, minute, half = int(found[1]), found[2], found[3]
         if half and 1 <= hour <= 12:
             return f"{hour % 12 + (12 if half == 'pm' else 0):02}:{minute or '00'}"
-        if not half and minute and hour < 24:
+        # "2:30" is more likely the afternoon than the night, but it could be either.
+        if not half and minute and hour < 24 and not re.fullmatch("[1-7]", found[1]):
             return f"{hour:02}:{minute}"
     raise ValueError('give a time such as "14:00" or "2pm"')
 

@@ -3,10 +3,12 @@
 from typing import Annotated
 
 from pydantic import Field
+from sqlalchemy import select
 
-from doorward.tools import Arguments, Ref, RefersTo, tool
+from doorward.tools import Arguments, Ref, RefersTo, WrongState, tool
 from doorward.tools.lynkedup.approvals import Flow, require_pending
 from doorward.tools.lynkedup.arguments import MAX_CENTS, Reason, Title
+from doorward.tools.lynkedup.health import BUDGET
 from doorward.tools.lynkedup.listing import Saved
 from doorward.tools.lynkedup.phrases import dollars
 from doorward.tools.lynkedup.principal import Ctx
@@ -41,6 +43,9 @@ async def approve_change_order(ctx: Ctx, args: OneChange) -> Saved:
     """Approve a change order, which adds its cost to the project's budget."""
     change, project = await _pending(ctx, args)
     require_active(project)
+    budget = await ctx.db.scalar(select(BUDGET).where(Project.id == project.id))
+    if budget is not None and budget + change.cost_impact_cents < 0:
+        raise WrongState("It would take the budget below zero, so it can only be denied.")
     saved = await _FLOW.approve(ctx, change, _describe(change, project))
     if cents := change.cost_impact_cents:
         ctx.effect(f"{'Raise' if cents > 0 else 'Lower'} the budget by {dollars(abs(cents))}")

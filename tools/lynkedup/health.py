@@ -20,7 +20,7 @@ from doorward.tools.lynkedup.principal import Ctx
 from doorward.tools.lynkedup.projects import A_PROJECT, ITS_TASKS, UNFINISHED, Job
 from doorward.tools.lynkedup.tables import ChangeOrder, Invoice, Order, Project, Task
 
-_APPROVED_CHANGES = value_of(
+BUDGET = Project.budget_cents + value_of(
     total(ChangeOrder.cost_impact_cents),
     ChangeOrder.project_id == Project.id,
     ChangeOrder.status == "approved",
@@ -67,7 +67,7 @@ async def get_project_health(ctx: Ctx, args: AnyProject) -> Page[Health]:
     query = select_for(
         Health,
         contractor=name_of(Project.contractor_id),
-        budget_cents=Project.budget_cents + _APPROVED_CHANGES,
+        budget_cents=BUDGET,
         spent_cents=_SPENT,
         tasks=count_of(Task, ITS_TASKS),
         open_tasks=count_of(Task, ITS_TASKS, UNFINISHED),

@@ -90,7 +90,7 @@ async def get_my_invoices(ctx: Ctx, args: Paged) -> Page[Bill]:
 
 class Unpaid(Page[Bill]):
     unpaid_cents: int
-    overdue: int
+    overdue_invoices: int
     overdue_cents: int
 
 
@@ -103,10 +103,10 @@ async def get_overdue_invoices(ctx: Ctx, args: Paged) -> Unpaid:
         func.count().filter(late),
         total(case((late, Invoice.amount_cents))),
     ).where(UNPAID)
-    unpaid_cents, overdue, overdue_cents = (await ctx.db.execute(sums)).one()
+    unpaid, count, overdue = (await ctx.db.execute(sums)).one()
     query = BILLS.where(UNPAID).order_by(Invoice.due_on, Invoice.id)
     found = await page(ctx, args, Bill, query, lambda row: lateness(ctx, row))
-    return Unpaid(**found, unpaid_cents=unpaid_cents, overdue=overdue, overdue_cents=overdue_cents)
+    return Unpaid(**found, unpaid_cents=unpaid, overdue_invoices=count, overdue_cents=overdue)
 
 
 class LineItem(Arguments):

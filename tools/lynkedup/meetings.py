@@ -172,7 +172,8 @@ async def log_meeting_outcome(ctx: Ctx, args: Report) -> Saved:
 
     summary = f"Logged the meeting at {meeting.address} as {titled(args.outcome)}."
     if lead := await ctx.db.get(Property, meeting.property_id):
-        _move(ctx, lead, _LEAD_AFTER[args.outcome])
+        if lead.status != "closed_won":
+            _move(ctx, lead, _LEAD_AFTER[args.outcome])
         summary += f" The lead is now {titled(lead.status)}."
         if args.deal_value:
             ctx.effect(f"Set the property's estimate to {dollars(args.deal_value)}")
@@ -203,6 +204,8 @@ async def _meeting_to_log(ctx: Ctx, args: Report) -> Meeting:
         lead = await ctx.get(Property, args.property_id)
         there = select(Meeting).where(Meeting.property_id == lead.id, OPEN)
         first = await ctx.db.scalar(there.order_by(Meeting.starts_at, Meeting.id).limit(1))
+        if first is None and args.outcome == "sold" and lead.status == "closed_won":
+            raise WrongState("That lead is already won. For a further sale, reopen it first.")
         if first is None:
             ctx.effect(f"Record a completed visit to {lead.address}")
             return _meeting_at(lead, ctx.principal.id, ctx.now)

@@ -59,7 +59,7 @@ _RESCHEDULES = (
         starts_at=Meeting.starts_at,
     )
     .outerjoin(Meeting)
-    .where(RescheduleRequest.status == "pending")
+    .where(RescheduleRequest.status == "pending", Meeting.status == "scheduled")
     .order_by(RescheduleRequest.id)
 )
 _CHANGES = (

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ScalarSelect, extract, func, select
 
 from doorward.tools import Arguments, Item, NotFound, Page, Result, tool
-from doorward.tools.lynkedup.arguments import Period
+from doorward.tools.lynkedup.arguments import FIRST_DAY, Period
 from doorward.tools.lynkedup.listing import (
     Paged,
     Query,
@@ -61,7 +61,7 @@ class Revenue(Result):
     end_date: date
     total_cents: int
     deals: int
-    cents_by_month: dict[str, int]
+    by_month_cents: dict[str, int]
 
 
 class RevenuePeriod(Arguments):
@@ -80,7 +80,7 @@ async def get_revenue_summary(ctx: Ctx, args: RevenuePeriod) -> Revenue:
         end_date=span.end,
         total_cents=sum(cents for _, _, cents, _ in rows),
         deals=sum(deals for *_, deals in rows),
-        cents_by_month={f"{int(y)}-{int(m):02}": cents for y, m, cents, _ in rows},
+        by_month_cents={f"{int(y)}-{int(m):02}": cents for y, m, cents, _ in rows},
     )
 
 
@@ -155,7 +155,8 @@ async def get_team_performance(ctx: Ctx, args: TeamPeriod) -> Leaderboard:
     query = query.where(holds("FIELD_AGENT")).order_by(best_first, User.id)
 
     def attainment(agent: Values) -> Values:
-        quota = round((agent["monthly_quota_cents"] or 0) * span.months) or None
+        months = 0 if span.start == FIRST_DAY else span.months  # All time has no quota.
+        quota = round((agent["monthly_quota_cents"] or 0) * months) or None
         percent = round(100 * agent["revenue_cents"] / quota, 1) if quota else None
         return {"quota_cents": quota, "attainment_percent": percent}
 

@@ -134,3 +134,17 @@ async def test_nobody_decides_their_own_request(world, refused, day):
     await refused(403, "contractor", "approve_change_order", change_order_id="rafters")
     await refused(403, "contractor", "approve_invoice_payout", invoice_id="Carlos Mendez")
     await world.write("contractor", "approve_change_order", change_order_id="snow guards")
+
+
+async def test_a_change_order_cannot_take_a_budget_below_zero(world, refused):
+    cut = {"title": "Cut", "description": "All of it.", "cost_impact_cents": -9_000_000_000}
+    filed = await world.write("contractor", "submit_change_order", project_id="Riverside", **cut)
+    said = await refused(409, "owner", "approve_change_order", change_order_id=filed["id"])
+    assert "below zero" in said
+
+
+async def test_a_request_to_move_a_meeting_that_then_took_place_no_longer_waits(world):
+    (request,) = (await world.read("admin", "get_pending_actions"))["reschedule_requests"]["items"]
+    report = {"meeting_id": request["meeting_id"], "outcome": "interested", "notes": "Met."}
+    await world.write("admin", "log_meeting_outcome", **report)
+    assert (await world.read("admin", "get_pending_actions"))["reschedule_requests"]["total"] == 0

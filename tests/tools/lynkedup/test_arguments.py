@@ -70,7 +70,19 @@ def test_times():
     read = TypeAdapter(Clock).validate_python
     said = ["2pm", "2:30 P.M.", "2.30pm", "12am", "12pm", "noon", "9:05", "14:00:00"]
     assert " ".join(map(read, said)) == "14:00 14:30 14:30 00:00 12:00 12:00 09:05 14:00"
-    for unclear in ("2", "13pm", "0am", "24:00", "9:60", "14:00Z", "14:00+02:00", "afternoon", ""):
+    assert read("02:30") == "02:30"
+    for unclear in (
+        "2",
+        "2:30",
+        "13pm",
+        "0am",
+        "24:00",
+        "9:60",
+        "14:00Z",
+        "14:00+02:00",
+        "afternoon",
+        "",
+    ):
         with pytest.raises(ValidationError):
             read(unclear)
 

@@ -93,7 +93,7 @@ async def test_revenue_and_the_leaderboard_come_from_deals(world, listed, today,
     months = {}
     for offset, cents in ((-95, 290_000), (-75, 3_150_000), (-55, 4_800_000)):
         months[day(offset)[:7]] = months.get(day(offset)[:7], 0) + cents
-    assert revenue["cents_by_month"] == months
+    assert revenue["by_month_cents"] == months
 
     fields = "rank", "name", "deals", "revenue_cents", "meetings_held"
     period = f"{day(-100)}..{day(-60)}"
@@ -223,3 +223,17 @@ async def test_reassigning_hands_over_the_lead_and_its_open_meetings(world, list
     await refused(404, "agent", "update_lead_status", **change)
     await world.write("agent2", "update_lead_status", **change)
     assert await world.sql("select status from properties where id = 2") == [("hot_lead",)]
+
+
+async def test_a_won_lead_is_neither_sold_twice_nor_lost_by_a_later_visit(world, refused):
+    visit = {"property_id": "816 Pecan", "notes": "Dropped by."}
+    sale = {"outcome": "sold", "deal_value": 1_360_000}
+    assert "already won" in await refused(409, "agent", "log_meeting_outcome", **visit, **sale)
+    saved = await world.write("agent", "log_meeting_outcome", **visit, outcome="follow_up")
+    assert saved["summary"].endswith("Closed Won.")
+
+
+async def test_all_time_has_no_quota_and_months_are_shown_as_money(world, listed):
+    assert set(await listed("owner", "get_team_performance", "quota_cents", period="all")) == {None}
+    reply = (await world.chat("owner", "/get_revenue_summary period=all"))["reply"]
+    assert reply.partition("By month: ")[2][9] == "$"

@@ -86,7 +86,11 @@ async def test_unpaid_invoices_come_most_overdue_first(world, listed):
         ("Carlos Mendez", "Riverside Kitchen", 0),
     ]
     sums = await world.read("owner", "get_overdue_invoices", limit=1)
-    assert (sums["overdue"], sums["overdue_cents"], sums["unpaid_cents"]) == (2, 640_000, 1_184_000)
+    assert (sums["overdue_invoices"], sums["overdue_cents"], sums["unpaid_cents"]) == (
+        2,
+        640_000,
+        1_184_000,
+    )
     assert await listed("contractor", "get_my_invoices", "amount_cents", "status") == [
         (460_000, "pending"),
         (65_000, "denied"),
