@@ -116,7 +116,12 @@ class Passage:
         return "pending" if self.held else "allowed"
 
     def in_words(self) -> str:
-        """The result, as the gateway tells it with no model."""
+        """The result or the refusal, as the gateway tells it with no model."""
+        if self.refusal:
+            candidates = (
+                f"\n- #{c.id}: {markdown.escape(c.label)}" for c in self.refusal.candidates
+            )
+            return markdown.escape(self.refusal.message) + "".join(candidates)
         if self.is_receipt:
             return markdown.escape(self.result["summary"])
         return markdown.document(self.result)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from doorward.gateway import catalog, markdown
+from doorward.gateway import catalog
 from doorward.gateway.chat import pairs
 from doorward.gateway.chat.events import Event
 from doorward.gateway.chat.transcript import Transcript
@@ -34,17 +34,12 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     fields = _fields(by_name[name]) if name in by_name else {}
     passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
-    if refusal := passage.refusal:
-        candidates = (f"\n- #{c.id}: {markdown.escape(c.label)}" for c in refusal.candidates)
-        events += await transcript.relay(
-            markdown.escape(refusal.message) + "".join(candidates), last=True
-        )
-        if refusal.reason is Reason.NOT_GRANTED and tools:
-            events.append(transcript.state(_closest(name, tools)))
-        elif refusal.reason is Reason.INVALID:
-            events.append(transcript.state(_help(by_name[name])))
-    elif not passage.held:
+    if not passage.held:
         events += await transcript.relay(passage.in_words(), last=True)
+    if passage.reason is Reason.NOT_GRANTED and tools:
+        events.append(transcript.state(_closest(name, tools)))
+    elif passage.reason is Reason.INVALID:
+        events.append(transcript.state(_help(by_name[name])))
     return events
 
 

@@ -169,10 +169,13 @@ class Chat:
                         yield event
             except ModelError as error:
                 # The gateway can still show what is held, and must show what is written.
-                receipts = [p.in_words() for p in transcript.passages if p.is_receipt and p.result]
-                if not (transcript.held or receipts):
+                # If the model only had nothing to say, it shows what was read and refused too.
+                silent = error.code == "model_empty"
+                done = (p for p in transcript.passages if not p.held)
+                told = [p.in_words() for p in done if silent or (p.is_receipt and p.result)]
+                if not (transcript.held or told):
                     raise
-                notes = receipts if error.code == "model_empty" else [str(error), *receipts]
+                notes = told if silent else [str(error), *told]
                 for delta in await transcript.relay("\n\n".join(notes), last=True):
                     yield delta
 

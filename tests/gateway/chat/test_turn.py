@@ -214,3 +214,10 @@ async def test_help_shows_how_to_type_a_list_and_it_can_be_typed_so(world):
     lines = '[{"description": "Roof nails", "amount_cents": 5000}]'
     command = f"/submit_invoice line_items={lines} project_id=Riverside amount_cents=5000"
     assert "Roof nails, Amount: $50.00" in (await world.chat("contractor", command))["reply"]
+
+
+async def test_if_the_model_calls_and_then_says_nothing_the_gateway_shows_the_results(office):
+    both = calls(call("list_people"), call("total_budget"))
+    reply = (await office.chat("ann", "Who works here?", both, say(""), say("")))["reply"]
+    assert "| 2 | bob | ***-**-1177 |" in reply
+    assert reply.endswith('You are not granted a tool named "total_budget".')
