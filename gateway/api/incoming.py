@@ -28,10 +28,14 @@ async def _gateway(request: Request) -> Gateway:
 
 
 async def _caller(request: Request, bearer: _Bearer, channel: Channel) -> Caller:
+    """A frontend that signs a header sends one fixed bearer for all users, so the header wins."""
+    gateway, address = await _gateway(request), request.client and request.client.host
+    for header in gateway.tokens.headers if channel != "mcp" else ():
+        if signed := request.headers.getlist(header):  # Two of them join into no valid token.
+            return await gateway.callers.of_token(",".join(signed), channel, address, header)
     if bearer is None:
         raise unauthenticated("Send a token, as `Authorization: Bearer TOKEN`.")
-    address = request.client and request.client.host
-    return await (await _gateway(request)).callers.of_token(bearer.credentials, channel, address)
+    return await gateway.callers.of_token(bearer.credentials, channel, address)
 
 
 async def _calling(request: Request, bearer: _Bearer) -> Caller:

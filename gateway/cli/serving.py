@@ -61,7 +61,7 @@ def _gateway(*, demo: bool) -> Gateway:
     policy = load_policy(settings.policy_folder(demo=demo), pack)
     if demo:
         settings.make_data_dir()
-        needed = {SECRET_KEY, *(issuer.secret_env for issuer in policy.identity.issuers)}
+        needed = {SECRET_KEY, *(i.secret_env for i in policy.identity.issuers if i.secret_env)}
         missing = needed - dotenv_values(settings.demo_keys).keys()
         add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
     return Gateway(settings, pack, policy, demo=demo)

@@ -17,19 +17,20 @@ from doorward.gateway.settings import load_settings
 @click.command()
 @click.argument("email")
 @click.option("--minutes", type=click.IntRange(1, 60 * 24 * 30), default=60, show_default=True)
-def token(email: str, minutes: int) -> None:
+@click.option("--mcp", is_flag=True, help="A token for an MCP client. It works only on /mcp.")
+def token(email: str, minutes: int, mcp: bool) -> None:
     """Print a JWT for a user, from the local issuer. The audit trail records it."""
-    issued = asyncio.run(_issue(email, timedelta(minutes=minutes)))
+    issued = asyncio.run(_issue(email, timedelta(minutes=minutes), mcp))
     if issued is None:
         raise click.ClickException("No active user has that address.")
     click.echo(issued)
 
 
-async def _issue(email: str, lifetime: timedelta) -> str | None:
+async def _issue(email: str, lifetime: timedelta, mcp: bool) -> str | None:
     settings = load_settings()
     pack = settings.load_pack()
     async with stored(settings) as (database, demo):
         policy = load_policy(settings.policy_folder(demo=demo), pack)
         tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
         callers = Callers(pack, policy, tokens, database, Trail(database))
-        return await callers.issue(email, lifetime, None)
+        return await callers.issue(email, lifetime, None, mcp=mcp)

@@ -19,19 +19,24 @@ class Callers:
     _database: Database
     _trail: Trail
 
-    async def of_token(self, token: str, channel: Channel, address: str | None) -> Caller:
-        caller = await self.find(self._tokens.subject(token), channel, address)
+    async def of_token(
+        self, token: str, channel: Channel, address: str | None, header: str | None = None
+    ) -> Caller:
+        subject = await self._tokens.subject(token, header=header, mcp=channel == "mcp")
+        caller = await self.find(subject, channel, address)
         if caller is None:
             raise unauthenticated("The token names no active user.")
         return caller
 
-    async def issue(self, subject: str, lifetime: timedelta, address: str | None) -> str | None:
+    async def issue(
+        self, subject: str, lifetime: timedelta, address: str | None, *, mcp: bool = False
+    ) -> str | None:
         """A token of the local issuer, once that is recorded. None if there is no such user."""
         caller = await self.find(subject, "api", address) if subject.isprintable() else None
         if caller is None:
             return None
-        token = self._tokens.issue(subject, lifetime)
-        details = {"seconds": int(lifetime.total_seconds())}
+        token = self._tokens.issue(subject, lifetime, mcp=mcp)
+        details = {"seconds": int(lifetime.total_seconds()), "mcp": mcp}
         await self._trail.record(caller.record("token.issue", None, details))
         return token
 
