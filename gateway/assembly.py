@@ -26,7 +26,7 @@ class Gateway:
         self.settings, self.pack, self.policy, self.demo = settings, pack, policy, demo
         secret = partial(settings.secret, demo=demo)
         self.tokens = Tokens(policy.identity, secret)
-        keys = Keys(secret(SECRET_KEY))
+        self.keys = keys = Keys(secret(SECRET_KEY))
         self.model = _model(settings)
         self.limiter = Limiter(settings.redis_url)
         self.database = database = open_database(settings)

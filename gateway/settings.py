@@ -32,6 +32,7 @@ class Settings(BaseModel):
     database_url: str | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)
     cors_origins: tuple[str, ...] = ()
+    public_url: str | None = None
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
@@ -49,6 +50,13 @@ class Settings(BaseModel):
         if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*?#@]+", one) for one in origins):
             raise ValueError("list origins such as https://app.example.com, with no path")
         return origins
+
+    @field_validator("public_url")
+    @classmethod
+    def _public_url(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~/-]*)?", url, re.ASCII):
+            raise ValueError("give the gateway's own address, such as https://gate.example.com")
+        return url.rstrip("/")
 
     @property
     def demo_keys(self) -> Path:

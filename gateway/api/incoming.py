@@ -19,7 +19,7 @@ MAX_BODY = 1024 * 1024
 _BODY_SECONDS = 30
 
 M = TypeVar("M", bound=BaseModel)
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 async def _gateway(request: Request) -> Gateway:
@@ -27,7 +27,7 @@ async def _gateway(request: Request) -> Gateway:
     return gateway
 
 
-async def _caller(request: Request, bearer: _Bearer, channel: Channel) -> Caller:
+async def identify(request: Request, bearer: Bearer, channel: Channel) -> Caller:
     """A frontend that signs a header sends one fixed bearer for all users, so the header wins."""
     gateway, address = await _gateway(request), request.client and request.client.host
     for header in gateway.tokens.headers if channel != "mcp" else ():
@@ -38,14 +38,14 @@ async def _caller(request: Request, bearer: _Bearer, channel: Channel) -> Caller
     return await gateway.callers.of_token(bearer.credentials, channel, address)
 
 
-async def _calling(request: Request, bearer: _Bearer) -> Caller:
-    caller = await _caller(request, bearer, "api")
+async def _calling(request: Request, bearer: Bearer) -> Caller:
+    caller = await identify(request, bearer, "api")
     await (await _gateway(request)).limiter.charge_call(caller)
     return caller
 
 
-async def _chatting(request: Request, bearer: _Bearer) -> Caller:
-    caller = await _caller(request, bearer, "chat")
+async def _chatting(request: Request, bearer: Bearer) -> Caller:
+    caller = await identify(request, bearer, "chat")
     await (await _gateway(request)).limiter.charge_message(caller)
     return caller
 

@@ -54,7 +54,7 @@ class Tokens:
         self._published = {i.issuer: Published(i) for i in issuers if not i.secret_env}
         self._verified: OrderedDict[str, _Verified] = OrderedDict()
         self.headers = [i.header.lower() for i in issuers if i.header]
-        self.mcp_servers = [i.issuer for i in issuers if i.mcp_audience and not i.secret_env]
+        self.mcp_issuers = [i for i in issuers if i.mcp_audience and not i.secret_env]
 
     async def subject(self, token: str, *, header: str | None = None, mcp: bool = False) -> str:
         """Whom a valid token names. No other claim is believed.

@@ -1,0 +1,1 @@
+"""The Model Context Protocol, as one more way to the gate."""
