@@ -34,6 +34,7 @@ async def test_the_sdk_sends_the_request_and_nothing_more(server, model, stream)
             "model": "first",
             "messages": QUESTION,
             "tools": TOOLS,
+            "tool_choice": "auto",
             "stream": stream,
             "disable_tool_validation": True,
         }
