@@ -53,6 +53,7 @@ def test(folder: Path | None) -> None:
 
 def _examine(folder: Path | None) -> tuple["Policy", Sequence["Result"]]:
     from doorward.gateway.policy import PolicyError
+    from doorward.gateway.policy.folder import read_folder
     from doorward.gateway.policy.loading import examine
     from doorward.gateway.settings import load_settings
 
@@ -60,7 +61,7 @@ def _examine(folder: Path | None) -> tuple["Policy", Sequence["Result"]]:
         raise click.BadParameter(f"there is no policies.polar in {folder}", param_hint="FOLDER")
     settings = load_settings()
     try:
-        return examine(folder or settings.policy_folder(), settings.load_pack())
+        return examine(read_folder(folder or settings.policy_folder()), settings.load_pack())
     except PolicyError as error:
         _refuse(error.problems)
 

@@ -11,9 +11,11 @@ from pydantic import BaseModel, Field, model_validator
 from doorward.gateway.policy import documents
 from doorward.gateway.policy.decisions import Channel, Location
 from doorward.gateway.policy.documents import PolicyError, Problem, Strict, did_you_mean, parse_yaml
+from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.schema import Schema, Type, plain
 
 Outcome = Literal["allowed", "denied", "pending"]
+Asks = Literal["row", "call", "reveal", "feature"]
 _FROM_TEXT: Mapping[str, Any] = {
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
@@ -37,12 +39,13 @@ class _Case(Strict):
     row: dict[str, Any] | None = None
     call: _Call | None = None
     reveal: str | None = None
+    feature: str | None = None
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> "_Case":
-        asked = [part for part in (self.row, self.call, self.reveal) if part is not None]
+        asked = [p for p in (self.row, self.call, self.reveal, self.feature) if p is not None]
         if len(asked) != 1 or (self.action is None) != (self.row is None):
-            raise ValueError("a case has one of: action and row; call; reveal")
+            raise ValueError("a case has one of: action and row; call; reveal; feature")
         if self.expect == "pending" and self.call is None:
             raise ValueError("only a call can be pending")
         return self
@@ -59,9 +62,9 @@ class Case:
     location: Location
     expect: Outcome
     rule: str | None
-    asks: Literal["row", "call", "reveal"]
+    asks: Asks
     about: tuple[str, ...]
-    """A row type and an action, a tool, or a field class."""
+    """A row type and an action, a tool, a field class, or a feature."""
     given: Mapping[str, Any]
     """Under "actor", and "row" or "call": nested dictionaries without the omitted fields."""
 
@@ -116,7 +119,7 @@ class _Reader:
         if not self._is_known((*where, "principal"), "principal", case.principal, actors):
             return None
         schema, given = self._schema, {"actor": actors[case.principal]}
-        asks: Literal["row", "call", "reveal"]
+        asks: Asks
         about: tuple[str, ...]
         if case.row is not None:
             written = dict(case.row)
@@ -134,6 +137,9 @@ class _Reader:
                 return None
             asks, about = "call", (case.call.tool,)
             given["call"] = self._call((*where, "call", "args"), case.call)
+        elif case.feature is not None:
+            asks, about = "feature", ("@" + case.feature.removeprefix("@"),)
+            self._is_known((*where, "feature"), "feature", about[0], FEATURES)
         else:
             self._is_known(
                 (*where, "reveal"), "field class", case.reveal, schema.field_class.values

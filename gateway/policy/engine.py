@@ -12,14 +12,14 @@ from sqlalchemy import ColumnElement, FromClause
 from doorward.gateway.policy import sql, tree
 from doorward.gateway.policy.decisions import Call, Location, RowRule, Verdict
 from doorward.gateway.policy.fields import Fields
-from doorward.gateway.policy.grants import Grants
+from doorward.gateway.policy.folder import POLAR, Texts
+from doorward.gateway.policy.grants import FEATURES, Grants
 from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
 from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
 from doorward.tools import Principal, RowType
 
-POLAR = "policies.polar"
 _DENIED = Verdict(False, None)
 _UNDECIDABLE = Location(POLAR, 0)
 """Stops a call whose tool or principal is not what the pack declared."""
@@ -61,6 +61,7 @@ class Policy:
     """Where several rules hold, the first in the file is named. No outcome depends on order."""
 
     revision: str
+    texts: Texts
     identity: Identity
     limits: Limits
     fields: Fields
@@ -76,9 +77,11 @@ class Policy:
         return replace(principal, roles=frozenset().union(*implied))
 
     def grant(self, actor: Principal, tool_name: str) -> Verdict:
+        """Of a tool, or of one of the gateway's own `FEATURES`."""
         verdicts = self._granted.get(actor.roles)
         if verdicts is None:
-            lines = {tool: self.grants.lines(actor.roles, tool) for tool in self.schema.calls}
+            names = *self.schema.calls, *FEATURES
+            lines = {name: self.grants.lines(actor.roles, name) for name in names}
             verdicts = {tool: Verdict(True, by[0].location) for tool, by in lines.items() if by}
             _remember(self._granted, actor.roles, verdicts)
         return verdicts.get(tool_name, _DENIED)

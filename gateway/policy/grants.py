@@ -20,6 +20,9 @@ _MODEL = {
     "[policy_effect]": "e = some(where (p.eft == allow))",
     "[matchers]": "m = g(r.sub, p.sub) && r.tool == p.tool",
 }
+CONSOLE = "@console"
+FEATURES = (CONSOLE,)
+"""Parts of the gateway that are granted as a tool is."""
 _MAX_LINKS = 9
 """Casbin silently stops following inheritance past this."""
 
@@ -122,7 +125,7 @@ class GrantsFile:
                 self._report(line, 0, 'a line is "p, ROLE, tool", "g, ROLE, PARENT" or "# comment"')
 
     def _check_names(self, rules: str) -> None:
-        roles, tools = [*self._pack.roles, *self.groups], self._pack.tools_by_name
+        roles, tools = [*self._pack.roles, *self.groups], [*self._pack.tools_by_name, *FEATURES]
         for line in (*self._grants, *self._links):
             if (role := line.cells[1]) not in roles:
                 self._report(line, 1, f'no role "{role}"{did_you_mean(role, roles)}')

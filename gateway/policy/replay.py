@@ -22,6 +22,7 @@ _ENTRIES = {
     "row": ("forbid", "allow"),
     "call": ("forbid_call", "needs_confirmation"),
     "reveal": ("reveal",),
+    "feature": (),
 }
 _FILLERS: Mapping[str, object] = {
     "boolean": False,
@@ -63,7 +64,7 @@ def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
         holding = [rule for rule, rest in left if rest is True]
         standings[entry] = _Standing(holding, [x for x in left if not isinstance(x[1], bool)])
 
-    granting = policy.grants.lines(roles, case.about[0]) if case.asks == "call" else []
+    granting = policy.grants.lines(roles, case.about[0]) if case.asks in ("call", "feature") else []
     outcome, deciding, undecided = _decide(case, standings, granting)
     failure: str | None
     if undecided:
@@ -82,6 +83,8 @@ def _decide(
     case: Case, standings: Mapping[str, _Standing], granting: Sequence[Rule]
 ) -> tuple[Outcome, Sequence[Rule], Sequence[tuple[Rule, tree.Expr]]]:
     """The outcome, the rules that decide it, and the rules that could still change it."""
+    if case.asks == "feature":
+        return "allowed" if granting else "denied", granting, []
     if case.asks == "call":
         forbid, confirm = standings.values()
         if not granting or forbid.holding:
@@ -138,6 +141,8 @@ def _disagreements(
         ours = {"forbid_call": forbidden, "needs_confirmation": waits}
         runs = policy.grant(actor, name).allowed and not forbidden
         actual = "denied" if not runs else "pending" if waits else "allowed"
+    elif case.asks == "feature":
+        ours, actual = {}, "allowed" if policy.grant(actor, name).allowed else "denied"
     else:
         ours = {"reveal": name in policy.reveals(actor)}
         actual = "allowed" if ours["reveal"] else "denied"

@@ -221,3 +221,21 @@ cases:
     reveal: financial
     expect: denied
     rule: null
+
+  - name: An auditor opens the console
+    principal: auditor
+    feature: console
+    expect: allowed
+    rule: p, AUDITOR, @console
+
+  - name: An owner opens the console
+    principal: owner
+    feature: console
+    expect: allowed
+    rule: p, OWNER, @console
+
+  - name: An admin cannot open the console
+    principal: admin
+    feature: console
+    expect: denied
+    rule: null

@@ -1,0 +1,68 @@
+"""The files of a policy folder. Each is read once, so that what is checked is what runs."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from doorward.gateway.policy.documents import Problem
+
+POLAR = "policies.polar"
+MODEL = "model.conf"
+GRANTS = "policies/grants.csv"
+IDENTITY = "policies/identity.yaml"
+LIMITS = "policies/limits.yaml"
+FIELDS = "policies/fields.yaml"
+INVARIANTS = "policies/invariants.polar"
+_REQUIRED = (POLAR, MODEL, GRANTS, IDENTITY, LIMITS, FIELDS)
+_OPTIONAL = (INVARIANTS,)
+_TESTS = "policies/tests"
+_MAX_BYTES = 2 * 1024 * 1024
+
+
+class Texts(dict[str, str]):
+    """By each file's path within the folder."""
+
+    def __init__(self, texts: Mapping[str, str], unread: Sequence[Problem] = ()) -> None:
+        super().__init__(texts)
+        self.unread = unread
+
+    @property
+    def revision(self) -> str:
+        whole = [self, *map(str, self.unread)] if self.unread else self
+        return hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def tests(self) -> list[str]:
+        return sorted(name for name in self if name.startswith(f"{_TESTS}/"))
+
+
+def read_folder(folder: Path) -> Texts:
+    found = {name: _read(name, folder / name) for name in names(folder)}
+    texts = {name: text for name, text in found.items() if isinstance(text, str)}
+    return Texts(texts, [problem for problem in found.values() if isinstance(problem, Problem)])
+
+
+def names(folder: Path) -> list[str]:
+    found = (path.relative_to(folder) for path in (folder / _TESTS).rglob("*"))
+    tests = sorted(
+        path.as_posix()
+        for path in found
+        if path.suffix.lower() in (".yaml", ".yml")
+        and not any(part.startswith(".") for part in path.parts)
+    )
+    return [*_REQUIRED, *(name for name in _OPTIONAL if (folder / name).exists()), *tests]
+
+
+def _read(name: str, path: Path) -> str | Problem:
+    line = 1
+    try:
+        if path.stat().st_size <= _MAX_BYTES and path.is_file():
+            return path.read_text(encoding="utf-8-sig")
+        cause = f"it must be a file of at most {_MAX_BYTES // 2**20} MiB"
+    except OSError as error:
+        cause = f"it cannot be read: {error.strerror}"
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].count(b"\n")
+        cause = "it is not UTF-8 text: save it as UTF-8"
+    return Problem(name, line, 1, cause)
