@@ -15,7 +15,9 @@ from starlette.middleware.cors import CORSMiddleware
 from doorward.gateway.api import chatbot, completions, errors, openapi, tools
 from doorward.gateway.api.incoming import Parts
 from doorward.gateway.assembly import Gateway
+from doorward.gateway.mcp import routes as mcp
 from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.web import demo, pages
 
 health = APIRouter(tags=["health"])
 
@@ -59,8 +61,12 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.state.gateway = gateway
     for router in (chatbot.router, tools.router, health):
         app.include_router(router)
+    app.include_router(mcp.router)
     app.include_router(completions.router, prefix="/v1")
     app.include_router(completions.router, prefix="/openai/v1", include_in_schema=False)
+    app.include_router(pages.router, include_in_schema=False)
+    if gateway.demo:
+        app.include_router(demo.router, include_in_schema=False)
     app.openapi = cache(lambda: openapi.document(app, gateway.pack))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, errors.translate)
     app.add_exception_handler(RequestValidationError, errors.translate)

@@ -133,7 +133,7 @@ async def _first_request(gateway: Gateway, url: str) -> list[str]:
             token = await gateway.callers.issue(user, timedelta(hours=12), None)
             body = json.dumps({"message": own[0].sentence if gateway.model else own[0].command})
             return [
-                f"\nTry it as {user}:\n",
+                f"\nOpen {url}/ for the chat page, or try it as {user}:\n",
                 f"curl {url}/api/v1/chatbot/message -H 'Authorization: Bearer {token}' "
                 f"-d {shlex.quote(body)}",
                 f"\n`doorward token EMAIL` prints a token for any of: {', '.join(users)}",

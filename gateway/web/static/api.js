@@ -1,0 +1,71 @@
+// The gateway's API, called with the token of this tab.
+
+export const ROOT = new URL("../../", import.meta.url);
+const TOKEN = "doorward.token";
+const NOTICE = "doorward.notice";
+const CUT_OFF = "The connection to the gateway was lost.";
+
+export class ApiError extends Error {
+  /** `status` is 0 when no answer came. */
+  constructor({ message, code }, status = 0) {
+    super(message);
+    Object.assign(this, { code, status });
+  }
+}
+
+export const session = {
+  token: () => sessionStorage.getItem(TOKEN),
+  begin: (token) => sessionStorage.setItem(TOKEN, token),
+
+  /** Loads the page anew, so that nothing of this user stays on it. */
+  end(notice = "") {
+    sessionStorage.removeItem(TOKEN);
+    sessionStorage.setItem(NOTICE, notice);
+    history.replaceState(null, "", location.pathname);
+    location.reload();
+  },
+
+  takeNotice() {
+    const notice = sessionStorage.getItem(NOTICE);
+    sessionStorage.removeItem(NOTICE);
+    return notice;
+  },
+};
+
+async function send(method, path, { body, signal, token = session.token() } = {}) {
+  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
+  const options = { method, headers, signal, body: body && JSON.stringify(body) };
+  const response = await fetch(new URL(path, ROOT), options).catch(() => {
+    throw new ApiError({ message: "The gateway cannot be reached." });
+  });
+  if (response.ok) return response;
+  const answer = await response.json().catch(() => null);
+  const error = answer?.error ?? { message: `The gateway answered with status ${response.status}.` };
+  if (response.status === 401 && token && token === session.token()) session.end(error.message);
+  throw new ApiError(error, response.status);
+}
+
+/** `path` has no leading slash. The options are `body`, `signal` and `token`. */
+export async function request(method, path, options) {
+  const response = await send(method, path, options);
+  return response.status === 204 ? null : response.json();
+}
+
+/** Yields each server-sent event as `[name, data]`, up to `done`. Any other end throws. */
+export async function* stream(path, options) {
+  const reader = (await send("POST", path, options)).body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let unread = ""; ; ) {
+    const { value } = await reader.read().catch(() => ({}));
+    if (value === undefined) throw new ApiError({ message: CUT_OFF });
+    const blocks = (unread + value).split("\n\n");
+    unread = blocks.pop();
+    for (const block of blocks) {
+      const [, name, json] = /^event: (\w+)\ndata: (.*)$/s.exec(block) ?? [];
+      if (!name) continue;
+      const data = JSON.parse(json);
+      if (name === "error") throw new ApiError(data.error);
+      yield [name, data];
+      if (name === "done") return;
+    }
+  }
+}

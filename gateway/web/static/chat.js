@@ -1,0 +1,98 @@
+// The chat page.
+
+import { Composer } from "./composer.js";
+import { Conversations } from "./conversations.js";
+import { fill, h, icon, iconButton } from "./dom.js";
+import { Tray } from "./proposals.js";
+import { announce, openShell } from "./shell.js";
+import { greeting } from "./signin.js";
+import { Thread } from "./thread.js";
+import { explain } from "./why.js";
+
+const POLL_MS = 10_000;
+const TAP_MS = 300;
+const { user, header } = await openShell();
+let thread;
+
+const composer = new Composer(user, { send, stop: () => thread.stopper.abort() });
+const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
+const conversations = new Conversations((id) => {
+  if (id === thread.id) startAnew();
+  else tray.refresh(thread);
+  conversations.refresh();
+});
+
+// Both side panels are popovers, which the style sheet docks where there is room.
+const close = (id) => iconButton("cross", "Close", { popovertarget: id, popovertargetaction: "hide" });
+const past = h("nav.panel", { id: "past", popover: true, "aria-label": "Conversations" },
+  h("header", h("button.new", { onclick: startAnew }, icon("plus"), "New chat"), close("past")),
+  h("h2", "Conversations"), conversations.element);
+const account = h("div");
+const why = h("aside.panel", { id: "why", popover: true, "aria-label": "Why", tabindex: -1 },
+  h("header", h("h2", "Why this reply"), close("why")), account);
+const stage = h("div.stage");
+
+header.prepend(iconButton("menu", "Conversations", { popovertarget: "past" }));
+const main = h("main", tray.element, stage, composer.element);
+document.body.append(h("div.chat", main, why, past));
+
+// A popover's backdrop lets taps through. The tap that closes a panel must not also press Confirm.
+const cover = () => main.classList.toggle("covered", [why, past].some((panel) => panel.matches(":popover-open")));
+for (const panel of [why, past]) {
+  panel.addEventListener("toggle", ({ newState }) => (newState === "open" ? cover() : setTimeout(cover, TAP_MS)));
+}
+
+function showAccount(reply, { asked } = {}) {
+  if (!reply.element.isConnected) return;
+  stage.querySelector(".explained")?.classList.remove("explained");
+  reply.element.classList.add("explained");
+  fill(account, explain(reply.calls, user));
+  if (!asked) return;
+  if (!why.checkVisibility()) why.showPopover();
+  why.focus();
+}
+
+async function send(message) {
+  const asking = thread;
+  if (asking.busy) return false;
+  composer.busy = true;
+  const answered = await asking.send(message);
+  composer.busy = thread.busy;
+  return answered || asking !== thread;
+}
+
+function changed(which) {
+  if (which === thread && thread.id) history.replaceState(null, "", `#${thread.id}`);
+  conversations.refresh();
+  tray.refresh(thread);
+}
+
+function startAnew() {
+  if (location.hash) history.pushState(null, "", location.pathname);
+  open();
+}
+
+/** Opens the conversation that the address names. `known` is a greeting that is fresh. */
+async function open(known) {
+  const opened = (thread = new Thread(location.hash.slice(1) || null, { explain: showAccount, changed }));
+  fill(stage, opened.element);
+  fill(account, h("p.muted", "Each reply's tool calls appear here, with the verdict of each layer and the line of policy behind it."));
+  past.togglePopover(false);
+  conversations.mark();
+  tray.clear();
+  composer.busy = false;
+  if (matchMedia("(hover: hover)").matches) composer.field.focus();
+  if (opened.id) await opened.load();
+  else opened.welcome(known ?? (await greeting().catch(() => user)), send);
+  if (opened !== thread) return;
+  if (opened.cards.length) tray.clear(); // A poll during the load may have put one of them there.
+  tray.refresh(thread);
+}
+
+const poll = () => document.hidden || tray.refresh(thread);
+past.addEventListener("click", ({ target }) => target.closest("a") && past.togglePopover(false));
+addEventListener("hashchange", () => open());
+addEventListener("focus", poll);
+setInterval(poll, POLL_MS);
+conversations.refresh();
+open(user);

@@ -1,0 +1,31 @@
+// What every page starts with: the theme, the sign-in and the header.
+
+import { ROOT, session } from "./api.js";
+import { avatar, fill, h, iconButton, words } from "./dom.js";
+import { signIn } from "./signin.js";
+
+const THEME = "doorward.theme";
+const spoken = h("div.unseen", { role: "status" });
+
+/** Tells a screen reader. */
+export const announce = (text) => fill(spoken, text);
+
+/** Resolves once someone is signed in, to their greeting and the header. The page appends to `document.body`. */
+export async function openShell() {
+  document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
+  const user = await signIn(document.body);
+  const header = h("header.bar",
+    h("a.brand", { href: ROOT }, h("img", { src: new URL("web/static/icon.svg", ROOT), alt: "" }), "Doorward"),
+    h("div.user", avatar(user.name), h("span", h("strong", user.name), h("small", user.roles.map(words).join(", ")))),
+    iconButton("theme", "Switch between light and dark", { onclick: switchTheme }),
+    iconButton("leave", "Sign out", { onclick: () => session.end() }));
+  fill(document.body, header, spoken);
+  return { user, header };
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = dark ? "light" : "dark";
+  localStorage.setItem(THEME, dataset.theme);
+}

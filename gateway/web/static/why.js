@@ -1,0 +1,77 @@
+// The gateway's own account of a reply: each call, and what each layer made of it.
+
+import { h, icon, words } from "./dom.js";
+
+const OUTCOMES = {
+  allowed: ["good", "check", "Allowed"],
+  pending: ["wait", "clock", "Held"],
+  denied: ["bad", "cross", "Denied"],
+  failed: ["bad", "cross", "Failed"],
+};
+const LAYERS = {
+  grant: ["Grant", "2, 3", "Your role has this tool."],
+  arguments: ["Arguments", "", "They fit the tool's schema."],
+  rows: ["Rows", "4", "Only rows that policy allows you."],
+  rules: ["Call rules", "4", "No rule forbids this call."],
+  confirmation: ["Confirmation", "4", "You confirmed it."],
+  handler: ["Tool", "", "It ran on those rows."],
+};
+const REASONS = {
+  not_granted: "No grant gives your role this tool.",
+  forbidden: "A rule forbids this call.",
+  row_denied: "You may not do this to that row.",
+  not_found: "No such row among those that you may read.",
+  needs_confirmation: "It runs only on your yes.",
+  invalid_arguments: "The arguments were refused.",
+  ambiguous: "A name matches several rows.",
+  wrong_state: "The row's state does not allow it.",
+  stale: "Something changed after it was proposed.",
+};
+
+const look = (outcome) => OUTCOMES[outcome] ?? ["wait", "alert", words(outcome)];
+const found = (call) => Object.entries(call.masked).map(([name, count]) => `${count} × ${name}`).join(", ");
+
+/** A line for each call, to go under the reply. */
+export function chips(calls) {
+  return calls.map((call) => {
+    const [tone, mark, verdict] = look(call.outcome);
+    return [
+      h(`span.chip.${tone}`, icon(mark), h("span.unseen", verdict), h("code", call.tool)),
+      found(call) && h("span.chip.masked", icon("mask"), found(call)),
+    ];
+  });
+}
+
+export function explain(calls, user) {
+  if (!calls.length) return h("p.muted", "No tool was called for this reply, so it changed nothing.");
+  return calls.map((call) => {
+    const [tone, , verdict] = look(call.outcome);
+    return h("section.call",
+      h("h3", h("code", call.tool), h(`span.chip.${tone}`, verdict)),
+      h("ol", layers(call, user)),
+      h("dl",
+        h("dt", "Reason"), h("dd", call.reason),
+        h("dt", "Policy revision"), h("dd", { title: call.revision }, call.revision.slice(0, 12)),
+        h("dt", "Audit record"), h("dd.whole", { title: call.decision_id }, call.decision_id)));
+  });
+}
+
+function layers(call, user) {
+  const steps = call.steps.map(({ layer, outcome, rules }) => {
+    const [name, number, passed] = LAYERS[layer] ?? [words(layer)];
+    const text = outcome === "allowed" ? passed : (REASONS[call.reason] ?? words(call.reason));
+    return step(name, number, look(outcome), text, rules);
+  });
+  const identity = step("Identity", "1", OUTCOMES.allowed, `A valid token for ${user.email}.`, []);
+  if (call.outcome !== "allowed") return [identity, steps];
+  const fields = found(call)
+    ? [["masked", "mask", "Protected"], `${found(call)}: kept from the model, and masked unless policy reveals it to you.`, ["policies/fields.yaml"]]
+    : [OUTCOMES.allowed, "No value had to be kept from the model. A field that is hidden from you is empty.", []];
+  return [identity, steps, step("Masking", "5", ...fields)];
+}
+
+function step(name, number, [tone, mark, verdict], text, rules) {
+  return h("li",
+    h(`span.mark.${tone}`, { role: "img", "aria-label": verdict }, icon(mark)),
+    h("div", h("strong", name), number && h("small", `Layer ${number}`), h("p", text), rules.map((rule) => h("code", rule))));
+}
