@@ -11,8 +11,12 @@ _SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "servi
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
 
 
+def in_scope(kind: str, tool: Tool[Any, Any]) -> bool:
+    return tool.scope in _SCOPES[kind]
+
+
 def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> Verdict:
-    if tool is None or tool.scope not in _SCOPES[principal.kind]:
+    if tool is None or not in_scope(principal.kind, tool):
         return Verdict(False, None)
     return policy.grant(principal, tool.name)
 
@@ -39,6 +43,11 @@ def for_model(tool: Tool[Any, Any]) -> dict[str, Any]:
         parameters["properties"][name]["type"] = "string"
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
+
+
+def fields(tool: Tool[Any, Any]) -> Mapping[str, Any]:
+    """The schema of each argument."""
+    return dict(for_model(tool)["function"]["parameters"].get("properties", {}))
 
 
 def _compact(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> dict[str, Any]:

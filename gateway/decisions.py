@@ -185,11 +185,12 @@ class Passage:
 def releases(caller: Caller, shown: Iterable[tuple[Secret, str]]) -> list[Record]:
     """A record for each row and class of which a value is shown, under the given decision."""
     distinct = dict.fromkeys((s.subject, s.field_class, decision) for s, decision in shown)
+    who = {"kind": caller.principal.kind, "roles": sorted(caller.principal.assigned_roles)}
     return [
         caller.record(
             "value.reveal",
             subject,
-            {"class": name, "rule": str(caller.reveals[name]), "decision_id": decision},
+            {"class": name, "rule": str(caller.reveals[name]), "decision_id": decision} | who,
         )
         for subject, name, decision in distinct
     ]

@@ -26,12 +26,16 @@ from doorward.tools import Arguments, Pack, Result, Tool
 AnyTool = Tool[Any, Any]
 Given = Callable[[], Mapping[str, Any]]
 """Reads a call's arguments. It runs inside the gate, so that a malformed call is recorded too."""
+Observer = Callable[[Passage], None]
+"""Hears of each call once it is recorded."""
 
 
 class Gate:
-    def __init__(self, pack: Pack, database: Database, trail: Trail) -> None:
-        self._pack, self._database, self._trail = pack, database, trail
-        self._scopes = Scopes(database.engine, pack)
+    def __init__(
+        self, pack: Pack, database: Database, scopes: Scopes, trail: Trail, observe: Observer
+    ) -> None:
+        self._pack, self._database, self._scopes, self._trail = pack, database, scopes, trail
+        self.observe = observe
 
     async def call(
         self,
@@ -60,10 +64,11 @@ class Gate:
                     await db.rollback()  # It was a rehearsal.
                 elif tool.writes:
                     await self._trail.append(db, passage.records())
-                    return passage
         except Exception as error:  # noqa: BLE001 - any error denies
             passage.refuse(as_refusal(error))
-        await self._trail.record(*passage.records())
+        if passage.refusal or not passage.is_receipt:  # A write has committed with its record.
+            await self._trail.record(*passage.records())
+        self.observe(passage)
         return passage
 
     def passages(self, caller: Caller, calls: Iterable[Held]) -> list[Passage]:

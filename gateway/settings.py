@@ -28,6 +28,8 @@ class Settings(BaseModel):
 
     data_dir: Path = Path(".doorward")
     policy_dir: Path | None = None
+    shadow_dir: Path | None = None
+    metrics_token: str | None = Field(None, min_length=16, repr=False)
     pack: str = "doorward.tools.lynkedup:pack"
     database_url: str | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)

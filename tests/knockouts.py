@@ -151,6 +151,13 @@ KNOCKOUTS = [
         "refuses_the_revision",
     ),
     Knockout(
+        "7 a reload is not vetted",
+        "gateway/revisions/watcher.py",
+        "await asyncio.to_thread(vet_apart, texts, self._pack_name)",
+        "",
+        "only_whole_vetted_revisions_decide",
+    ),
+    Knockout(
         "8 the gateway names a role",
         "gateway/catalog.py",
         "_KEPT = ",

@@ -116,8 +116,12 @@ class Proposals:
                 await self._trail.append(db, [r for p in passages for r in p.records()])
         except Refusal as refusal:
             await self._refused(caller, proposal_id, passages, refusal)
-            return Attempt(refusal, passages)
-        return Attempt(confirmed, passages)
+            attempt = Attempt(refusal, passages)
+        else:
+            attempt = Attempt(confirmed, passages)
+        for passage in passages:
+            self._gate.observe(passage)
+        return attempt
 
     async def expire(self, caller: Caller, proposal_id: str) -> None:
         async with self._database.write() as db:

@@ -1,57 +1,24 @@
 """The web application around a gateway."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
-from sqlalchemy import select
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from doorward.gateway.api import chatbot, completions, errors, openapi, tools
-from doorward.gateway.api.incoming import Parts
+from doorward.gateway.api import chatbot, completions, console, errors, health, openapi, tools
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.mcp import routes as mcp
-from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.web import demo, pages
-
-health = APIRouter(tags=["health"])
-
-
-class Health(BaseModel):
-    status: str = "ok"
-
-
-@health.get("/healthz")
-async def healthz() -> Health:
-    """The process is up."""
-    return Health()
-
-
-@health.get("/readyz")
-async def readyz(gateway: Parts) -> Health:
-    """The database answers, and so does Redis if it is set."""
-    async with gateway.database.read() as db:
-        await db.execute(select(1))
-    if not await gateway.limiter.ready():
-        raise Refusal(Reason.UNAVAILABLE, "Redis is unavailable.")
-    return Health()
 
 
 def create_app(gateway: Gateway) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        yield
-        await gateway.close()
-
     app = FastAPI(
         title="Doorward",
         version=version("doorward"),
-        lifespan=lifespan,
+        lifespan=lambda _app: gateway.running(),
         docs_url=None,  # Both pages would load scripts from a third party.
         redoc_url=None,
         redirect_slashes=False,
@@ -59,7 +26,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gateway = gateway
-    for router in (chatbot.router, tools.router, health):
+    for router in (chatbot.router, tools.router, console.router, health.router):
         app.include_router(router)
     app.include_router(mcp.router)
     app.include_router(completions.router, prefix="/v1")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -28,7 +29,7 @@ _HEAD = select(audit_logs.c.seq, audit_logs.c.hash).order_by(audit_logs.c.seq.de
 @dataclass(frozen=True)
 class Record:
     action: str
-    actor: Principal
+    actor: Principal | None
     address: str | None
     resource_type: str | None
     resource_id: str | None
@@ -36,6 +37,16 @@ class Record:
     """Stored as `new_value`. Never a message, free text from arguments, or a result."""
     outcome: str
     id: str
+
+    @staticmethod
+    def of_gateway(
+        action: str,
+        resource: tuple[str, str | None],
+        details: Mapping[str, object],
+        outcome: str = "allowed",
+    ) -> "Record":
+        """For what the gateway or its operator does."""
+        return Record(action, None, None, *resource, details, outcome, uuid4().hex)
 
 
 def link(previous: str, row: Mapping[Any, Any]) -> str:
@@ -84,9 +95,9 @@ def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:
         "seq": seq,
         "id": record.id,
         "at": at,
-        "org_id": str(actor.org_id),
-        "actor_id": str(actor.id),
-        "actor": actor.email,
+        "org_id": actor and str(actor.org_id),
+        "actor_id": actor and str(actor.id),
+        "actor": actor and actor.email,
         "action": record.action,
         "outcome": record.outcome,
         "resource_type": record.resource_type,

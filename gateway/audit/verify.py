@@ -1,7 +1,9 @@
 """Checking the chain, alone or against a checkpoint kept somewhere else."""
 
+import asyncio
 import hmac
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -13,6 +15,7 @@ from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import audit_logs
 
 _PAGE = 2000
+_FRESH = timedelta(minutes=1)
 
 
 class BrokenChain(Exception):
@@ -61,6 +64,34 @@ async def verify(database: Database, keys: Keys, saved: Checkpoint | None = None
     if saved and saved.seq > seq:
         raise BrokenChain(f"The chain was cut: it had {saved.seq} records, and has {seq}.")
     return Checkpoint(seq=seq, hash=previous, signature=_sign(keys, seq, previous))
+
+
+class ChainState(BaseModel):
+    intact: bool
+    problem: str | None = None
+    checked_at: datetime
+
+
+class Chain:
+    """Checks the chain for whoever asks, but not over and over."""
+
+    def __init__(self, database: Database, keys: Keys) -> None:
+        self._database, self._keys = database, keys
+        self._checking = asyncio.Lock()
+        self._state: ChainState | None = None
+        self._head: Checkpoint | None = None
+
+    async def state(self) -> ChainState:
+        async with self._checking:
+            if self._state is None or datetime.now(UTC) - self._state.checked_at > _FRESH:
+                problem = None
+                try:
+                    self._head = await verify(self._database, self._keys, self._head)
+                except BrokenChain as broken:
+                    problem = str(broken)
+                now = datetime.now(UTC)
+                self._state = ChainState(intact=problem is None, problem=problem, checked_at=now)
+            return self._state
 
 
 def _sign(keys: Keys, seq: int, head: str) -> str:

@@ -31,7 +31,7 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     if name.lower() == "help":
         asked = by_name.get(text.removeprefix("/"))
         return [transcript.state(_help(asked) if asked else listing(tools))]
-    fields = _fields(by_name[name]) if name in by_name else {}
+    fields = catalog.fields(by_name[name]) if name in by_name else {}
     passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
     if not passage.held:
@@ -43,12 +43,8 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     return events
 
 
-def _fields(tool: Tool[Any, Any]) -> dict[str, Any]:
-    return dict(catalog.for_model(tool)["function"]["parameters"].get("properties", {}))
-
-
 def _help(tool: Tool[Any, Any]) -> str:
-    lines = (f"- `{name}={pairs.shape(field)}`" for name, field in _fields(tool).items())
+    lines = (f"- `{name}={pairs.shape(field)}`" for name, field in catalog.fields(tool).items())
     return "\n".join([f"`{_usage(tool)}`: {tool.description}\n", *lines]).strip()
 
 

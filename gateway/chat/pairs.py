@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,10 +28,21 @@ def read(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
         name, rest = named[1], rest[named.end() :]
         if name in pairs:
             raise Refusal(Reason.INVALID, f"{quotable(name)} is given twice.")
-        nested = fields.get(name, {}).get("type") in ("array", "object")
+        nested = _is_nested(fields, name)
         value, rest = _value(rest, nested=nested)
         pairs[name] = parse_json(value) if nested else value
     return pairs
+
+
+def read_words(words: Sequence[str], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The same from a shell, which has already split them and taken off the quotes."""
+
+    def quoted(word: str) -> str:
+        name, equals, value = word.partition("=")
+        plain = equals and not word.startswith("{") and not _is_nested(fields, name)
+        return '{}="{}"'.format(name, value.replace('"', '\\"')) if plain else word
+
+    return read(" ".join(map(quoted, words)), fields)
 
 
 def shape(field: Mapping[str, Any]) -> str:
@@ -42,6 +53,10 @@ def shape(field: Mapping[str, Any]) -> str:
         return f"[{shape(field['items'])}]"
     hint = field.get("description") or field.get("format") or field.get("type", "value")
     return " | ".join(map(str, field["enum"])) if "enum" in field else f"<{hint}>"
+
+
+def _is_nested(fields: Mapping[str, Any], name: str) -> bool:
+    return fields.get(name, {}).get("type") in ("array", "object")
 
 
 def _value(text: str, *, nested: bool) -> tuple[str, str]:

@@ -16,13 +16,20 @@ _COMMANDS = {
 }
 
 
+def _load(place: str) -> Any:
+    return pkgutil.resolve_name(f"{__name__}.{place}")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         place = _COMMANDS.get(cmd_name)
-        return pkgutil.resolve_name(f"{__name__}.{place}") if place else None
+        command: click.Group | None = _load(place) if place else None
+        for name in ("explain", "matrix", "replay", "status") if cmd_name == "policy" else ():
+            command.add_command(_load(f"review:{name}"))  # type: ignore[union-attr]
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

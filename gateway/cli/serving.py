@@ -3,9 +3,12 @@
 import asyncio
 import json
 import logging
+import os
 import shlex
 import socket
 from datetime import timedelta
+from functools import partial
+from tempfile import TemporaryDirectory
 
 import click
 import uvicorn
@@ -17,10 +20,13 @@ from doorward.gateway.api.app import create_app
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.cli.init import add_secrets
 from doorward.gateway.keys import SECRET_KEY
-from doorward.gateway.policy import load_policy
+from doorward.gateway.policy.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.revisions.vetting import vet_apart
 from doorward.gateway.settings import DEMO_PREFIX, SetupError, load_settings
 from doorward.gateway.storage.schema import migrate, seed_once
 from doorward.gateway.storage.tables import holds_demo_data
+from doorward.gateway.telemetry.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 30
 _port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
@@ -46,25 +52,26 @@ def serve(host: str, port: int, workers: int) -> None:
     _run(host, port, workers, demo=False)
 
 
-def demo_worker() -> FastAPI:
-    return create_app(_gateway(demo=True))
+def _worker(vetted: str, *, demo: bool) -> FastAPI:
+    return create_app(_gateway(demo=demo, vetted=vetted))
 
 
-def worker() -> FastAPI:
-    return create_app(_gateway(demo=False))
-
-
-def _gateway(*, demo: bool) -> Gateway:
+def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
+    """`vetted` is a revision that this server has already accepted."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("doorward").setLevel(logging.INFO)
     settings = load_settings()
-    pack = settings.load_pack()
-    policy = load_policy(settings.policy_folder(demo=demo), pack)
+    pack, folder = settings.load_pack(), settings.policy_folder(demo=demo)
+    texts = read_folder(folder)
+    if texts.revision != vetted:
+        vet_apart(texts, settings.pack)
+    policy = compile_policy(texts, pack)
     if demo:
         settings.make_data_dir()
         needed = {SECRET_KEY, *(i.secret_env for i in policy.identity.issuers if i.secret_env)}
         missing = needed - dotenv_values(settings.demo_keys).keys()
         add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
-    return Gateway(settings, pack, policy, demo=demo)
+    return Gateway(settings, pack, policy, demo=demo, folder=folder)
 
 
 def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
@@ -82,7 +89,7 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     click.echo(asyncio.run(_prepare(gateway, f"http://{host}:{listener.getsockname()[1]}")))
 
-    factory = f"{__name__}:{'demo_worker' if demo else 'worker'}"
+    factory = partial(_worker, gateway.policy.revision, demo=demo)
     config = uvicorn.Config(
         factory if workers > 1 else create_app(gateway),
         factory=workers > 1,
@@ -93,7 +100,8 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     if workers > 1:
-        Multiprocess(config, sockets=[listener]).run()
+        with TemporaryDirectory(prefix="doorward-metrics-") as os.environ[SHARED_FOLDER]:
+            Multiprocess(config, sockets=[listener]).run()
     else:
         uvicorn.Server(config).run([listener])
 
@@ -114,8 +122,7 @@ async def _prepare(gateway: Gateway, url: str) -> str:
         checked = "agrees with oso" if policy.cross_checked else "oso's cross-check is OFF here"
         lines = [
             f"Doorward is serving {url}",
-            f"Policy  {gateway.settings.policy_folder(demo=gateway.demo)}, "
-            f"revision {policy.revision[:12]} ({checked})",
+            f"Policy  {gateway.folder}, revision {policy.revision} ({checked})",
             f"Model   {model.name if model else 'none, so typed commands only. Set GROQ_API_KEY.'}",
         ]
         return "\n".join([*lines, *(await _first_request(gateway, url) if gateway.demo else [])])

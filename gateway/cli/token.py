@@ -10,7 +10,8 @@ from doorward.gateway.audit.trail import Trail
 from doorward.gateway.cli.stored import stored
 from doorward.gateway.identity.callers import Callers
 from doorward.gateway.identity.tokens import Tokens
-from doorward.gateway.policy import load_policy
+from doorward.gateway.policy.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.settings import load_settings
 
 
@@ -30,7 +31,7 @@ async def _issue(email: str, lifetime: timedelta, mcp: bool) -> str | None:
     settings = load_settings()
     pack = settings.load_pack()
     async with stored(settings) as (database, demo):
-        policy = load_policy(settings.policy_folder(demo=demo), pack)
+        policy = compile_policy(read_folder(settings.policy_folder(demo=demo)), pack)
         tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
         callers = Callers(pack, policy, tokens, database, Trail(database))
         return await callers.issue(email, lifetime, None, mcp=mcp)

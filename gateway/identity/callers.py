@@ -13,16 +13,16 @@ from doorward.tools import Pack
 
 @dataclass(frozen=True)
 class Callers:
-    _pack: Pack
-    _policy: Policy
-    _tokens: Tokens
+    pack: Pack
+    policy: Policy
+    tokens: Tokens
     _database: Database
     _trail: Trail
 
     async def of_token(
         self, token: str, channel: Channel, address: str | None, header: str | None = None
     ) -> Caller:
-        subject = await self._tokens.subject(token, header=header, mcp=channel == "mcp")
+        subject = await self.tokens.subject(token, header=header, mcp=channel == "mcp")
         caller = await self.find(subject, channel, address)
         if caller is None:
             raise unauthenticated("The token names no active user.")
@@ -35,14 +35,14 @@ class Callers:
         caller = await self.find(subject, "api", address) if subject.isprintable() else None
         if caller is None:
             return None
-        token = self._tokens.issue(subject, lifetime, mcp=mcp)
+        token = self.tokens.issue(subject, lifetime, mcp=mcp)
         details = {"seconds": int(lifetime.total_seconds()), "mcp": mcp}
         await self._trail.record(caller.record("token.issue", None, details))
         return token
 
     async def find(self, subject: str, channel: Channel, address: str | None) -> Caller | None:
         async with self._database.read() as db:
-            principal = await self._pack.find_principal(db, subject)
+            principal = await self.pack.find_principal(db, subject)
         if principal is None:
             return None
-        return Caller(self._policy.with_roles(principal), self._policy, channel, address)
+        return Caller(self.policy.with_roles(principal), self.policy, channel, address)

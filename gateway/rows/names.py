@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import BigInteger, ColumnElement, String, cast, func, literal, or_, select
+from sqlalchemy import ColumnElement, String, cast, func, literal, or_, select
 
 from doorward.gateway.refusals import Candidate, Reason, Refusal
 from doorward.gateway.rows.scope import Row, Scope
@@ -40,12 +40,11 @@ async def resolve(
         text = tagged[1]
     else:
         tagged = None
-    key = _as_key(row, text)
+    key = as_key(row, text)
 
     matches = []
     if key is not None:
-        wide = literal(key, BigInteger) if isinstance(key, int) else key
-        matches += await _find(scope, row, ref, row.key == wide)
+        matches += await _find(scope, row, ref, Row(row, key).is_in(row.table))
     if row.external_id and not (matches and (tagged or isinstance(given, int))):
         found = await _find(scope, row, ref, row.table.c[row.external_id] == text)
         matches += [match for match in found if match not in matches]
@@ -82,7 +81,7 @@ def _fits(said: str, match: _Match, row: RowType, pack: Pack) -> bool:
     return _words(said, pack.synonyms) <= known | _FILLER
 
 
-def _as_key(row: RowType, text: str) -> Id | None:
+def as_key(row: RowType, text: str) -> Id | None:
     kind = row.key.type.python_type
     if kind is int:
         return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None

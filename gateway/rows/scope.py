@@ -9,7 +9,16 @@ from itertools import compress
 from typing import Any, NoReturn, TypeVar
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    inspect,
+    literal,
+    select,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from sqlalchemy.orm import InstanceState, Session
 
@@ -32,6 +41,11 @@ class Row:
 
     def __str__(self) -> str:
         return f"{self.type.name}:{self.id}"
+
+    def is_in(self, source: FromClause) -> ColumnElement[bool]:
+        """Picks it from its table or an alias. The id may be wider than the column."""
+        wide = literal(self.id, BigInteger) if isinstance(self.id, int) else self.id
+        return source.c[self.type.key.key] == wide
 
 
 class Scope:
@@ -82,6 +96,10 @@ class Scope:
     async def require(self, action: str, row: Row) -> Location | None:
         """The rule that allows an action on a stored row, or a refusal."""
         return await self._connection.run_sync(self._require, action, row)
+
+    async def unfiltered(self, query: Select[*tuple[Any, ...]]) -> Sequence[Any] | None:
+        """The first row of one of the gateway's own queries."""
+        return (await self._connection.execute(query, execution_options={SCOPE: None})).first()
 
     def allowing(self, action: str, model: type) -> list[Location]:
         """The rules by which this principal could reach rows of a type."""

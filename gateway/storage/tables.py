@@ -94,6 +94,21 @@ messages = Table(
     Index("ix_doorward_messages_conversation", "conversation_id", "id"),
 )
 
+revisions = Table(
+    "doorward_revisions",
+    metadata,
+    Column("revision", Text, primary_key=True),
+    Column("texts", JSON, nullable=False),
+)
+
+workers = Table(
+    "doorward_workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("seen_at", UtcDateTime, nullable=False),
+    Column("state", Text, nullable=False),
+)
+
 
 async def holds_demo_data(connection: AsyncConnection) -> bool:
     return await connection.scalar(select(facts.c.value).where(facts.c.name == "demo")) is not None

@@ -116,6 +116,14 @@ def events(response):
     return [(name[len("event: ") :], json.loads(data[len("data: ") :])) for name, data in blocks]
 
 
+async def eventually(condition, seconds=60):
+    """Wait until an async function gives something true, and return that."""
+    async with asyncio.timeout(seconds):
+        while not (found := await condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    return found
+
+
 def _ok(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
@@ -150,6 +158,8 @@ async def serving(app):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         task = asyncio.create_task(server.serve([listener]))
         try:
+            while not (server.started or task.done()):  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
@@ -204,13 +214,17 @@ async def new_world(request, seeded, policy_of, scripted_model):
     scripted_model.reset()
     stack = AsyncExitStack()
 
-    async def make(*, policy=None, pack=None, env=None, like=None, demo=False):
-        """`policy` holds changes for `copy_policy`. `like` is a world whose database to share."""
+    async def make(*, policy=None, pack=None, env=None, like=None, demo=False, folder=None):
+        """`policy` holds changes for `copy_policy`. `like` is a world whose database to share.
+
+        With a `folder`, the gateway runs the policy in it and follows its changes.
+        """
         pack = pack or (like.gateway.pack if like else request.getfixturevalue("shipped_pack"))
         database_url = like.database_url if like else await seeded(pack)
         groq = {"GROQ_API_KEY": "key", "GROQ_BASE_URL": scripted_model.url}
         variables = SECRETS | groq | {"DOORWARD_DATABASE_URL": database_url} | (env or {})
-        gateway = Gateway(load_settings(variables), pack, policy_of(pack, policy), demo=demo)
+        loaded = load_policy(folder, pack) if folder else policy_of(pack, policy)
+        gateway = Gateway(load_settings(variables), pack, loaded, demo=demo, folder=folder)
         url = await stack.enter_async_context(serving(create_app(gateway)))
         http = httpx.AsyncClient(base_url=url, timeout=60, verify=False, trust_env=False)
         await stack.enter_async_context(http)

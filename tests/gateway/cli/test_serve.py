@@ -68,5 +68,5 @@ async def test_four_workers_share_one_limit_and_one_chain(shell, new_database, r
 
         with ThreadPoolExecutor(50) as pool:
             assert Counter(pool.map(send, range(50))) == {200: 5, 429: 45}
-    # Two tokens were issued, and each turn leaves a call and a query.
-    assert "intact: 12 records" in shell.run("audit", "verify")
+    # Each worker loaded the policy, two tokens were issued, and a turn leaves a call and a query.
+    assert "intact: 16 records" in shell.run("audit", "verify")

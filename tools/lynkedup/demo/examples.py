@@ -29,6 +29,11 @@ _BY_ROLE = {
             "/log_meeting_outcome property_id='123 Main St' outcome=interested"
             " notes='The roof needs inspection first'"
         ),
+        "Ask to move my meeting at 910 Cedar to 15 March 2030 at 2pm, as I am away": (
+            "/request_meeting_reschedule meeting_id='910 Cedar' proposed_date=2030-03-15"
+            " proposed_time=2pm reason='I am away'"
+        ),
+        "Do I have any notifications?": "/get_my_notifications",
     },
     "CONTRACTOR": {
         "What is left to do on Riverside Kitchen?": "/get_project_tasks project_id=Riverside",

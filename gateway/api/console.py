@@ -1,0 +1,135 @@
+"""What the console reads. It needs the grant `@console`, and shows one organisation."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from doorward.gateway.api.incoming import Calling, Parts, read_model, takes
+from doorward.gateway.audit import search
+from doorward.gateway.audit.verify import ChainState
+from doorward.gateway.caller import Caller
+from doorward.gateway.policy import Channel
+from doorward.gateway.policy.folder import IDENTITY
+from doorward.gateway.policy.grants import CONSOLE
+from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.review.explain import Explanation, explain
+from doorward.gateway.review.matrix import Access, matrix
+from doorward.gateway.revisions import register
+
+router = APIRouter(prefix="/api/v1/console", tags=["console"])
+
+
+async def _reviewing(caller: Calling, gateway: Parts) -> Caller:
+    if not caller.policy.grant(caller.principal, CONSOLE).allowed:
+        await gateway.trail.record(caller.record("console.open", None, {}, "denied"))
+        raise Refusal(Reason.NOT_GRANTED, "You are not granted the console.")
+    return caller
+
+
+Reviewing = Annotated[Caller, Depends(_reviewing)]
+
+
+class Status(BaseModel):
+    revision: str
+    workers: list[register.Worker]
+
+
+class Source(BaseModel):
+    revision: str
+    files: dict[str, str]
+
+
+class Export(search.Filter):
+    format: Literal["csv", "jsonl"] = "jsonl"
+
+
+class Supposed(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user: str = Field(max_length=200)
+    tool: str = Field(max_length=200)
+    arguments: dict[str, Any] = {}
+    """Rows are given by id."""
+    channel: Channel = "chat"
+
+
+@router.get("/records")
+async def list_records(
+    caller: Reviewing, gateway: Parts, wanted: Annotated[search.Filter, Query()]
+) -> search.Entries:
+    return await search.page(gateway.database, caller.principal.org_id, wanted)
+
+
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/csv": {}, "application/jsonl": {}}}},
+)
+async def export_records(
+    caller: Reviewing, gateway: Parts, wanted: Annotated[Export, Query()]
+) -> StreamingResponse:
+    """The oldest first. The export is itself recorded."""
+    await gateway.trail.record(caller.record("console.export", None, {"format": wanted.format}))
+    as_csv = wanted.format == "csv"
+    return StreamingResponse(
+        search.export(gateway.database, caller.principal.org_id, wanted, as_csv=as_csv),
+        media_type="text/csv" if as_csv else "application/jsonl",
+        headers={"Content-Disposition": f'attachment; filename="audit.{wanted.format}"'},
+    )
+
+
+@router.get("/denials")
+async def count_denials(
+    caller: Reviewing, gateway: Parts, hours: Annotated[int, Query(ge=1, le=720)] = 24
+) -> list[search.Bucket]:
+    return await search.denials(gateway.database, caller.principal.org_id, hours)
+
+
+@router.get("/chain")
+async def read_chain(_caller: Reviewing, gateway: Parts) -> ChainState:
+    """The whole chain is checked, at most once a minute."""
+    return await gateway.chain.state()
+
+
+@router.get("/status")
+async def read_status(caller: Reviewing, gateway: Parts) -> Status:
+    """What each worker runs, and any revision that it refused."""
+    return Status(revision=caller.policy.revision, workers=await register.running(gateway.database))
+
+
+@router.get("/matrix")
+def read_matrix(caller: Reviewing) -> list[Access]:
+    return list(matrix(caller.policy))
+
+
+@router.get("/policy")
+async def read_policy(
+    caller: Reviewing,
+    gateway: Parts,
+    revision: Annotated[str | None, Query(pattern="^[0-9a-f]{16}$")] = None,
+) -> Source:
+    """The files of the running revision, or of an earlier one."""
+    revision, texts = revision or caller.policy.revision, caller.policy.texts
+    found = (
+        texts if revision == texts.revision else await register.texts_of(gateway.database, revision)
+    )
+    if found is None:
+        raise Refusal(Reason.NOT_FOUND, "No such revision has run here.")
+    hidden = (IDENTITY, *found.tests)  # Issuers may name other organisations.
+    return Source(revision=revision, files={n: t for n, t in found.items() if n not in hidden})
+
+
+@router.post("/explain", openapi_extra=takes(Supposed))
+async def explain_call(request: Request, caller: Reviewing, gateway: Parts) -> Explanation:
+    """How a colleague's call would be judged. Nothing runs."""
+    asked = await read_model(request, Supposed)
+    other = await gateway.callers.find(asked.user, asked.channel, None)
+    if other is None or other.principal.org_id != caller.principal.org_id:
+        raise Refusal(Reason.NOT_FOUND, "Your organisation has no such active user.")
+    await gateway.trail.record(
+        caller.record("console.explain", None, {"as": other.principal.email})
+    )
+    async with gateway.database.read() as db:
+        return await explain(gateway.scopes, db, other, asked.tool, asked.arguments, by_name=False)

@@ -1,0 +1,121 @@
+"""Reading one organisation's records."""
+
+import csv
+import io
+import json
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from sqlalchemy import ColumnElement, Row, func, select
+
+from doorward.gateway.audit.verify import records
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.tables import audit_logs
+from doorward.tools import Id
+
+_Word = Annotated[str, Field(max_length=200, pattern=r"^[ -~]*$")]
+_Seq = Annotated[int, Field(ge=0, le=2**63 - 1)]
+_PAGE = 100
+_BUCKETS = 24
+
+
+class Filter(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: _Word | None = None
+    outcome: _Word | None = None
+    actor: Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")] | None = None
+    """Any part of an address."""
+    tool: _Word | None = None
+    since: AwareDatetime | None = None
+    before: _Seq | None = None
+    """Only records with a lower `seq`, for the next page."""
+    after: _Seq | None = None
+
+    def conditions(self, org_id: Id) -> list[ColumnElement[bool]]:
+        c = audit_logs.c
+        found = [c.org_id == str(org_id)]
+        found += [c[name] == v for name in ("action", "outcome") if (v := getattr(self, name))]
+        if self.actor:
+            found.append(c.actor.icontains(self.actor, autoescape=True))
+        if self.tool:  # A tool's name is the first of a record's details.
+            found.append(c.new_value.startswith(f'{{"tool":"{self.tool}"', autoescape=True))
+        if self.since and 1 < self.since.year < 9999:
+            found.append(c.at >= self.since)
+        found += [c.seq < self.before] if self.before is not None else []
+        return found + ([c.seq > self.after] if self.after is not None else [])
+
+
+class Entry(BaseModel):
+    seq: int
+    id: str
+    at: datetime
+    actor: str | None
+    action: str
+    outcome: str
+    resource_type: str | None
+    resource_id: str | None
+    ip_address: str | None
+    hash: str
+    details: dict[str, Any]
+
+
+class Entries(BaseModel):
+    items: list[Entry]
+    """The newest first."""
+    more: bool
+
+
+class Bucket(BaseModel):
+    start: datetime
+    calls: int
+    denied: int
+
+
+async def page(database: Database, org_id: Id, wanted: Filter) -> Entries:
+    query = select(audit_logs).where(*wanted.conditions(org_id)).order_by(audit_logs.c.seq.desc())
+    async with database.read() as db:
+        rows = (await db.execute(query.limit(_PAGE + 1))).all()
+    return Entries(items=[*map(_entry, rows[:_PAGE])], more=len(rows) > _PAGE)
+
+
+async def denials(database: Database, org_id: Id, hours: int) -> list[Bucket]:
+    c, width = audit_logs.c, timedelta(hours=hours) / _BUCKETS
+    now = datetime.now(UTC)
+    end = now - (now - datetime.fromtimestamp(0, UTC)) % width + width
+    starts = [end - width * n for n in range(_BUCKETS, 0, -1)]
+    counts = (func.count().filter(c.at >= start, c.at < start + width) for start in starts)
+    query = select(c.outcome, *counts).where(c.org_id == str(org_id), c.action == "tool.call")
+    async with database.read() as db:
+        rows = await db.execute(query.where(c.at >= starts[0]).group_by(c.outcome))
+    by_outcome = {outcome: rest for outcome, *rest in rows}
+    denied = by_outcome.get("denied", [0] * _BUCKETS)
+    return [
+        Bucket(start=start, calls=sum(row[n] for row in by_outcome.values()), denied=denied[n])
+        for n, start in enumerate(starts)
+    ]
+
+
+async def export(
+    database: Database, org_id: Id, wanted: Filter, *, as_csv: bool
+) -> AsyncIterator[str]:
+    if as_csv:
+        yield "\ufeff" + csv_line(list(Entry.model_fields))
+    async for row in records(database, *wanted.conditions(org_id)):
+        entry = _entry(row)
+        cells = entry.model_dump(mode="json") | {"details": row.new_value}
+        yield csv_line(list(cells.values())) if as_csv else entry.model_dump_json() + "\n"
+
+
+def csv_line(cells: Sequence[object]) -> str:
+    """A spreadsheet would run a cell that starts as a formula does."""
+    texts = ("" if cell is None else str(cell) for cell in cells)
+    line = io.StringIO()
+    csv.writer(line).writerow("'" * t.lstrip().startswith(tuple("=+-@")) + t for t in texts)
+    return line.getvalue()
+
+
+def _entry(row: Row[Any]) -> Entry:
+    return Entry(**row._mapping, details=json.loads(row.new_value))

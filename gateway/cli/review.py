@@ -1,0 +1,188 @@
+"""`doorward policy explain`, `matrix`, `replay` and `status`."""
+
+import asyncio
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from doorward.gateway import catalog
+from doorward.gateway.audit.search import csv_line
+from doorward.gateway.caller import Caller
+from doorward.gateway.chat import pairs
+from doorward.gateway.cli.stored import stored
+from doorward.gateway.policy import Channel, Policy
+from doorward.gateway.policy.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.review import explain as explaining
+from doorward.gateway.review import matrix as access
+from doorward.gateway.review.replay import Replay
+from doorward.gateway.revisions.register import running
+from doorward.gateway.rows.guard import Scopes
+from doorward.gateway.settings import Settings, SetupError, load_settings
+
+_Folder = click.Path(exists=True, file_okay=False, path_type=Path)
+_BRIEF = ("role", "tool", "rows", "confirmation", "refused", "revealed", "masked")
+
+
+@click.command()
+@click.option("--as", "user", metavar="EMAIL", required=True)
+@click.option("--channel", type=click.Choice(get_args(Channel)), default="chat", show_default=True)
+@click.option("--policy", "folder", type=_Folder, help="Another folder than the gateway's.")
+@click.option("--json", "as_json", is_flag=True)
+@click.argument("tool")
+@click.argument("args", nargs=-1)
+def explain(
+    user: str,
+    channel: Channel,
+    folder: Path | None,
+    as_json: bool,
+    tool: str,
+    args: tuple[str, ...],
+) -> None:
+    """Show each layer's verdict on a call, and run nothing.
+
+    ARGS are name=value pairs, or one JSON object. Exits 1 if the call would be refused.
+    """
+    found = asyncio.run(_explain(user, channel, folder, tool, args))
+    if as_json:
+        click.echo(found.model_dump_json())
+    for layer in () if as_json else found.layers:
+        rule = f"  ({layer.rule})" if layer.rule else ""
+        click.echo(f"{layer.layer:<13} {layer.outcome:<8} {layer.says}{rule}")
+        if layer.nearest:
+            failed = " and ".join(layer.nearest.failed)
+            click.echo(f"{'':<23}nearest rule: {layer.nearest.rule}, which needs {failed}")
+        if layer.sql:
+            click.echo(f"{'':<23}WHERE {layer.sql}")
+    if not as_json:
+        click.echo(f"\n{found.outcome.capitalize()}, under revision {found.revision}.")
+    raise click.exceptions.Exit(found.outcome in ("denied", "failed"))
+
+
+async def _explain(
+    user: str, channel: Channel, folder: Path | None, name: str, args: tuple[str, ...]
+) -> explaining.Explanation:
+    settings = load_settings()
+    async with stored(settings) as (database, demo), database.read() as db:
+        policy = _policy(settings, folder, demo=demo)
+        pack = policy.schema.pack
+        principal = await pack.find_principal(db, user)
+        if principal is None:
+            raise SetupError("No active user has that address.")
+        tool = pack.tools_by_name.get(name)
+        given = pairs.read_words(args, catalog.fields(tool) if tool else {})
+        caller = Caller(policy.with_roles(principal), policy, channel, None)
+        scopes = Scopes(database.engine, pack)
+        return await explaining.explain(scopes, db, caller, name, given, by_name=True)
+
+
+@click.command()
+@click.argument("folder", required=False, type=_Folder)
+@click.option(
+    "--format", "form", type=click.Choice(["table", "markdown", "csv", "json"]), default="table"
+)
+@click.option("--role", help="Only this one.")
+def matrix(folder: Path | None, form: str, role: str | None) -> None:
+    """Print each role's tools, rows and fields. CSV and JSON list every visible field."""
+    policy = _policy(load_settings(), folder)
+    if role and role not in (roles := policy.schema.pack.roles):
+        raise click.BadParameter(f"give one of {', '.join(roles)}", param_hint="--role")
+    entries = [a.model_dump() for a in access.matrix(policy) if role in (None, a.role)]
+    if form == "json":
+        click.echo(json.dumps(entries, indent=2))
+        return
+    names = list(access.Access.model_fields if form == "csv" else _BRIEF)
+    rows = [[v if isinstance(v := e[n], str) else ", ".join(v) for n in names] for e in entries]
+    if form == "csv":
+        click.echo("".join(map(csv_line, [names, *rows])), nl=False)
+    elif form == "markdown":
+        for row in (names, ["---"] * len(names), *rows):
+            click.echo("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |")
+    else:
+        _table(entries)
+
+
+def _table(entries: list[dict[str, str]]) -> None:
+    """What is usual is left out, so that what is not stands out."""
+    width, role = max((len(entry["tool"]) for entry in entries), default=0), None
+    for entry in entries:
+        if role != entry["role"]:
+            click.echo(f"{(role and chr(10)) or ''}{(role := entry['role'])}")
+        notes = [f"{n}: {entry[n]}" for n in ("confirmation", "refused") if entry[n] != "never"]
+        notes += [f"{n}: {', '.join(entry[n])}" for n in ("revealed", "masked") if entry[n]]
+        lines = f"\n{'':<{width + 4}}".join([entry["rows"], *notes])
+        click.echo(f"  {entry['tool']:<{width}}  {lines}".rstrip())
+
+
+@click.command()
+@click.argument("new", type=_Folder)
+@click.option("--since", type=click.DateTime(), help="In UTC.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="A line for each record that is not the same."
+)
+def replay(new: Path, since: datetime | None, as_json: bool) -> None:
+    """Say which recorded decisions would change under the policy in NEW. Exits 1 if any would."""
+    counts = asyncio.run(_replay(new, since and since.replace(tzinfo=UTC), as_json))
+    raise click.exceptions.Exit(counts["changed"] > 0)
+
+
+async def _replay(new: Path, since: datetime | None, as_json: bool) -> Counter[str]:
+    settings, totals = load_settings(), Counter[str]()
+    groups = Counter[tuple[str, str, str, str]]()
+    async with stored(settings) as (database, _):
+        async for record, tool, change in Replay(database, _policy(settings, new)).run(since):
+            totals[change.result] += 1
+            if change.result != "same":
+                groups[change.result, record.actor, tool, change.how] += 1
+            if change.result != "same" and as_json:
+                about = {"seq": record.seq, "id": record.id, "actor": record.actor, "tool": tool}
+                click.echo(json.dumps(about | vars(change)))
+    for (result, actor, tool, how), count in () if as_json else sorted(groups.items()):
+        click.echo(f"{result:<8} {count:>5}  {actor}  {tool}: {how}")
+    summary = (
+        f"Of {totals.total()} decisions, {totals['changed']} would change, {totals['same']} would "
+        f"not, and {totals['unknown']} cannot be judged from what the trail keeps."
+    )
+    click.echo(summary, err=as_json)
+    return totals
+
+
+@click.command()
+def status() -> None:
+    """Compare the policy's files with what each worker runs. Exits 1 if they differ."""
+    raise click.exceptions.Exit(not asyncio.run(_status()))
+
+
+async def _status() -> bool:
+    settings = load_settings()
+    async with stored(settings) as (database, demo):
+        workers = await running(database)
+    folder = settings.policy_folder(demo=demo)
+    revision = read_folder(folder).revision
+    click.echo(f"Files   {revision}  {folder}")
+    for worker in workers:
+        since = f"since {worker.since:%Y-%m-%d %H:%M:%S} UTC"
+        shadow = f", shadowed by {worker.shadow}" if worker.shadow else ""
+        click.echo(f"Worker  {worker.revision}  {worker.name}, {since}{shadow}")
+        for what, refused in (("revision", worker.refused), ("candidate", worker.shadow_refused)):
+            if refused:
+                lines = [f"  It REFUSED the {what} {refused.revision}:", *refused.problems]
+                click.echo("\n    ".join(lines))
+    stale = sum(worker.revision != revision for worker in workers)
+    if not workers:
+        click.echo("No worker is running.")
+    else:
+        count = f"{stale} of {len(workers)} workers do NOT run these files."
+        click.echo(count if stale else "Every worker runs these files.")
+    return bool(workers) and not stale
+
+
+def _policy(settings: Settings, folder: Path | None, *, demo: bool = False) -> Policy:
+    """Its cases need not pass: these commands are for finding out why they do not."""
+    if folder is not None:
+        settings = settings.model_copy(update={"policy_dir": folder})
+    return compile_policy(read_folder(settings.policy_folder(demo=demo)), settings.load_pack())

@@ -1,0 +1,83 @@
+"""Role, tool, rows and fields: what a person with one role can do."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from doorward.gateway import catalog
+from doorward.gateway.policy import Policy, tree
+from doorward.gateway.policy.fields import fold
+from doorward.gateway.policy.grants import FEATURES
+from doorward.gateway.review.phrasing import left, phrase, reach
+from doorward.tools import Tool
+
+
+class Access(BaseModel):
+    role: str
+    tool: str
+    grant: str
+    kind: str
+    confirmation: str = "never"
+    """`always`, `never`, or a condition."""
+    refused: str = "never"
+    rows: str = ""
+    """The action and row type that the tool declares, and the condition on those rows."""
+    visible: list[str] = []
+    """The fields of its result that are shown."""
+    revealed: list[str] = []
+    """Those of them that are protected."""
+    masked: list[str] = []
+
+
+def matrix(policy: Policy) -> Iterator[Access]:
+    pack = policy.schema.pack
+    for role in pack.roles:
+        roles = sorted(policy.grants.implied[role])
+        actor = {"roles": roles, "assigned_roles": [role], "kind": "user"}
+        for tool in pack.tools:
+            if (lines := policy.grants.lines(roles, tool.name)) and catalog.in_scope("user", tool):
+                yield _access(policy, role, tool, str(lines[0].location), {"actor": actor})
+        for feature in FEATURES:
+            if lines := policy.grants.lines(roles, feature):
+                yield Access(role=role, tool=feature, grant=str(lines[0].location), kind="feature")
+
+
+def _access(
+    policy: Policy, role: str, tool: Tool[Any, Any], grant: str, known: Mapping[str, Any]
+) -> Access:
+    access = Access(
+        role=role,
+        tool=tool.name,
+        grant=grant,
+        kind=tool.kind,
+        confirmation=_when(left(policy, ("needs_confirmation", tool.name), known)),
+        refused=_when(left(policy, ("forbid_call", tool.name), known)),
+        rows="of each type, as its own rules say",
+    )
+    if tool.target:
+        name = tool.target.__name__
+        rows = reach(policy, name, tool.action, known)
+        which = (": all" if rows else ": none") if isinstance(rows, bool) else f" {_when(rows)}"
+        access.rows = f"{tool.action} {name}{which}"
+    for field in _fields(tool):
+        field_class = policy.fields.by_name.get(fold(field))
+        shown = True if field_class is None else left(policy, ("reveal", field_class), known)
+        name = field if isinstance(shown, bool) else f"{field} if {phrase(shown)}"
+        (access.masked if shown is False else access.visible).append(name)
+        if field_class and shown is not False:
+            access.revealed.append(name)
+    return access
+
+
+def _when(condition: tree.Expr) -> str:
+    if isinstance(condition, bool):
+        return "always" if condition else "never"
+    return f"if {phrase(condition)}"
+
+
+def _fields(tool: Tool[Any, Any]) -> list[str]:
+    schema = tool.output.model_json_schema(mode="serialization")
+    records = [schema, *schema.get("$defs", {}).values()]
+    found = {name: None for record in records for name in record.get("properties", ())}
+    return [name for name in found if name not in ("items", "total", "next_cursor")]

@@ -1,0 +1,117 @@
+"""The recorded decisions, judged again under another policy."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
+from datetime import date, datetime, time
+from typing import Any
+
+from sqlalchemy import ColumnElement
+from sqlalchemy import Row as Stored
+
+from doorward.gateway.audit.verify import records
+from doorward.gateway.caller import Caller
+from doorward.gateway.policy import Policy, PolicyError
+from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
+from doorward.gateway.revisions.register import texts_of
+from doorward.gateway.rows.names import as_key
+from doorward.gateway.rows.scope import Row
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.tables import audit_logs
+from doorward.tools import Principal
+
+_FROM_TEXT: Mapping[str, Any] = {"date": date, "datetime": datetime, "time": time}
+_MAX_REMEMBERED = 100_000
+_DECISIVE = (
+    "tool",
+    "reason",
+    "revision",
+    "channel",
+    "roles",
+    "kind",
+    "arguments",
+    "cause",
+    "class",
+)
+
+
+class Replay:
+    def __init__(self, database: Database, policy: Policy) -> None:
+        self._database, self._policy, self._pack = database, policy, policy.schema.pack
+        self._revisions: dict[str, Policy | None] = {}
+        self._people: dict[str, Principal | None] = {}
+
+    async def run(self, since: datetime | None) -> AsyncIterator[tuple[Stored[Any], str, Change]]:
+        """Each call and each shown value, with its tool or class, and how it would fare."""
+        wanted: list[ColumnElement[bool]] = [audit_logs.c.action.in_(["tool.call", "value.reveal"])]
+        wanted += [audit_logs.c.at >= since] if since else []
+        known: dict[str, Change] = {}
+        async for record in records(self._database, *wanted):
+            details = json.loads(record.new_value)
+            key = json.dumps([record.actor, record.actor_id, *map(details.get, _DECISIVE)])
+            if key not in known:
+                if len(known) >= _MAX_REMEMBERED:
+                    known.clear()
+                known[key] = await self._one(record, details)
+            yield record, details.get("tool") or f"reveal {details.get('class')}", known[key]
+
+    async def _one(self, record: Stored[Any], details: dict[str, Any]) -> Change:
+        principal = await self._principal(record, details)
+        if principal is None:
+            return Change("unknown", "its user is gone or suspended")
+        if record.action == "value.reveal":
+            shown = details["class"] in self._policy.reveals(self._policy.with_roles(principal))
+            return SAME if shown else Change("changed", "shown -> masked")
+        policy = await self._revision(details["revision"])
+        if policy is None:
+            return Change("unknown", "the revision that judged it no longer loads")
+        caller = Caller(policy.with_roles(principal), policy, details["channel"], None)
+        async with self._database.read() as db:
+            return await rejudge(db, self._call(caller, details), self._policy)
+
+    async def _principal(self, record: Stored[Any], details: dict[str, Any]) -> Principal | None:
+        """With the roles that they had then."""
+        if record.actor not in self._people:
+            async with self._database.read() as db:
+                self._people[record.actor] = await self._pack.find_principal(db, record.actor)
+        found = self._people[record.actor]
+        if found is None or (str(found.id), str(found.org_id)) != (record.actor_id, record.org_id):
+            return None
+        roles = frozenset(details.get("roles", ()))
+        return replace(found, assigned_roles=roles, kind=details.get("kind", found.kind))
+
+    async def _revision(self, revision: str) -> Policy | None:
+        if revision not in self._revisions:
+            texts = await texts_of(self._database, revision)
+            try:
+                self._revisions[revision] = compile_policy(texts, self._pack) if texts else None
+            except PolicyError:
+                self._revisions[revision] = None
+        return self._revisions[revision]
+
+    def _call(self, caller: Caller, details: dict[str, Any]) -> Judged:
+        name, arguments, rows = details.get("tool", ""), {}, {}
+        if tool := self._pack.tools_by_name.get(name):
+            types = caller.policy.schema.calls[name].fields["args"].fields
+            for argument, value in details.get("arguments", {}).items():
+                if value is not None and argument in tool.refs:
+                    row_type = self._pack.rows_by_model[tool.refs[argument].model]
+                    if (value := as_key(row_type, str(value))) is not None:
+                        rows[argument] = Row(row_type, value)
+                elif value is not None and argument in types and types[argument].kind in _FROM_TEXT:
+                    value = _FROM_TEXT[types[argument].kind].fromisoformat(value)
+                arguments[argument] = value
+        if hidden := unreadable(caller.policy, details.get("cause")):
+            rows = {"": hidden}
+        return Judged(caller, name, details["reason"], arguments, rows)
+
+
+def unreadable(policy: Policy, cause: str | None) -> Row | None:
+    """The row behind a 404, if the cause names one."""
+    found = re.match(r"(\w+):(\S+) is unreadable", cause or "")
+    for row_type in policy.schema.pack.rows if found else ():
+        if found and row_type.name == found[1] and (key := as_key(row_type, found[2])) is not None:
+            return Row(row_type, key)
+    return None

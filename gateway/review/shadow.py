@@ -1,0 +1,74 @@
+"""Shadow mode: each live call is judged again under a candidate, after it has been answered."""
+
+import asyncio
+
+from doorward.gateway.audit.trail import Trail
+from doorward.gateway.decisions import Passage
+from doorward.gateway.policy import Policy
+from doorward.gateway.policy.schema import plain
+from doorward.gateway.refusals import as_refusal
+from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
+from doorward.gateway.review.replay import unreadable
+from doorward.gateway.storage.database import Database
+from doorward.gateway.telemetry.metrics import Metrics
+
+_MAX_WAITING = 1000
+
+
+class Shadow:
+    def __init__(self, database: Database, trail: Trail, metrics: Metrics) -> None:
+        self._database, self._trail, self._counted = database, trail, metrics.shadow
+        self.waiting: asyncio.Queue[tuple[Passage, Policy]] = asyncio.Queue(_MAX_WAITING)
+
+    def offer(self, passage: Passage, candidate: Policy) -> None:
+        """It never slows a call down: past its queue, calls are counted as dropped."""
+        if self.waiting.full():
+            self._counted.labels("dropped").inc()
+        else:
+            self.waiting.put_nowait((passage, candidate))
+
+    async def run(self) -> None:
+        while True:
+            passage, candidate = await self.waiting.get()
+            try:
+                await self._compare(passage, candidate)
+            except Exception as error:  # noqa: BLE001 - the next call is still compared
+                as_refusal(error)
+                self._counted.labels("dropped").inc()
+            self.waiting.task_done()
+
+    async def _compare(self, passage: Passage, candidate: Policy) -> None:
+        async with self._database.read() as db:
+            change = await rejudge(db, _judged(passage), candidate)
+        if change is SAME:
+            change = _on_fields(passage, candidate)
+        self._counted.labels(change.result).inc()
+        if change is not SAME:
+            details = {"tool": passage.decision().tool, "reason": change.how}
+            details |= {"revision": candidate.revision, "decision_id": passage.id}
+            record = passage.caller.record("policy.shadow", None, details, change.result)
+            await self._trail.record(record)
+
+
+def _judged(passage: Passage) -> Judged:
+    policy, arguments = passage.caller.policy, {}
+    if passage.arguments is not None:
+        types = policy.schema.calls[passage.name].fields["args"].fields
+        for name, value in passage.arguments.model_dump().items():
+            if name in passage.rows:
+                arguments[name] = passage.rows[name].id
+            elif value is None or name not in policy.schema.pack.tools_by_name[passage.name].refs:
+                arguments[name] = plain(value, types[name])
+    hidden = unreadable(policy, passage.refusal.cause if passage.refusal else None)
+    rows = {"": hidden} if hidden else passage.rows
+    return Judged(passage.caller, passage.name, passage.reason, arguments, rows)
+
+
+def _on_fields(passage: Passage, candidate: Policy) -> Change:
+    caller = passage.caller
+    reveals = candidate.reveals(candidate.with_roles(caller.principal))
+    for name in passage.found:
+        if (name in reveals) != (name in caller.reveals):
+            way = "masked -> shown" if name in reveals else "shown -> masked"
+            return Change("changed", f"{name}: {way}")
+    return SAME

@@ -1,0 +1,1 @@
+"""Which revision of the policy runs: vetting it, reloading it, and saying so."""

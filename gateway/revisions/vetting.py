@@ -1,0 +1,48 @@
+"""Vetting in a process of its own, so that neither oso nor the solver enters a worker."""
+
+import json
+import subprocess
+import sys
+from dataclasses import astuple
+
+from doorward.gateway.policy.documents import PolicyError, Problem
+from doorward.gateway.policy.folder import POLAR, Texts
+from doorward.gateway.policy.loading import vet
+from doorward.gateway.settings import load_settings
+
+_SECONDS = 120
+
+
+def vet_apart(texts: Texts, pack: str) -> None:
+    """Raises `PolicyError` unless the texts pass the checker, their cases and their invariants."""
+    if texts.unread:
+        raise PolicyError(texts.unread)
+    asked = json.dumps([texts, pack, sys.path])
+    try:
+        done = subprocess.run(  # noqa: S603 - this very module
+            [sys.executable, "-P", "-m", __name__],
+            input=asked,
+            stdout=subprocess.PIPE,
+            text=True,
+            timeout=_SECONDS,
+            check=True,
+        )
+        problems = [Problem(*found) for found in json.loads(done.stdout.splitlines()[-1])]
+    except (subprocess.SubprocessError, OSError, ValueError, IndexError) as error:
+        problems = [Problem(POLAR, 1, 1, f"it could not be vetted: {type(error).__name__}")]
+    if problems:
+        raise PolicyError(problems)
+
+
+def _main() -> None:
+    texts, pack, sys.path[:] = json.load(sys.stdin)
+    try:
+        vet(Texts(texts), load_settings({"DOORWARD_PACK": pack}).load_pack())
+    except PolicyError as error:
+        print(json.dumps([astuple(problem) for problem in error.problems]))
+    else:
+        print("[]")
+
+
+if __name__ == "__main__":
+    _main()

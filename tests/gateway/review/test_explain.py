@@ -1,0 +1,73 @@
+import pytest
+
+from doorward.gateway.review.explain import explain
+from doorward.gateway.review.matrix import matrix
+from tests.acceptance import walk
+from tests.acceptance.expected import GRANTS
+
+
+async def explained(world, user, tool, /, **arguments):
+    gateway = world.gateway
+    caller = await gateway.callers.find(
+        user if "@" in user else f"{user}@lynkedup.example", "chat", None
+    )
+    async with gateway.database.read() as db:
+        return await explain(gateway.scopes, db, caller, tool, arguments, by_name=True)
+
+
+def line(world, location):
+    name, number = location.split(":")
+    return world.gateway.policy.texts[name].split("\n")[int(number) - 1]
+
+
+async def test_it_agrees_with_the_specification_and_runs_nothing(world):
+    named = await walk.prepare(world)
+    before = await world.rows()
+    for user in ("agent", "vendor"):
+        for cell in walk.cells(world.gateway.pack, user, named):
+            found = await explained(world, user, cell.tool, **cell.arguments)
+            assert found.outcome == walk.expectation(user, cell).split()[0], (user, cell)
+    assert (await world.rows(), await world.audit()) == (before, [])
+
+
+async def test_a_denial_names_the_nearest_rule_and_the_condition_that_failed(world):
+    nearest = (
+        (await explained(world, "agent2", "get_property_detail", property_id=5)).layers[-1].nearest
+    )
+    assert nearest.failed == ["row.agent_id = actor.id"]
+    assert line(world, nearest.rule) == "allow(actor: Principal, action, property: Property) if"
+
+    nearest = (await explained(world, "agent", "get_all_meetings")).layers[-1].nearest
+    assert line(world, nearest.rule) == "p, ADMIN, get_all_meetings"
+
+    last = (
+        await explained(world, "owner@rival.example", "get_property_detail", property_id=5)
+    ).layers[-1]
+    assert last.says == "forbidden to read Property:5, since row.org_id != actor.org_id"
+    assert line(world, last.rule).startswith("forbid(actor: Principal, _action, row: Row)")
+
+
+@pytest.mark.parametrize(
+    ("user", "tool", "table"),
+    [
+        ("agent", "get_assigned_properties", "properties"),
+        ("contractor", "get_my_projects", "projects"),
+    ],
+)
+async def test_the_sql_that_it_shows_selects_the_rows_that_the_tool_lists(world, user, tool, table):
+    (sql,) = (layer.sql for layer in (await explained(world, user, tool)).layers if layer.sql)
+    listed = {item["id"] for item in (await world.read(user, tool))["items"]}
+    assert {key for (key,) in await world.sql(f"select id from {table} where {sql}")} == listed
+
+
+def test_the_matrix_has_the_specifications_grants_with_their_rows_and_fields(
+    shipped_pack, policy_of
+):
+    table = {(a.role, a.tool): a for a in matrix(policy_of(shipped_pack))}
+    expected = {(role, tool) for role, tools in GRANTS.items() for tool in tools}
+    assert table.keys() == expected | {("OWNER", "@console"), ("AUDITOR", "@console")}
+    logging = table["FIELD_AGENT", "log_meeting_outcome"]
+    own = "update Meeting if row.agent_id = actor.id and row.org_id = actor.org_id"
+    assert (logging.rows, logging.confirmation) == (own, "always")
+    assert table["ADMIN", "get_agent_detail"].masked == ["ssn", "bank_account"]
+    assert table["OWNER", "get_all_personnel"].revealed == ["ssn", "bank_account"]

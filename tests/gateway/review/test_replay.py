@@ -1,0 +1,99 @@
+import pytest
+
+from doorward.gateway.review.replay import Replay
+from tests.support.world import NO_LIMITS, copy_policy, eventually
+
+LIMITS = {"policies/limits.yaml": NO_LIMITS}
+
+
+def rule(text):
+    return {"policies.polar": lambda old: f"{old}\n{text}"}
+
+
+def grants(old, new):
+    return {"policies/grants.csv": lambda text: text.replace(old, new)}
+
+
+HIDE_HOT = rule('forbid(_a, "read", p: Property) if p.status = "hot_lead";')
+NOTES = rule('forbid_call(_a, c: Call) if c.tool = "log_meeting_outcome" and c.args.notes = "x";')
+
+
+async def traffic(world):
+    await world.call("agent", "get_assigned_properties")
+    await world.call("agent", "get_property_detail", property_id="264 Birch")
+    await world.call("agent2", "get_property_detail", property_id=5)
+    await world.call("agent", "get_all_meetings")
+    report = {"property_id": "123 Main", "outcome": "no_show", "notes": "x"}
+    await world.propose("agent", "log_meeting_outcome", **report)
+    await world.call("owner", "get_all_personnel", include_sensitive=True, limit=1)
+
+
+async def test_replay_says_what_would_change_and_what_it_cannot_judge(
+    new_world, policy_of, tmp_path
+):
+    world = await new_world(folder=copy_policy(tmp_path, LIMITS))
+    await traffic(world)
+
+    async def differences(changes):
+        replay = Replay(world.gateway.database, policy_of(world.gateway.pack, changes))
+        found = [(r.actor.split("@")[0], tool, c) async for r, tool, c in replay.run(None)]
+        assert len(found) > 6
+        return {f"{c.result} {who} {tool}: {c.how}" for who, tool, c in found if c.how}
+
+    assert await differences(rule("# Only a comment.")) == set()
+    assert await differences(HIDE_HOT) == {
+        "changed agent get_assigned_properties: Property rows in scope: -2, +0",
+        "changed agent get_property_detail: read Property: allowed -> denied",
+    }
+    assert "changed agent2 get_property_detail: read Property: denied -> allowed" in (
+        await differences(rule('allow(_a, "read", _p: Property);'))
+    )
+    assert await differences(grants("ADMIN, get_all_meetings", "MEMBER, get_all_meetings")) == {
+        "changed agent get_all_meetings: not granted -> granted"
+    }
+    assert await differences(grants("p, FIELD_AGENT, log_meeting_outcome", "")) == {
+        "changed agent log_meeting_outcome: granted -> not granted"
+    }
+    assert await differences(NOTES) == {
+        "unknown agent log_meeting_outcome: call.args.notes is not kept"
+    }
+    small = 'forbid_call(_a, c: Call) if c.tool = "get_all_personnel" and c.args.limit < 2;'
+    assert await differences(rule(small)) == {
+        "changed owner get_all_personnel: not forbidden -> forbidden"
+    }
+    at_once = {
+        "policies.polar": lambda old: old.replace("call.writes = true", 'call.kind = "request"')
+    }
+    assert await differences(at_once) == {
+        "changed agent log_meeting_outcome: waits for a yes -> runs at once"
+    }
+    no_ssn = {"policies.polar": lambda old: old.replace('["ssn", "bank"]', '["bank"]')}
+    assert await differences(no_ssn) == {"changed owner reveal ssn: shown -> masked"}
+    assert await differences(rule('forbid(_a, "create", _d: Deal);')) == {
+        "unknown agent log_meeting_outcome: what it wrote is not kept, and Deal rules differ"
+    }
+
+    await world.sql("update properties set agent_id = null where id = 5")
+    assert "unknown agent get_property_detail: its rows have changed since" in (
+        await differences(HIDE_HOT)
+    )
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_a_shadow_records_differences_and_decides_nothing(new_world, tmp_path):
+    both = {"policies.polar": lambda old: NOTES["policies.polar"](HIDE_HOT["policies.polar"](old))}
+    env = {"DOORWARD_SHADOW_DIR": str(copy_policy(tmp_path / "candidate", both))}
+    world = await new_world(folder=copy_policy(tmp_path / "live", LIMITS), env=env)
+
+    async def loaded():
+        return world.gateway.live.candidate
+
+    await eventually(loaded)
+    await traffic(world)
+    await world.gateway.shadow.waiting.join()
+    calls = {record["id"]: record["outcome"] for record in await world.audit("tool.call")}
+    assert [(r["reason"], calls[r["decision_id"]]) for r in await world.audit("policy.shadow")] == [
+        ("Property rows in scope: -2, +0", "allowed"),
+        ("read Property: allowed -> denied", "allowed"),
+        ("not forbidden -> forbidden", "pending"),  # Live, it has the text that no record keeps.
+    ]
