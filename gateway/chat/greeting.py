@@ -6,6 +6,7 @@ from doorward.gateway import catalog
 from doorward.gateway.caller import Caller
 from doorward.gateway.chat import commands
 from doorward.gateway.chat.snapshot import Snapshot
+from doorward.gateway.policy.grants import FEATURES
 from doorward.tools import Pack
 
 
@@ -23,6 +24,8 @@ class Greeting(BaseModel):
     """What needs this user's attention, as plain text."""
     suggestions: list[Suggestion]
     has_model: bool
+    features: list[str]
+    """The parts of the gateway that are granted to this user, such as `console`."""
 
 
 def greet(
@@ -46,4 +49,5 @@ def greet(
         alerts=snapshot.alerts,
         suggestions=suggestions,
         has_model=has_model,
+        features=[f[1:] for f in FEATURES if caller.policy.grant(principal, f).allowed],
     )

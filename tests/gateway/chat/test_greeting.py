@@ -17,6 +17,11 @@ async def test_each_role_has_its_own_alerts(world):
     assert (vendor["roles"], vendor["has_model"], world.model.requests) == (["VENDOR"], True, [])
 
 
+async def test_a_feature_is_named_only_to_those_granted_it(world):
+    granted = [(await greeting(world, user))["features"] for user in ("owner", "auditor", "admin")]
+    assert ["console" in features for features in granted] == [True, True, False]
+
+
 async def test_every_suggestion_of_the_demo_works_with_no_model(new_world):
     world = await new_world(env={"GROQ_API_KEY": ""}, demo=True)
     for user in ("owner", "admin", "agent", "contractor", "subcontractor", "vendor", "customer"):
