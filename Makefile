@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 8000
 
-.PHONY: demo test knockouts lint lock
+.PHONY: demo test knockouts mutants lint lock
 
 demo: .venv/.ready
 	$(BIN)/doorward demo --port $(PORT)
@@ -12,6 +12,9 @@ test: .venv/.ready
 
 knockouts: .venv/.ready
 	$(BIN)/python tests/knockouts.py
+
+mutants: .venv/.ready
+	$(BIN)/python -m tests.mutants
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

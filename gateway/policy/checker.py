@@ -7,9 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from doorward.gateway.policy import syntax
 from doorward.gateway.policy.decisions import Location
 from doorward.gateway.policy.documents import PolicyError, did_you_mean
+from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.lowering import Lowering, TooBig
 from doorward.gateway.policy.operands import Known, Value
-from doorward.gateway.policy.schema import Schema
+from doorward.gateway.policy.schema import Schema, choice
 from doorward.gateway.policy.syntax import Clause, Source
 from doorward.gateway.policy.tree import Path, Rule, Rules, Subject
 
@@ -23,47 +24,56 @@ ENTRIES = {
 _OF_OSO = ("allow_field", "allow_request", "has_permission")
 
 
-def compile_rules(name: str, text: str, schema: Schema) -> Rules:
+def compile_rules(
+    name: str, text: str, schema: Schema, entries: Mapping[str, str] = ENTRIES
+) -> Rules:
+    """`entries` are the rules that are asked, with their parameters. Any other is a helper."""
     source = Source(name, text)
     clauses, unparsed = syntax.parse(source)
     by_name: dict[str, list[Clause]] = defaultdict(list)
     for clause in clauses:
         by_name[clause.name].append(clause)
-        _check_head(source, clause, schema)
+        _check_head(source, clause, schema, entries)
         _check_variables(source, clause)
-    sound = _check_uses(source, by_name, unparsed)
+    sound = _check_uses(source, by_name, unparsed, entries)
 
     lowering = Lowering(source, sound)
     rules: dict[Subject, list[Rule]] = defaultdict(list)
-    entries = [c for c in clauses if c.name in ENTRIES and len(c.parameters) == _arity(c.name)]
-    for clause in entries:
+    for clause in (c for c in clauses if c.name in entries and _fits(c, entries)):
+        about = entries[clause.name].rpartition(" ")[2]
         location = Location(name, source.line(clause.at))
         try:
-            for subject, arguments in _subjects(clause, schema):
-                condition = lowering.entry(clause, arguments, _fixed(subject, schema))
+            for subject, arguments in _subjects(clause, about, schema):
+                fixed = _fixed(subject[1], schema) if about == "call" else {}
+                condition = lowering.entry(clause, arguments, fixed)
                 if condition is not False:
                     rules[subject].append(Rule(location, condition, clause.text))
         except TooBig as error:
             source.report(clause.at, str(error))
     if not source.problems:
-        _check_reach(source, clauses, lowering)
+        _check_reach(source, clauses, lowering, entries)
     if source.problems:
         raise PolicyError(sorted(source.problems.values()))
     return {subject: tuple(found) for subject, found in rules.items()}
 
 
-def _arity(entry: str) -> int:
-    return ENTRIES[entry].count(",") + 1
+def _fits(clause: Clause, entries: Mapping[str, str]) -> bool:
+    return len(clause.parameters) == entries[clause.name].count(",") + 1
 
 
-def _subjects(clause: Clause, schema: Schema) -> Iterator[tuple[Subject, Sequence[Value]]]:
+def _subjects(
+    clause: Clause, about: str, schema: Schema
+) -> Iterator[tuple[Subject, Sequence[Value]]]:
     actor = Path("actor", (), (schema.principal,))
-    if clause.name == "reveal":
+    if about == "field_class":
         for name in schema.field_class.values or ():
             yield (clause.name, name), (actor, Known(name, schema.field_class))
         if schema.field_class.values is None:
             yield (clause.name, ""), (actor, Path("field_class", (), (schema.field_class,)))
-    elif clause.name in ("allow", "forbid"):
+    elif about == "feature":
+        for name in FEATURES:
+            yield (clause.name, name), (actor, Known(name, choice("feature", FEATURES)))
+    elif about == "row":
         named = clause.parameters[2].type
         for name, row in schema.rows.items():
             if named is None or named.name in ("Row", name):
@@ -75,11 +85,9 @@ def _subjects(clause: Clause, schema: Schema) -> Iterator[tuple[Subject, Sequenc
             yield (clause.name, name), (actor, Path("call", (), (call,)))
 
 
-def _fixed(subject: Subject, schema: Schema) -> Mapping[str, object]:
+def _fixed(name: str, schema: Schema) -> Mapping[str, object]:
     """The fields of a call that its tool settles."""
-    if subject[0] not in ("forbid_call", "needs_confirmation"):
-        return {}
-    tool = schema.pack.tools_by_name[subject[1]]
+    tool = schema.pack.tools_by_name[name]
     return {"call.tool": tool.name, "call.kind": tool.kind, "call.writes": tool.writes}
 
 
@@ -95,9 +103,9 @@ def _uses(clause: Clause) -> list[syntax.Use]:
     return [leaf for leaf in _leaves(clause.body) if isinstance(leaf, syntax.Use)]
 
 
-def _check_head(source: Source, clause: Clause, schema: Schema) -> None:
-    if clause.name in ENTRIES and len(clause.parameters) != _arity(clause.name):
-        source.report(clause.at, f"write it as {clause.name}({ENTRIES[clause.name]})")
+def _check_head(source: Source, clause: Clause, schema: Schema, entries: Mapping[str, str]) -> None:
+    if clause.name in entries and not _fits(clause, entries):
+        source.report(clause.at, f"write it as {clause.name}({entries[clause.name]})")
     if clause.name in _OF_OSO:
         source.report(clause.at, f'"{clause.name}" means something else in Polar: rename it')
     known = {"Principal", "Call", "Row", *schema.rows}
@@ -124,23 +132,26 @@ def _check_variables(source: Source, clause: Clause) -> None:
 
 
 def _check_uses(
-    source: Source, by_name: Mapping[str, Sequence[Clause]], unparsed: Collection[str]
+    source: Source,
+    by_name: Mapping[str, Sequence[Clause]],
+    unparsed: Collection[str],
+    entries: Collection[str],
 ) -> Mapping[str, Sequence[Clause]]:
     """Returns the helpers that can be inlined."""
-    helpers = {name: found for name, found in by_name.items() if name not in ENTRIES}
+    helpers = {name: found for name, found in by_name.items() if name not in entries}
     uses = {name: [u for c in found for u in _uses(c)] for name, found in by_name.items()}
     used = {use.name for found in uses.values() for use in found}
     sound = {name: found for name, found in helpers.items() if name not in unparsed}
     for name, (first, *others) in helpers.items():
         if name not in used and name not in unparsed:
-            hint = did_you_mean(name, [*ENTRIES, *used])
+            hint = did_you_mean(name, [*entries, *used])
             source.report(first.at, f'nothing uses "{name}", so it would never apply{hint}')
         for other in others:
             if len(other.parameters) != len(first.parameters):
                 source.report(other.at, _takes(first))
                 sound.pop(name, None)
     for use in (use for found in uses.values() for use in found):
-        if use.name in ENTRIES:
+        if use.name in entries:
             source.report(use.at, f'only the gateway asks "{use.name}": share a helper instead')
         elif use.name not in helpers and use.name not in unparsed:
             source.report(use.at, f'no rule "{use.name}"{did_you_mean(use.name, helpers)}')
@@ -161,12 +172,14 @@ def _takes(clause: Clause) -> str:
     return f'"{clause.name}" takes {len(clause.parameters)} argument(s) where it is first defined'
 
 
-def _check_reach(source: Source, clauses: Sequence[Clause], lowering: Lowering) -> None:
+def _check_reach(
+    source: Source, clauses: Sequence[Clause], lowering: Lowering, entries: Collection[str]
+) -> None:
     """What is never reached was never checked, and a forbid that cannot hold protects nothing."""
     for clause in clauses:
         if clause not in lowering.reached:
             source.report(clause.at, "this rule never applies: nothing matches its parameters")
-        elif clause.name in ENTRIES and clause not in lowering.possible:
+        elif clause.name in entries and clause not in lowering.possible:
             source.report(clause.at, "this rule can never hold")
         elif leaf := next((x for x in _leaves(clause.body) if x not in lowering.reached), None):
             source.report(leaf.at, "this is never reached: a condition before it cannot hold")

@@ -6,16 +6,13 @@ field. Then the gaps are filled, and the engine itself and oso must both decide 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
 from typing import Any
-from uuid import UUID
 
 from doorward.gateway.policy import tree
 from doorward.gateway.policy.cases import Case, Outcome
-from doorward.gateway.policy.decisions import Call
 from doorward.gateway.policy.engine import Policy
+from doorward.gateway.policy.filling import call_of, principal_of, row_of
 from doorward.gateway.policy.reference import Reference, Rejected
-from doorward.gateway.policy.schema import Type
 from doorward.gateway.policy.tree import Rule
 
 _ENTRIES = {
@@ -23,17 +20,6 @@ _ENTRIES = {
     "call": ("forbid_call", "needs_confirmation"),
     "reveal": ("reveal",),
     "feature": (),
-}
-_FILLERS: Mapping[str, object] = {
-    "boolean": False,
-    "integer": 0,
-    "number": 0.0,
-    "text": "",
-    "date": date(2000, 1, 1),
-    "datetime": datetime(2000, 1, 1, tzinfo=UTC),
-    "time": time(),
-    "uuid": UUID(int=0),
-    "list": (),
 }
 
 
@@ -121,21 +107,16 @@ def _disagreements(
     reference: Reference | None,
 ) -> Iterator[str]:
     schema, name = policy.schema, case.about[0]
-    filled = _Filled(given["actor"], schema.principal)
-    values = {field: getattr(filled, field) for field in schema.principal.fields}
-    values |= {f: frozenset(v) for f, v in values.items() if isinstance(v, list | tuple)}
-    actor = schema.pack.principal_type(**values)
+    actor = principal_of(schema, given["actor"])
     target: Any = None
     if case.asks == "row":
-        target = _Filled(given["row"], schema.rows[name])
+        target = row_of(schema, name, given["row"])
         verdict = policy.judge_row(actor, case.about[1], name, target)
         forbidden = not verdict.allowed and verdict.rule is not None
         ours = {"forbid": forbidden} | ({} if forbidden else {"allow": verdict.allowed})
         actual = "allowed" if verdict.allowed else "denied"
     elif case.asks == "call":
-        types = schema.calls[name].fields["args"]
-        filled = _Filled(given["call"]["args"], types)
-        target = Call(**{**given["call"], "args": {f: getattr(filled, f) for f in types.fields}})
+        target = call_of(schema, name, given["call"])
         forbidden = policy.forbidding(actor, target) is not None
         waits = policy.confirming(actor, target) is not None
         ours = {"forbid_call": forbidden, "needs_confirmation": waits}
@@ -155,28 +136,3 @@ def _disagreements(
                 yield f"oso disagrees: it finds that {'no' if holds else 'some'} {entry} rule holds"
         except Rejected as error:
             yield f"oso disagrees: it fails on {entry} with {error}"
-
-
-class _Filled:
-    """A record with some value of the right type for each field that was omitted."""
-
-    def __init__(self, given: Mapping[str, Any], of: Type) -> None:
-        self.__given, self.__fields = given, of.fields
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self.__fields:
-            raise AttributeError(name)
-        of = self.__fields[name]
-        if name in self.__given:
-            return _fill(self.__given[name], of)
-        if of.nullable:
-            return None
-        if of.kind == "record":
-            return _Filled({}, of)
-        return of.values[0] if of.values else _FILLERS.get(of.kind, 0)
-
-
-def _fill(value: Any, of: Type) -> Any:
-    if value is not None and of.kind == "list":
-        return [_fill(item, of.item) for item in value]
-    return _Filled(value, of) if value is not None and of.kind == "record" else value

@@ -130,12 +130,12 @@ def _ok(response, status=200):
 
 
 def copy_policy(folder, changes=None, *, own=None):
-    """The shipped policy without its cases, under a pack's `own` files and then `changes`.
+    """The shipped policy without cases or invariants, under a pack's `own` files and `changes`.
 
     `changes` has for a file its new text, or a function of the old.
     """
     folder.mkdir(exist_ok=True)
-    skipped = shutil.ignore_patterns("tests", "*.py", "__pycache__", "migrations")
+    skipped = shutil.ignore_patterns("tests", "invariants.*", "*.py", "__pycache__", "migrations")
     shutil.copytree(packaged_policy() / "policies", folder / "policies", ignore=skipped)
     for name in ("policies.polar", "model.conf"):
         shutil.copy(packaged_policy() / name, folder)

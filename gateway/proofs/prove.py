@@ -1,0 +1,99 @@
+"""policies/invariants.polar: nothing that the policy allows may be a violation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Literal
+
+from doorward.gateway.policy import Location, Policy, tree
+from doorward.gateway.policy.checker import compile_rules
+from doorward.gateway.policy.documents import Problem
+from doorward.gateway.policy.filling import Filled
+from doorward.gateway.policy.folder import INVARIANTS
+from doorward.gateway.policy.predicate import predicate
+from doorward.gateway.proofs.meaning import Access, Kind, Meaning
+from doorward.gateway.proofs.solver import SECONDS, Given, Solver, Undecided
+from doorward.gateway.proofs.witnesses import witnesses
+
+_ENTRIES: Mapping[str, tuple[Kind, str]] = {
+    "violation": ("row", "actor, action, row"),
+    "violation_call": ("call", "actor, call"),
+    "violation_unconfirmed": ("unconfirmed", "actor, call"),
+    "violation_reveal": ("reveal", "actor, field_class"),
+    "violation_feature": ("grant", "actor, feature"),
+}
+
+
+@dataclass(frozen=True)
+class Invariant:
+    location: Location
+    name: str
+    violations: list[tuple[Access, tree.Expr]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Proof:
+    invariant: Invariant
+    status: Literal["proved", "violated", "unknown"]
+    detail: Sequence[str] = ()
+    """The counterexample, or why there is no answer."""
+
+    @property
+    def problem(self) -> Problem:
+        place, detail = self.invariant.location, "; ".join(self.detail)
+        return Problem(place.file, place.line, 1, f"{self.status}: {self.invariant.name} {detail}")
+
+
+def invariants(policy: Policy) -> list[Invariant]:
+    """The file is compiled alone, so no helper in policies.polar has a say in what it means."""
+    entries = {name: parameters for name, (_, parameters) in _ENTRIES.items()}
+    rules = compile_rules(INVARIANTS, policy.texts.get(INVARIANTS, ""), policy.schema, entries)
+    found: dict[tuple[Location, str], Invariant] = {}
+    for (entry, *about), clauses in rules.items():
+        for rule in clauses:
+            new = Invariant(rule.location, title(rule))
+            invariant = found.setdefault((rule.location, rule.text), new)
+            invariant.violations.append((Access(_ENTRIES[entry][0], *about), rule.condition))
+    return [found[key] for key in sorted(found)]
+
+
+def title(rule: tree.Rule) -> str:
+    """The comment above a rule, or else the rule itself."""
+    lines = [line.strip() for line in rule.text.split("\n")]
+    comment = [line.lstrip("#") for line in takewhile(lambda line: line.startswith("#"), lines)]
+    return " ".join(" ".join(comment or lines).split())
+
+
+def prove(policy: Policy, seconds: float = SECONDS) -> list[Proof]:
+    """Raises `PolicyError` if the invariants do not compile."""
+    stated = invariants(policy)
+    if not stated:
+        return []
+    meaning, solver = Meaning(policy), Solver(seconds)
+    return [_prove(solver, meaning, invariant) for invariant in stated]
+
+
+def violates(meaning: Meaning, access: Access, condition: tree.Expr, given: Given) -> bool:
+    """By the predicate, with the roles that the grants imply."""
+    implied = meaning.policy.grants.implied
+    roles = sorted({role for each in given["actor"]["assigned_roles"] for role in implied[each]})
+    given = given | {"actor": given["actor"] | {"roles": roles}}
+    return predicate(condition)({n: Filled(given[n], t) for n, t in meaning.roots(access).items()})
+
+
+def _prove(solver: Solver, meaning: Meaning, invariant: Invariant) -> Proof:
+    doubt = None
+    for access, condition in invariant.violations:
+        if (allowed := meaning.allows(access)) is False:
+            continue
+        try:
+            broken = tree.all_of([meaning.close(condition), allowed])
+            if witness := next(witnesses(solver, meaning, access, broken), None):
+                answer = meaning.answer(access, witness.given)
+                if not (answer.allowed and violates(meaning, access, condition, witness.given)):
+                    raise Undecided("the engine does not bear out Z3's example")
+                detail = f"{witness.who} has {access}: {answer}", f"when {witness}"
+                return Proof(invariant, "violated", detail)
+        except Undecided as error:
+            doubt = doubt or f"{access}: {error}"
+    return Proof(invariant, "unknown", [doubt]) if doubt else Proof(invariant, "proved")
