@@ -35,13 +35,13 @@ def row_of(schema: Schema, type_name: str, given: Mapping[str, Any]) -> object:
 def call_of(schema: Schema, name: str, given: Mapping[str, Any]) -> Call:
     tool, of = schema.pack.tools_by_name[name], schema.calls[name]
     arguments = _values(given.get("args", {}), of.fields["args"])
-    settled: dict[str, Any] = {"tool": name, "kind": tool.kind, "writes": tool.writes}
-    return Call(**(_values(given, of) | settled | {"args": arguments}))
+    settled = {"tool": name, "kind": tool.kind, "writes": tool.writes}
+    return Call(args=arguments, **_values({**given, **settled}, of, "args"))
 
 
-def _values(given: Mapping[str, Any], of: Type) -> dict[str, Any]:
+def _values(given: Mapping[str, Any], of: Type, *but: str) -> dict[str, Any]:
     filled = Filled(given, of)
-    return {name: getattr(filled, name) for name in of.fields}
+    return {name: getattr(filled, name) for name in of.fields if name not in but}
 
 
 class Filled:
