@@ -27,6 +27,7 @@ from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.storage.database import open_database
 from doorward.gateway.telemetry.metrics import Metrics
+from doorward.gateway.telemetry.observer import Observer
 from doorward.tools import Pack
 
 
@@ -53,6 +54,7 @@ class Gateway:
         self.trail = trail = Trail(database)
         self.chain = Chain(database, keys)
         self.metrics = metrics = Metrics()
+        self.observer = Observer(settings, metrics)
         callers = Callers(pack, policy, tokens, database, trail)
         self.live = Live(callers, Register(database, trail, policy), metrics, secret)
         self.shadow = Shadow(database, trail, metrics)
@@ -98,8 +100,7 @@ class Gateway:
             yield
 
     def _observe(self, passage: Passage) -> None:
-        tool = passage.name if passage.name in self.pack.tools_by_name else ""
-        self.metrics.decisions.labels(tool, passage.outcome, passage.reason.value).inc()
+        self.observer.call(passage, passage.name if passage.name in self.pack.tools_by_name else "")
         # A confirmed call was compared when it was proposed, before it changed its rows.
         if self.live.candidate and passage.confirms is None:
             self.shadow.offer(passage, self.live.candidate)
@@ -108,6 +109,7 @@ class Gateway:
         if self.model:
             await self.model.aclose()
         await self.database.close()
+        await self.observer.close()
 
 
 def _model(settings: Settings) -> Model | None:

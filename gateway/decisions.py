@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
 from enum import Enum
+from time import time_ns
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -60,6 +61,8 @@ class Passage:
     reason: Reason = Reason.GRANTED
     rule: Location | None = None
     steps: dict[Layer, list[Location]] = field(default_factory=dict)
+    began: list[tuple[str, int]] = field(default_factory=list)
+    """When each stage began, for traces."""
     arguments: Arguments | None = field(default=None, repr=False)
     rows: dict[str, Row] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict, repr=False)
@@ -76,8 +79,13 @@ class Passage:
 
     def enter(self, layer: Layer, *rules: Location | None) -> None:
         """Note the layer that now decides, and the rules by which it does."""
+        self.begin(layer)
         known = self.steps.pop(layer, [])
         self.steps[layer] = list(dict.fromkeys([*known, *filter(None, rules)]))
+
+    def begin(self, stage: str) -> None:
+        if not self.began or self.began[-1][0] != stage:
+            self.began.append((stage, time_ns()))
 
     def conceal(self, data: Any) -> Any:
         """For what echoes the arguments: a preview, a receipt or an error."""

@@ -60,6 +60,7 @@ class Gate:
                     before = takewhile(lambda held: held.key != this, earlier)
                     await self.run_confirmed(db, self.passages(caller, before))
                 await self._run(db, passage, tool, arguments)
+                passage.begin("audit")
                 if passage.held:
                     await db.rollback()  # It was a rehearsal.
                 elif tool.writes:
@@ -67,6 +68,7 @@ class Gate:
         except Exception as error:  # noqa: BLE001 - any error denies
             passage.refuse(as_refusal(error))
         if passage.refusal or not passage.is_receipt:  # A write has committed with its record.
+            passage.begin("audit")
             await self._trail.record(*passage.records())
         self.observe(passage)
         return passage
@@ -188,6 +190,7 @@ class Gate:
         )
 
     def _mask(self, passage: Passage, tool: AnyTool, arguments: Arguments, result: Result) -> Any:
+        passage.begin("masking")
         caller, placeholders = passage.caller, passage.placeholders
         asked = passage.confirms is None and (tool.reveal_if is None or tool.reveal_if(arguments))
 

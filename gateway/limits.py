@@ -12,6 +12,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.policy.limits import Rate
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import SetupError
+from doorward.gateway.telemetry.timeline import timed
 
 _REDIS_SECONDS = 1
 
@@ -38,11 +39,13 @@ class Limiter:
 
     async def charge_message(self, caller: Caller) -> None:
         """The minute comes first, so that a refused burst costs none of the day's quota."""
-        await self._charge(caller, "messages_per_minute", RateLimitItemPerMinute)
-        await self._charge(caller, "messages_per_day", RateLimitItemPerDay)
+        with timed("limits"):
+            await self._charge(caller, "messages_per_minute", RateLimitItemPerMinute)
+            await self._charge(caller, "messages_per_day", RateLimitItemPerDay)
 
     async def charge_call(self, caller: Caller) -> None:
-        await self._charge(caller, "calls_per_minute", RateLimitItemPerMinute)
+        with timed("limits"):
+            await self._charge(caller, "calls_per_minute", RateLimitItemPerMinute)
 
     async def ready(self) -> bool:
         return bool(await self._windows.storage.check())

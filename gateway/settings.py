@@ -4,6 +4,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Mapping
+from ipaddress import ip_network
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -30,6 +31,10 @@ class Settings(BaseModel):
     policy_dir: Path | None = None
     shadow_dir: Path | None = None
     metrics_token: str | None = Field(None, min_length=16, repr=False)
+    log_requests: bool | None = None
+    otlp_endpoint: str | None = Field(None, alias="OTEL_EXPORTER_OTLP_ENDPOINT", repr=False)
+    otel_service: str = Field("doorward", alias="OTEL_SERVICE_NAME")
+    trusted_proxies: tuple[str, ...] = ()
     pack: str = "doorward.tools.lynkedup:pack"
     database_url: str | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)
@@ -52,6 +57,11 @@ class Settings(BaseModel):
         if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*?#@]+", one) for one in origins):
             raise ValueError("list origins such as https://app.example.com, with no path")
         return origins
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _proxies(cls, listed: str) -> list[str]:
+        return [str(ip_network(one)) for one in listed.replace(",", " ").split()]
 
     @field_validator("public_url")
     @classmethod

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from doorward.gateway.api import chatbot, completions, console, errors, health, openapi, tools
+from doorward.gateway.api.observed import Observed, behind
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.mcp import routes as mcp
 from doorward.gateway.web import demo, pages
@@ -21,6 +22,8 @@ def create_app(gateway: Gateway) -> FastAPI:
         lifespan=lambda _app: gateway.running(),
         docs_url=None,  # Both pages would load scripts from a third party.
         redoc_url=None,
+        # The framework's own would record paths and the text of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         responses=errors.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
@@ -46,4 +49,7 @@ def create_app(gateway: Gateway) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["*"],
         )
+    app.add_middleware(Observed, gateway.observer)
+    if proxies := gateway.settings.trusted_proxies:
+        app.add_middleware(behind, list(proxies))
     return app

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import shlex
 import socket
@@ -26,6 +25,7 @@ from doorward.gateway.revisions.vetting import vet_apart
 from doorward.gateway.settings import DEMO_PREFIX, SetupError, load_settings
 from doorward.gateway.storage.schema import migrate, seed_once
 from doorward.gateway.storage.tables import holds_demo_data
+from doorward.gateway.telemetry import logs
 from doorward.gateway.telemetry.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 30
@@ -58,9 +58,8 @@ def _worker(vetted: str, *, demo: bool) -> FastAPI:
 
 def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
     """`vetted` is a revision that this server has already accepted."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("doorward").setLevel(logging.INFO)
     settings = load_settings()
+    logs.configure(requests=not demo if settings.log_requests is None else settings.log_requests)
     pack, folder = settings.load_pack(), settings.policy_folder(demo=demo)
     texts = read_folder(folder)
     if texts.revision != vetted:
@@ -94,8 +93,9 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
         factory if workers > 1 else create_app(gateway),
         factory=workers > 1,
         workers=workers,
-        log_level="warning",
-        access_log=False,  # A path or a query can hold anything. The audit trail is the record.
+        log_config=None,
+        access_log=False,  # A path or a query can hold anything. The gateway logs the route.
+        proxy_headers=False,  # By default it believes any process on this host.
         server_header=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )

@@ -8,6 +8,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.identity.tokens import Tokens, unauthenticated
 from doorward.gateway.policy import Channel, Policy
 from doorward.gateway.storage.database import Database
+from doorward.gateway.telemetry.timeline import timed
 from doorward.tools import Pack
 
 
@@ -22,10 +23,11 @@ class Callers:
     async def of_token(
         self, token: str, channel: Channel, address: str | None, header: str | None = None
     ) -> Caller:
-        subject = await self.tokens.subject(token, header=header, mcp=channel == "mcp")
-        caller = await self.find(subject, channel, address)
-        if caller is None:
-            raise unauthenticated("The token names no active user.")
+        with timed("identity"):
+            subject = await self.tokens.subject(token, header=header, mcp=channel == "mcp")
+            caller = await self.find(subject, channel, address)
+            if caller is None:
+                raise unauthenticated("The token names no active user.")
         return caller
 
     async def issue(

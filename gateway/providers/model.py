@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from doorward.gateway.providers.errors import ModelError
 from doorward.gateway.providers.events import Event, Text
 from doorward.gateway.providers.reply import Reply
+from doorward.gateway.telemetry.timeline import Span, note
 
 OVERALL = 10
 """A completion, with its fallbacks, may take this many times the timeout."""
@@ -54,6 +55,7 @@ class Model:
         deadline = now() + OVERALL * self._timeout
         for name, provider, sent_as in self._candidates:
             reply, spoke = Reply(name), False
+            span = Span("model", {"gen_ai.request.model": name}, failed=True)
             try:
                 async with aclosing(provider.payloads({"model": sent_as, **request})) as payloads:
                     while (payload := await self._next(payloads, deadline - now())) is not _END:
@@ -61,10 +63,15 @@ class Model:
                             spoke = True
                             yield Text(text)
                 rest = reply.end(message.get("tool_call_id") for message in messages)
+                span.failed = False
             except ModelError as error:
                 # A new one, raised outside this block: the first has the provider's as its context.
                 failure = ModelError(error.code)
-            else:
+            finally:
+                span.attributes["gen_ai.usage.input_tokens"] = reply.usage.prompt_tokens
+                span.attributes["gen_ai.usage.output_tokens"] = reply.usage.completion_tokens
+                note(span)
+            if not span.failed:
                 for event in rest:
                     yield event
                 return

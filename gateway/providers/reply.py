@@ -89,7 +89,7 @@ class _Call:
 
 class Reply:
     def __init__(self, model: str) -> None:
-        self._usage = Usage(model, 0, 0)
+        self.usage = Usage(model, 0, 0)
         self._prose = Prose()
         self._calls: list[_Call] = []
         self._characters = 0
@@ -124,12 +124,12 @@ class Reply:
                 call_id = next(fresh)
             taken.add(call_id)
             events.append(call.proposed(call_id))
-        return [*events, self._usage]
+        return [*events, self.usage]
 
     def _count(self, usage: dict[str, Any]) -> None:
         counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"))
         prompt, completion = (n if type(n) is int and 0 <= n < 2**31 else 0 for n in counts)
-        self._usage = Usage(self._usage.model, prompt, completion)
+        self.usage = Usage(self.usage.model, prompt, completion)
 
     def _add_choice(self, choice: dict[str, Any]) -> str:
         whole = choice.get("delta") is None and choice.get("message") is not None

@@ -152,7 +152,9 @@ def copy_policy(folder, changes=None, *, own=None):
 @asynccontextmanager
 async def serving(app):
     """Run an application on this event loop, and give its URL."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False)
+    )
     server.capture_signals = nullcontext
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
