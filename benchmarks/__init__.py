@@ -1,0 +1,1 @@
+"""Doorward's benchmarks. docs/performance.md gives the method."""

@@ -1,0 +1,66 @@
+# ruff: noqa: RUF001
+"""A row of the table: our figure, the one it is held against, and the target."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    unit: str
+    ours: float
+    against: str = ""
+    theirs: float | None = None
+    less: float | None = None
+    """The target, if theirs must be at least this many times ours."""
+    within: float | None = None
+    """The target, if ours must be at most this many times theirs."""
+    plus: float | None = None
+    """The target, if ours must exceed theirs by less than this."""
+    beside: str = ""
+
+    @property
+    def margin(self):
+        """1 is exactly on target, and more is better. None if there is no target or no peer."""
+        if self.theirs is None:
+            return None
+        if self.less:
+            return self.theirs / self.less / self.ours
+        if self.within:
+            return self.theirs * self.within / self.ours
+        return self.plus and (self.theirs + self.plus) / self.ours
+
+    @property
+    def result(self):
+        if self.theirs is None:
+            return ""
+        if self.plus:
+            return f"{figure(self.ours - self.theirs)} {self.unit} more"
+        if self.within or self.ours > self.theirs:
+            return f"{self.ours / self.theirs:.2f}× as much"
+        return f"{figure(self.theirs / self.ours)}× less"
+
+    @property
+    def target(self):
+        if self.margin is None:
+            return ""
+        wanted = (
+            (self.less and f"{self.less:g}× less")
+            or (self.within and f"at most {self.within:g}×")
+            or f"under {self.plus:g} {self.unit} more"
+        )
+        return f"{wanted}: {'met' if self.margin >= 1 else '**missed**'}"
+
+    def cells(self):
+        ours = f"{figure(self.ours)} {self.unit}" + (f" ({self.beside})" if self.beside else "")
+        theirs = "" if self.theirs is None else f"{self.against}: {figure(self.theirs)} {self.unit}"
+        return self.work, ours, theirs, self.result, self.target
+
+
+def figure(value):
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
+
+
+def table(rows):
+    lines = [("Work", "Doorward", "Against", "Result", "Target"), ("---",) * 5]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines + [r.cells() for r in rows])

@@ -1,0 +1,52 @@
+"""What the users ask and the model answers. A message alone fixes its answer."""
+
+import random
+import re
+
+READS = {
+    "Which leads are unassigned": ("get_all_properties", '{"unassigned":true}'),
+    "What do we know about 45 Oak Ave": ("get_property_detail", '{"property_id":"45 Oak Ave"}'),
+    "How does the pipeline look": ("get_pipeline_summary", "{}"),
+    "Which invoices are overdue": ("get_overdue_invoices", "{}"),
+    "Which meetings are booked": ("get_all_meetings", '{"limit":10}'),
+}
+_CHAT = (
+    "What should I look at first today",
+    "Draft a short note to a customer whose visit we have to move",
+    "Remind me what you can do with change orders",
+    "How would you explain our estimate to a worried homeowner",
+    "Sum up what we have said so far",
+)
+_SENTENCES = (
+    "You have {n} open leads, and {m} of them have had no visit since last week.",
+    "The estimate for {n} Birch Ct stands at ${m},{n}0, which covers tear-off and new flashing.",
+    "I would call the customer before {m} pm, since the crew is booked for the rest of the week.",
+    "**Invoice {n}** is {m} days late, so it is worth a reminder to the vendor today.",
+    "Two change orders wait for your approval, and neither moves the date of the project.",
+    "The inspection on March {m} found soft decking near the chimney and worn shingles.",
+    "Revenue is {n}% of this month's target, with {m} signatures still to come.",
+    "Tell me if you want the details, or if I should draft a message to the team.",
+)
+
+
+def message(number, *, read):
+    openings = list(READS) if read else _CHAT
+    return f"{openings[number % len(openings)]}? I need it for item {number} on my list."
+
+
+def call_for(message):
+    """The tool's name and arguments, or None if the model answers at once."""
+    return READS.get(message.partition("?")[0])
+
+
+def reply_to(message):
+    dice = random.Random(message)
+    return " ".join(
+        sentence.format(n=dice.randint(11, 99), m=dice.randint(2, 9))
+        for sentence in dice.sample(_SENTENCES, 4)
+    )
+
+
+def chunks(reply):
+    """A word each: about 60."""
+    return re.findall(r" ?\S+", reply)

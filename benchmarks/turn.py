@@ -1,0 +1,154 @@
+"""CPU per turn, and the wait for the first streamed word."""
+
+import os
+import signal
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import count, product
+from statistics import median
+
+import click
+
+from benchmarks import script, stack
+from benchmarks.clients import Bare, Client, Native, OpenAI
+from benchmarks.processes import expect
+from benchmarks.results import Row, figure
+
+CLIENTS = 4
+LATER_TURNS = 5
+CASES = {  # The work, whether it reads, whether it streams, and the target.
+    "plain": ("One model call, plain", False, False, 5),
+    "streamed": ("One model call, streamed", False, True, 8),
+    "read": ("A read tool, plain", True, False, 4),
+    "read-streamed": ("A read tool, streamed", True, True, 4),
+}
+ROUTES = {"native": Native, "OpenAI": OpenAI}
+EXTRAS = ("first-turn", "first-word")
+
+
+def learn(servers, gateway, token):
+    """The prompt, tools and tool results that the gateway sends the model."""
+    with closing(Native(gateway, token)) as client:
+        for number in range(len(script.READS)):
+            client.turn(script.message(number, read=True))
+    with closing(Client(servers.model)) as client:
+        return client.json("/")
+
+
+def tool_names(seen):
+    return [tool["function"]["name"] for tool in seen["tools"]]
+
+
+class Load:
+    def __init__(self, servers):
+        self._servers, self._numbers, self.profiled = servers, count(), None
+        self.samples, self.turns = defaultdict(list), Counter()
+
+    def message(self, read=False):
+        return script.message(next(self._numbers), read=read)
+
+    def cpu(self, key, server, kind, tokens, *, read=False, stream=False, later=True):
+        """One round, in which each user has a conversation. It keeps the ms of CPU per turn."""
+        watched = (server, self._servers.postgres, self._servers.redis)
+        turns = LATER_TURNS if later else 1
+        clients = [kind(server, token) for token in tokens]
+        scripts = [[self.message(read) for _ in range(turns)] for _ in clients]
+
+        def converse(client, messages):
+            with closing(client):
+                for message in messages:
+                    client.turn(message, stream)
+
+        for client in clients if later else ():
+            with closing(client):
+                if kind in ROUTES.values():  # It takes a snapshot that outlasts the round.
+                    client.json("/api/v1/chatbot/greeting")
+                client.turn(self.message())
+        self._settle(server, signal.SIGUSR1)
+        before = [one.cpu() for one in watched]
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            list(pool.map(converse, clients, scripts))
+        self._settle(server, signal.SIGUSR2)
+        spent = [one.cpu() - then for one, then in zip(watched, before, strict=True)]
+        self.turns[server] += turns * len(clients)
+        self.samples[key].append([1000 * s / (turns * len(clients)) for s in spent])
+
+    def first_word(self, key, server, kind, token):
+        with closing(kind(server, token)) as client:
+            client.turn(self.message())
+            for _ in range(LATER_TURNS):
+                client.turn(self.message(), stream=True)
+                self.samples[key].append([1000 * client.first_word])
+
+    def medians(self, key):
+        return [median(column) for column in zip(*self.samples[key], strict=True)] or [None]
+
+    def _settle(self, server, sign):
+        """Work that a server does after it answers belongs to that turn."""
+        time.sleep(0.05)
+        if server is self.profiled:
+            os.kill(server.pid, sign)
+
+
+def measure(quick, peers, cases=(), routes=(), profile=None, rounds=None):
+    rounds, users = rounds or (3 if quick else 7), 4 if quick else 8
+    cases, routes = cases or (*CASES, *EXTRAS), routes or tuple(ROUTES)
+    with stack.started() as servers, ExitStack() as exits:
+        gateway = exits.enter_context(servers.gateway(profile=profile))
+        click.echo(f"The gateway's worker is process {gateway.pid}.", err=True)
+        tokens = servers.add_users("OWNER", users * (rounds + 2))
+        regulars, newcomers = tokens[:users], iter(tokens[users:])
+        seen = learn(servers, gateway, tokens[0])
+        click.echo(f"Its users are offered {len(seen['tools'])} tools.", err=True)
+        sides = [(route, gateway, ROUTES[route]) for route in routes]
+        bare = partial(Bare, seen)
+        if peers:
+            sides.append(("proxy", exits.enter_context(servers.proxy(tool_names(seen))), bare))
+
+        def one_round(load):
+            sides.append(sides.pop(0))
+            for case, (side, server, kind) in product(cases, sides):
+                if case in CASES:
+                    _, read, stream, _ = CASES[case]
+                    load.cpu((case, side), server, kind, regulars, read=read, stream=stream)
+                elif case == "first-word":
+                    load.first_word((case, side), server, kind, regulars[0])
+                elif side == routes[0]:
+                    fresh = [next(newcomers) for _ in range(users)]
+                    load.cpu((case, side), server, kind, fresh, later=False)
+            if "first-word" in cases:
+                load.first_word("direct", servers.model, bare, "none")
+
+        load = Load(servers)
+        one_round(load)  # To warm up.
+        load.samples.clear()
+        load.profiled = profile and gateway
+        for _ in range(rounds):
+            one_round(load)
+        recorded = int(servers.sql("SELECT count(*) FROM audit_logs"))
+        expect(recorded >= load.turns[gateway], "every turn in the audit trail", recorded)
+    return list(_rows(load, cases, routes))
+
+
+def _rows(load, cases, routes):
+    def cpu(work, key, **target):
+        ours, postgres, redis = load.medians(key)
+        beside = f"PostgreSQL {figure(postgres)}, Redis {figure(redis)}"
+        return Row(work, "ms CPU", ours, beside=beside, **target)
+
+    for case, route in product([case for case in CASES if case in cases], routes):
+        work, _, _, less = CASES[case]
+        theirs = load.medians((case, "proxy"))[0]
+        yield cpu(
+            f"{work}, {route} route", (case, route), against="LiteLLM", theirs=theirs, less=less
+        )
+    if "first-turn" in cases:
+        yield cpu("A user's first turn, with its snapshot", ("first-turn", routes[0]))
+    for route in routes if "first-word" in cases else ():
+        (ours,), (direct,) = load.medians(("first-word", route)), load.medians("direct")
+        yield Row(f"First streamed word, {route} route", "ms", ours, "The model", direct, plus=10)
+    if proxy := load.medians(("first-word", "proxy"))[0]:
+        yield Row(f"First streamed word, {route} route", "ms", ours, "LiteLLM", proxy)
