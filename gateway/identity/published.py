@@ -3,12 +3,12 @@
 import asyncio
 import json
 import logging
+from contextlib import aclosing
 from math import inf
 from time import monotonic
 from typing import Any
 
-import httpx
-
+from doorward.gateway.outbound import Outbound
 from doorward.gateway.policy.identity import Issuer, is_loopback, is_secure
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -96,15 +96,14 @@ class Published:
 
 
 async def _get(url: str) -> dict[str, Any]:
-    plain = url.startswith("http:")  # Only loopback is. It needs no proxy and no certificates.
     async with (
-        httpx.AsyncClient(verify=not plain, trust_env=not plain) as client,
-        client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response,
+        aclosing(Outbound(url)) as outbound,
+        await outbound.send("GET", url, {}, None) as response,
     ):
-        if response.status_code != 200:
-            raise _Unusable(f"{url} answered {response.status_code}")
+        if response.status != 200:
+            raise _Unusable(f"{url} answered {response.status}")
         body = bytearray()
-        async for chunk in response.aiter_raw():
+        async for chunk in response.content.iter_any():
             body += chunk
             if len(body) > _MAX_BYTES:
                 raise _Unusable(f"{url} is over {_MAX_BYTES} bytes")

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from ipaddress import ip_address
 
-import httpx
+from yarl import URL
 
-from doorward.gateway.providers.http import compatible, groq
+from doorward.gateway.providers.http import compatible
 from doorward.gateway.providers.model import Candidate, Model
 from doorward.gateway.providers.others import LiteLLM
 
@@ -49,6 +50,8 @@ def _on_groq(names: list[str], url: str | None, key: str | None) -> list[Candida
         raise ValueError(f"DOORWARD_MODEL names {names[0]}, which needs GROQ_API_KEY.")
     if any(name.lower() == _GROQ for name in names):
         raise ValueError(f"DOORWARD_MODEL needs a model after {_GROQ}, as in {DEFAULT_MODELS[0]}.")
+    from doorward.gateway.providers.groq import groq  # Only its users pay for the SDK.
+
     provider = groq(_base("GROQ_BASE_URL", url or _GROQ_URL), key)
     return [Candidate(name, provider, name[len(_GROQ) :]) for name in names]
 
@@ -75,9 +78,11 @@ def _key(variable: str, key: str | None) -> str | None:
 def _base(variable: str, url: str) -> str:
     url = url.strip().rstrip("/")
     try:
-        parts = httpx.URL(url)
-        usable = parts.scheme in ("http", "https") and parts.host and (parts.port or 0) < 2**16
-    except (httpx.InvalidURL, ValueError):
+        parts = URL(url)
+        usable = parts.scheme in ("http", "https") and parts.host
+        if re.fullmatch(r"[0-9.]+", parts.host or ""):
+            ip_address(parts.host or "")
+    except ValueError:
         usable = False
     if not usable or re.search(r"[^!-~]|[@?#]", url):
         raise ValueError(

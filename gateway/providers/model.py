@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple, Protocol
 
@@ -14,13 +14,13 @@ from doorward.gateway.telemetry.timeline import Span, note
 OVERALL = 10
 """A completion, with its fallbacks, may take this many times the timeout."""
 
-_END = object()
+Arrivals = AsyncGenerator[Iterable[object], None]
 _log = logging.getLogger(__name__)
 
 
 class Provider(Protocol):
-    def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
-        """Send an OpenAI-shaped request, and yield the completion or its chunks."""
+    def payloads(self, request: dict[str, Any]) -> Arrivals:
+        """Send an OpenAI-shaped request, and yield the completion, or its chunks as they come."""
 
     async def aclose(self) -> None: ...
 
@@ -57,11 +57,14 @@ class Model:
             reply, spoke = Reply(name), False
             span = Span("model", {"gen_ai.request.model": name}, failed=True)
             try:
-                async with aclosing(provider.payloads({"model": sent_as, **request})) as payloads:
-                    while (payload := await self._next(payloads, deadline - now())) is not _END:
-                        if text := reply.add(payload):
+                async with aclosing(provider.payloads({"model": sent_as, **request})) as arrivals:
+                    while payloads := await self._next(arrivals, deadline - now()):
+                        text, broken = _add(reply, payloads)
+                        if text:
                             spoke = True
                             yield Text(text)
+                        if broken:
+                            raise broken
                 rest = reply.end(message.get("tool_call_id") for message in messages)
                 span.failed = False
             except ModelError as error:
@@ -84,11 +87,22 @@ class Model:
         for provider in {candidate.provider for candidate in self._candidates}:
             await provider.aclose()
 
-    async def _next(self, payloads: AsyncGenerator[object, None], time_left: float) -> object:
+    async def _next(self, arrivals: Arrivals, time_left: float) -> Iterable[object] | None:
         if time_left <= 0:
             raise ModelError("model_timeout")
         try:
             async with asyncio.timeout(min(self._timeout, time_left)):
-                return await anext(payloads, _END)
+                return await anext(arrivals, None)
         except TimeoutError:
             raise ModelError("model_timeout") from None
+
+
+def _add(reply: Reply, payloads: Iterable[object]) -> tuple[str, ModelError | None]:
+    """The text of what arrived together, up to a fault. It goes on as one piece."""
+    text = ""
+    try:
+        for payload in payloads:
+            text += reply.add(payload)
+    except ModelError as error:
+        return text, error
+    return text, None

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from typing import Any
 
 from doorward.gateway.providers.errors import ModelError, classify
@@ -39,18 +39,18 @@ class LiteLLM:
                     "as provider/model. For a server of your own, set DOORWARD_MODEL_URL."
                 ) from None
 
-    async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[object, None]:
+    async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[Iterable[object], None]:
         request = json.loads(json.dumps(request, default=dict))  # litellm edits what it is given.
         if request["stream"]:
             request["stream_options"] = {"include_usage": True}
         try:
             response = await self._litellm.acompletion(**request, api_key=self._key, max_retries=0)
             if not request["stream"]:
-                yield response.model_dump()
+                yield [response.model_dump()]
                 return
             try:
                 async for chunk in response:
-                    yield chunk.model_dump()
+                    yield [chunk.model_dump()]
             finally:
                 await response.aclose()
         except Exception as error:  # noqa: BLE001 - litellm's errors have no common root.

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 from typing import Any
 
-import httpx
+import aiohttp
 
 from doorward.gateway.providers.errors import ModelError, classify
 
@@ -28,39 +28,41 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 def _parse(data: bytes) -> object:
     try:
-        return _DECODER.decode(data.decode("utf-8-sig"))
+        return _DECODER.decode(data.decode().removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         raise ModelError("model_malformed") from None
 
 
-async def _blocks(response: httpx.Response) -> AsyncGenerator[bytes, None]:
-    async for block in response.aiter_raw():
-        if response.num_bytes_downloaded > MAX_BYTES:
+async def _blocks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    while block := await response.content.readany():
+        if response.content.total_bytes > MAX_BYTES:
             raise ModelError("model_too_large")
         yield block
 
 
-async def _body(response: httpx.Response) -> bytes:
+async def _body(response: aiohttp.ClientResponse) -> bytes:
     return b"".join([block async for block in _blocks(response)])
 
 
-async def refuse_errors(response: httpx.Response) -> None:
-    """A response hook. It runs before the SDK would read an error's body without a limit."""
-    if response.is_success:
-        return
+async def _failure(response: aiohttp.ClientResponse) -> ModelError:
     try:
         body = _parse(await _body(response))
-    except (ModelError, httpx.HTTPError):
+    except (ModelError, aiohttp.ClientError):
         body = None
     error = body.get("error", body) if isinstance(body, dict) else None
-    raise ModelError(classify(response.status_code, error))
+    return ModelError(classify(response.status, error))
 
 
-async def read(response: httpx.Response, *, stream: bool) -> AsyncGenerator[object, None]:
-    """Yield the completion, or each chunk. Some servers answer a stream request in one piece."""
+async def read(
+    response: aiohttp.ClientResponse, *, stream: bool
+) -> AsyncGenerator[Iterable[object], None]:
+    """Yield the completion, or the chunks that arrive together, each parsed when it is reached."""
+    if not 200 <= response.status < 300:
+        raise await _failure(response)
+    # Some servers answer a stream request in one piece.
     if not stream or "json" in response.headers.get("content-type", "").lower():
         if body := await _body(response):
-            yield _parse(body)
+            yield [_parse(body)]
         return
     unread = bytearray()
     data: list[bytes] = []
@@ -70,26 +72,31 @@ async def read(response: httpx.Response, *, stream: bool) -> AsyncGenerator[obje
             if b"\n" not in block:
                 continue
             *lines, unread = unread.split(b"\n")
+            events, done = [], False
             for line in lines:
                 field, _, value = bytes(line).removeprefix(b"\xef\xbb\xbf").strip().partition(b":")
-                if field == b"data" and value.strip() == b"[DONE]" and not data:
-                    await _linger(blocks)
-                    return
+                if done := field == b"data" and value.strip() == b"[DONE]" and not data:
+                    break
                 if field == b"data":
                     data.append(value)
                 elif field not in _OTHER_FIELDS:
-                    raise ModelError("model_malformed")
+                    events.append(b"")  # It fails to parse, after those before it.
                 elif not line.strip():
                     event, data = b"\n".join(data).strip(), []
-                    if event:
-                        yield _parse(event)
+                    events += [event] if event else []
+            if events:
+                yield map(_parse, events)
+            if done:
+                if not response.content.at_eof():
+                    await _linger(blocks)
+                return
     if data or bytes(unread).strip() not in (b"", b"data: [DONE]"):
         raise ModelError("model_malformed")
 
 
 async def _linger(blocks: AsyncIterator[bytes]) -> None:
     """Only a connection that was read to its end can be used again."""
-    with suppress(TimeoutError, httpx.HTTPError):
+    with suppress(TimeoutError, aiohttp.ClientError):
         async with asyncio.timeout(_LINGER):
             async for _ in blocks:
                 pass
