@@ -6,7 +6,9 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from doorward.gateway import catalog
 from doorward.gateway.api.incoming import Calling, Parts, read_model, takes
+from doorward.gateway.assembly import Gateway
 from doorward.gateway.audit import search
 from doorward.gateway.audit.verify import ChainState
 from doorward.gateway.caller import Caller
@@ -14,6 +16,7 @@ from doorward.gateway.policy import Channel
 from doorward.gateway.policy.folder import IDENTITY
 from doorward.gateway.policy.grants import CONSOLE
 from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.review import causes
 from doorward.gateway.review.explain import Explanation, explain
 from doorward.gateway.review.matrix import Access, matrix
 from doorward.gateway.revisions import register
@@ -29,6 +32,12 @@ async def _reviewing(caller: Calling, gateway: Parts) -> Caller:
 
 
 Reviewing = Annotated[Caller, Depends(_reviewing)]
+
+
+async def _screened(gateway: Gateway, caller: Caller, entry: search.Entry) -> search.Entry:
+    if cause := entry.details.get("cause"):
+        entry.details["cause"] = await causes.screened(gateway.database, caller, cause)
+    return entry
 
 
 class Status(BaseModel):
@@ -59,7 +68,9 @@ class Supposed(BaseModel):
 async def list_records(
     caller: Reviewing, gateway: Parts, wanted: Annotated[search.Filter, Query()]
 ) -> search.Entries:
-    return await search.page(gateway.database, caller.principal.org_id, wanted)
+    found = await search.page(gateway.database, caller.principal.org_id, wanted)
+    found.items = [await _screened(gateway, caller, entry) for entry in found.items]
+    return found
 
 
 @router.get(
@@ -73,8 +84,9 @@ async def export_records(
     """The oldest first. The export is itself recorded."""
     await gateway.trail.record(caller.record("console.export", None, {"format": wanted.format}))
     as_csv = wanted.format == "csv"
+    entries = search.every(gateway.database, caller.principal.org_id, wanted)
     return StreamingResponse(
-        search.export(gateway.database, caller.principal.org_id, wanted, as_csv=as_csv),
+        search.export((await _screened(gateway, caller, e) async for e in entries), as_csv=as_csv),
         media_type="text/csv" if as_csv else "application/jsonl",
         headers={"Content-Disposition": f'attachment; filename="audit.{wanted.format}"'},
     )
@@ -102,6 +114,19 @@ async def read_status(caller: Reviewing, gateway: Parts) -> Status:
 @router.get("/matrix")
 def read_matrix(caller: Reviewing) -> list[Access]:
     return list(matrix(caller.policy))
+
+
+@router.get("/tools")
+async def list_arguments(_caller: Reviewing, gateway: Parts) -> dict[str, dict[str, Any]]:
+    """Every tool, granted or not, with each argument's schema. `refers` marks a row's id."""
+    return {
+        tool.name: {
+            name: {**schema, "refers": name in tool.refs, "required": field.is_required()}
+            for name, schema in catalog.fields(tool).items()
+            if (field := tool.input.model_fields.get(name))
+        }
+        for tool in gateway.pack.tools
+    }
 
 
 @router.get("/policy")

@@ -29,7 +29,10 @@ class Filter(BaseModel):
     actor: Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")] | None = None
     """Any part of an address."""
     tool: _Word | None = None
+    """The start of its name."""
     since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    """The first moment that is left out."""
     before: _Seq | None = None
     """Only records with a lower `seq`, for the next page."""
     after: _Seq | None = None
@@ -41,9 +44,10 @@ class Filter(BaseModel):
         if self.actor:
             found.append(c.actor.icontains(self.actor, autoescape=True))
         if self.tool:  # A tool's name is the first of a record's details.
-            found.append(c.new_value.startswith(f'{{"tool":"{self.tool}"', autoescape=True))
-        if self.since and 1 < self.since.year < 9999:
-            found.append(c.at >= self.since)
+            start = '{"tool":' + json.dumps(self.tool)[:-1]
+            found.append(c.new_value.istartswith(start, autoescape=True))
+        found += [c.at >= _storable(self.since)] if self.since else []
+        found += [c.at < _storable(self.until)] if self.until else []
         found += [c.seq < self.before] if self.before is not None else []
         return found + ([c.seq > self.after] if self.after is not None else [])
 
@@ -98,15 +102,21 @@ async def denials(database: Database, org_id: Id, hours: int) -> list[Bucket]:
     ]
 
 
-async def export(
-    database: Database, org_id: Id, wanted: Filter, *, as_csv: bool
-) -> AsyncIterator[str]:
+async def every(database: Database, org_id: Id, wanted: Filter) -> AsyncIterator[Entry]:
+    """The oldest first."""
+    async for row in records(database, *wanted.conditions(org_id)):
+        yield _entry(row)
+
+
+async def export(entries: AsyncIterator[Entry], *, as_csv: bool) -> AsyncIterator[str]:
     if as_csv:
         yield "\ufeff" + csv_line(list(Entry.model_fields))
-    async for row in records(database, *wanted.conditions(org_id)):
-        entry = _entry(row)
-        cells = entry.model_dump(mode="json") | {"details": row.new_value}
-        yield csv_line(list(cells.values())) if as_csv else entry.model_dump_json() + "\n"
+    async for entry in entries:
+        if as_csv:
+            cells = entry.model_dump(mode="json") | {"details": json.dumps(entry.details)}
+            yield csv_line(list(cells.values()))
+        else:
+            yield entry.model_dump_json() + "\n"
 
 
 def csv_line(cells: Sequence[object]) -> str:
@@ -115,6 +125,11 @@ def csv_line(cells: Sequence[object]) -> str:
     line = io.StringIO()
     csv.writer(line).writerow("'" * t.lstrip().startswith(tuple("=+-@")) + t for t in texts)
     return line.getvalue()
+
+
+def _storable(moment: datetime) -> datetime:
+    """Near the calendar's ends, a moment may have no date in UTC."""
+    return min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9999, 1, 1, tzinfo=UTC))
 
 
 def _entry(row: Row[Any]) -> Entry:

@@ -1,7 +1,6 @@
 """The recorded decisions, judged again under another policy."""
 
 import json
-import re
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -14,6 +13,7 @@ from doorward.gateway.audit.verify import records
 from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Policy, PolicyError
 from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.review.causes import unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
 from doorward.gateway.revisions.register import texts_of
 from doorward.gateway.rows.names import as_key
@@ -106,12 +106,3 @@ class Replay:
         if hidden := unreadable(caller.policy, details.get("cause")):
             rows = {"": hidden}
         return Judged(caller, name, details["reason"], arguments, rows)
-
-
-def unreadable(policy: Policy, cause: str | None) -> Row | None:
-    """The row behind a 404, if the cause names one."""
-    found = re.match(r"(\w+):(\S+) is unreadable", cause or "")
-    for row_type in policy.schema.pack.rows if found else ():
-        if found and row_type.name == found[1] and (key := as_key(row_type, found[2])) is not None:
-            return Row(row_type, key)
-    return None

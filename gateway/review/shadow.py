@@ -7,8 +7,8 @@ from doorward.gateway.decisions import Passage
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.schema import plain
 from doorward.gateway.refusals import as_refusal
+from doorward.gateway.review.causes import screened, unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
-from doorward.gateway.review.replay import unreadable
 from doorward.gateway.storage.database import Database
 from doorward.gateway.telemetry.metrics import Metrics
 
@@ -38,8 +38,10 @@ class Shadow:
             self.waiting.task_done()
 
     async def _compare(self, passage: Passage, candidate: Policy) -> None:
+        cause = passage.refusal.cause if passage.refusal else None
+        cause = await screened(self._database, passage.caller, cause)
         async with self._database.read() as db:
-            change = await rejudge(db, _judged(passage), candidate)
+            change = await rejudge(db, _judged(passage, cause), candidate)
         if change is SAME:
             change = _on_fields(passage, candidate)
         self._counted.labels(change.result).inc()
@@ -50,7 +52,7 @@ class Shadow:
             await self._trail.record(record)
 
 
-def _judged(passage: Passage) -> Judged:
+def _judged(passage: Passage, cause: str | None) -> Judged:
     policy, arguments = passage.caller.policy, {}
     if passage.arguments is not None:
         types = policy.schema.calls[passage.name].fields["args"].fields
@@ -59,7 +61,7 @@ def _judged(passage: Passage) -> Judged:
                 arguments[name] = passage.rows[name].id
             elif value is None or name not in policy.schema.pack.tools_by_name[passage.name].refs:
                 arguments[name] = plain(value, types[name])
-    hidden = unreadable(policy, passage.refusal.cause if passage.refusal else None)
+    hidden = unreadable(policy, cause)
     rows = {"": hidden} if hidden else passage.rows
     return Judged(passage.caller, passage.name, passage.reason, arguments, rows)
 

@@ -49,6 +49,12 @@ async def chat_page(gateway: Parts, code: str | None = None) -> Response:
     return page("chat.html", origin[0]) if origin else page("chat.html")
 
 
+@router.get("/console")
+async def console_page() -> Response:
+    """It holds no data. The routes that it reads ask for the grant."""
+    return page("console.html")
+
+
 @router.get("/web/static/{name}")
 async def static_file(name: str) -> Response:
     if name not in _FILES:

@@ -51,6 +51,16 @@ export async function request(method, path, options) {
   return response.status === 204 ? null : response.json();
 }
 
+/** Has the browser save an answer as the file `name`. A plain link could not carry the token. */
+export async function download(path, name) {
+  const file = await (await send("GET", path)).blob().catch(() => {
+    throw new ApiError({ message: CUT_OFF });
+  });
+  const href = URL.createObjectURL(file);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** Yields each server-sent event as `[name, data]`, up to `done`. Any other end throws. */
 export async function* stream(path, options) {
   const reader = (await send("POST", path, options)).body.pipeThrough(new TextDecoderStream()).getReader();

@@ -5,6 +5,7 @@ const ICONS = {
   check: "M5 12.5l4.5 4.5L19 7.5",
   clock: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM12 7v5l3 2",
   cross: "M6 6l12 12M18 6L6 18",
+  down: "M12 4v11M7 11l5 5 5-5M5 20h14",
   leave: "M10 4H5v16h5M15 8l4 4-4 4M19 12H9",
   mask: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
   menu: "M4 7h16M4 12h16M4 17h16",

@@ -5,6 +5,8 @@ import { avatar, fill, h, iconButton, words } from "./dom.js";
 import { signIn } from "./signin.js";
 
 const THEME = "doorward.theme";
+/** A page that needs a grant is served under the name of its feature. */
+const PAGES = [["console", "Console"]];
 const spoken = h("div.unseen", { role: "status" });
 
 /** Tells a screen reader. */
@@ -14,13 +16,20 @@ export const announce = (text) => fill(spoken, text);
 export async function openShell() {
   document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
   const user = await signIn(document.body);
+  const granted = PAGES.filter(([feature]) => user.features.includes(feature));
   const header = h("header.bar",
     h("a.brand", { href: ROOT }, h("img", { src: new URL("web/static/icon.svg", ROOT), alt: "" }), "Doorward"),
+    granted.length > 0 && h("nav.pages", { "aria-label": "Pages" }, [["", "Chat"], ...granted].map(link)),
     h("div.user", avatar(user.name), h("span", h("strong", user.name), h("small", user.roles.map(words).join(", ")))),
     iconButton("theme", "Switch between light and dark", { onclick: switchTheme }),
     iconButton("leave", "Sign out", { onclick: () => session.end() }));
   fill(document.body, header, spoken);
   return { user, header };
+}
+
+function link([path, name]) {
+  const href = new URL(path, ROOT);
+  return h("a", { href, "aria-current": href.pathname === location.pathname && "page" }, name);
 }
 
 function switchTheme() {

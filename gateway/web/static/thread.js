@@ -42,7 +42,7 @@ export class Thread {
     Object.assign(this, { id, explain, changed });
   }
 
-  welcome({ name, alerts, suggestions, has_model }, send) {
+  welcome({ name, alerts, suggestions, has_model, features }, send) {
     const suggestion = ({ label, message }) => h("button", { onclick: () => send(message) }, label);
     fill(this.greeting ??= this.turns.insertBefore(h("section.welcome"), this.turns.firstChild),
       h("h1", `Hello, ${name}`),
@@ -50,7 +50,8 @@ export class Thread {
       h("p.muted", !suggestions.length ? "Your role is granted no tools."
         : has_model ? "Ask in your own words, or try one of these."
         : "No language model is set, so each of these runs a typed command. Type / for the rest."),
-      h("div.suggestions", suggestions.map(suggestion)));
+      h("div.suggestions", suggestions.map(suggestion), !suggestions.length && features.includes("console") &&
+        h("a.button.primary", { href: "console" }, icon("shield"), "Review decisions and policy in the console")));
   }
 
   /** Shows the latest messages, or those before `cursor`. */

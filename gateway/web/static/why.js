@@ -28,7 +28,8 @@ const REASONS = {
   stale: "Something changed after it was proposed.",
 };
 
-const look = (outcome) => OUTCOMES[outcome] ?? ["wait", "alert", words(outcome)];
+/** The tone, the icon and the word for an outcome. */
+export const look = (outcome) => OUTCOMES[outcome] ?? ["wait", "alert", words(outcome)];
 const found = (call) => Object.entries(call.masked).map(([name, count]) => `${count} × ${name}`).join(", ");
 
 /** A line for each call, to go under the reply. */
@@ -70,7 +71,7 @@ function layers(call, user) {
   return [identity, steps, step("Masking", "5", ...fields)];
 }
 
-function step(name, number, [tone, mark, verdict], text, rules) {
+export function step(name, number, [tone, mark, verdict], text, rules) {
   return h("li",
     h(`span.mark.${tone}`, { role: "img", "aria-label": verdict }, icon(mark)),
     h("div", h("strong", name), number && h("small", `Layer ${number}`), h("p", text), rules.map((rule) => h("code", rule))));

@@ -1,0 +1,76 @@
+// Live decisions: the chart, the filters, the records and their export.
+
+import { download } from "./api.js";
+import { chart } from "./console-chart.js";
+import { API, failed, field, queryOf, select, verdict } from "./console-parts.js";
+import { ruleOf, showRecord } from "./console-record.js";
+import { Records } from "./console-records.js";
+import { fill, h, icon } from "./dom.js";
+
+const TYPING_MS = 300;
+const ACTIONS = [
+  ["tool.call", "Tool calls"], ["value.reveal", "Values shown"], ["chatbot.query", "Chat turns"], ["all", "Every record"],
+];
+const OUTCOMES = [["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"]];
+const COLUMNS = {
+  Outcome: ({ outcome }) => verdict(outcome),
+  What: ({ action, details }) => h("code", details.tool ?? action),
+  Who: ({ actor }) => actor,
+  Why: ({ details }) => h("span.muted", (details.reason ?? details.class)?.replaceAll("_", " ")),
+  Rule: ({ details }) => h("code.muted", ruleOf(details)?.replace("policies/", "")),
+};
+
+const local = (date) => new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+
+export async function decisions({ query, signal, panel }) {
+  const input = (name, type, more) => h("input", { name, type, value: query.get(name), autocomplete: "off", ...more });
+  const time = (name) => input(name, "datetime-local", { max: "9999-01-01T00:00" });
+  const records = new Records({
+    columns: COLUMNS,
+    nothing: "No record matches. Calls appear here as they are made.",
+    signal,
+    picked: (row, record) => showRecord(panel, row, record),
+  });
+  let typing;
+  const form = h("form.filters", {
+    role: "search",
+    oninput: () => (clearTimeout(typing), (typing = setTimeout(apply, TYPING_MS))),
+    onsubmit: (event) => event.preventDefault(),
+  },
+    field("Show", select({ name: "action" }, ACTIONS, query.get("action"))),
+    field("Outcome", select({ name: "outcome" }, OUTCOMES, query.get("outcome"))),
+    field("Who", input("actor", "search", { placeholder: "Part of an address", maxlength: 200 })),
+    field("Tool", input("tool", "search", { placeholder: "Start of a name", maxlength: 200 })),
+    field("From", time("since")),
+    field("Until", time("until")));
+
+  const typed = () => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
+
+  function wanted() {
+    const { action, since, until, ...rest } = typed();
+    const utc = (value) => value && new Date(value).toISOString();
+    return { ...rest, action: action === "all" ? "" : action, since: utc(since), until: utc(until) };
+  }
+
+  function apply() {
+    if (signal.aborted) return;
+    history.replaceState(null, "", `#decisions?${queryOf(typed())}`);
+    records.filter(wanted());
+  }
+
+  function set(values) {
+    for (const control of form.elements) control.value = { action: "tool.call", ...values }[control.name] ?? "";
+    apply();
+  }
+
+  const save = (format, name) => {
+    const onclick = () =>
+      download(`${API}/export?${queryOf({ ...wanted(), format })}`, `audit.${format}`)
+        .catch((error) => fill(records.trouble, failed(error)));
+    return h("button", { onclick, "aria-label": `Export as ${name}`, title: "Export every record that matches" }, icon("down"), name);
+  };
+  records.element.querySelector("header").append(
+    h("button", { onclick: () => set({}) }, "Clear filters"), save("csv", "CSV"), save("jsonl", "JSON Lines"));
+  records.filter(wanted());
+  return [chart(signal, (start, end) => set({ outcome: "denied", since: local(start), until: local(end) })), form, records.element];
+}

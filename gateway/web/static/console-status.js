@@ -1,0 +1,45 @@
+// What runs, and whether the chain holds. Anything wrong is an alarm above every view.
+
+import { count, moment } from "./console-parts.js";
+import { fill, h, icon } from "./dom.js";
+
+const alarm = (title, text, lines = []) =>
+  h("section.alarm", { role: "alert" }, icon("alert"),
+    h("div", h("h2", title), h("p", text), lines.length > 0 && h("pre", { tabindex: 0 }, lines.join("\n"))));
+
+/** Several workers refuse the same revision. */
+const distinct = (refusals) => [...new Map(refusals.filter(Boolean).map((one) => [one.revision, one])).values()];
+
+export class Status extends EventTarget {
+  running = h("span");
+  chain = h("span");
+  element = h("div.state", this.running, this.chain);
+  refusals = h("div");
+  broken = h("div");
+  alarms = h("div.alarms", this.refusals, this.broken);
+  workers = [];
+
+  /** It fires `change` when there is news. An alarm that stands is not drawn, or read out, again. */
+  showWorkers(state) {
+    if (this.seen === (this.seen = JSON.stringify(state))) return;
+    const { revision, workers } = Object.assign(this, { revision: state.revision, workers: state.workers });
+    const refused = distinct(workers.map((worker) => worker.refused));
+    const behind = workers.filter((worker) => worker.revision !== revision).length;
+    const [tone, mark] = refused.length ? ["bad", "alert"] : behind ? ["wait", "clock"] : ["good", "check"];
+    const title = workers.map((worker) => `${worker.name} runs ${worker.revision} since ${moment(worker.since)}`).join("\n");
+    const where = workers.length > 1 && `on ${behind ? `${workers.length - behind} of ` : ""}${count(workers.length, "worker")}`;
+    fill(this.running, h(`span.chip.${tone}`, { title }, icon(mark), "Running", h("code", revision), where));
+    fill(this.refusals,
+      refused.map((one) => alarm(`Revision ${one.revision} was refused`,
+        `The saved files are not in force. Revision ${revision} still decides, until this is fixed:`, one.problems)),
+      distinct(workers.map((worker) => worker.shadow_refused)).map((one) =>
+        alarm(`The shadow candidate ${one.revision} was refused`, "No call is compared with it, until this is fixed:", one.problems)));
+    this.dispatchEvent(new Event("change"));
+  }
+
+  showChain({ intact, problem, checked_at }) {
+    const [tone, text] = intact ? ["good", "Audit chain intact"] : ["bad", "Audit chain broken"];
+    fill(this.chain, h(`span.chip.${tone}`, { title: `Checked ${moment(checked_at)}` }, icon("shield"), text));
+    if (this.problem !== (this.problem = problem)) fill(this.broken, !intact && alarm("The audit chain is broken", problem));
+  }
+}
