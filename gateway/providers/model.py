@@ -14,6 +14,9 @@ from doorward.gateway.telemetry.timeline import Span, note
 OVERALL = 10
 """A completion, with its fallbacks, may take this many times the timeout."""
 
+_PACE = 0.02
+"""Seconds after a piece of text in which more is gathered. A screen redraws about as often."""
+
 Arrivals = AsyncGenerator[Iterable[object], None]
 _log = logging.getLogger(__name__)
 
@@ -65,6 +68,8 @@ class Model:
                             yield Text(text)
                         if broken:
                             raise broken
+                        if text and stream and not reply.finished:
+                            await asyncio.sleep(_PACE)
                 rest = reply.end(message.get("tool_call_id") for message in messages)
                 span.failed = False
             except ModelError as error:
