@@ -8,66 +8,178 @@ import click
 
 if TYPE_CHECKING:
     from doorward.gateway.policy import Policy
-    from doorward.gateway.policy.replay import Result
+    from doorward.gateway.policy.folder import Texts
+    from doorward.tools import Pack
 
 _folder = click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+_timeout = click.option(
+    "--timeout",
+    "seconds",
+    type=click.IntRange(1, 86_400),
+    default=30,
+    show_default=True,
+    help="Seconds for the solver, in all.",
 )
 
 
 @click.group()
 def policy() -> None:
-    """Check and test a policy folder."""
+    """Check, test, compare and prove a policy folder."""
 
 
 @policy.command()
 @_folder
-def check(folder: Path | None) -> None:
-    """Say whether the gateway would accept the policy in FOLDER."""
-    from doorward.gateway.policy.loading import failures
+@click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
+def check(folder: Path | None, strict: bool) -> None:
+    """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes."""
+    from doorward.gateway.policy import PolicyError
+    from doorward.gateway.policy.loading import examine, failures, unproved
+    from doorward.gateway.proofs.warnings import warnings
 
-    loaded, results = _examine(folder)
-    if problems := failures(results):
-        _refuse(problems)
+    try:
+        loaded, results = examine(*_read(folder))
+    except PolicyError as error:
+        _refuse(error.problems)
+    problems, doubts = [*failures(results), *unproved(loaded)], warnings(loaded)
+    if problems:
+        _refuse(problems, doubts)
     rules = {rule.location for rules in loaded.rules.values() for rule in rules}
     click.echo(
         f"Revision {loaded.revision} is valid: {_count(len(rules), 'rule')}, "
         f"{_count(len(results), 'case')}. {_cross_check(loaded)}"
     )
+    for doubt in doubts:
+        click.echo(doubt)
+    raise click.exceptions.Exit(int(strict and bool(doubts)))
 
 
 @policy.command()
 @_folder
-def test(folder: Path | None) -> None:
-    """Run the cases in FOLDER/policies/tests, and list those that fail."""
-    loaded, results = _examine(folder)
+@click.option(
+    "--junit",
+    "report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the results here, as JUnit XML.",
+)
+@click.option("--strict", is_flag=True, help="Exit 1 if no case exercises some rule or grant.")
+def test(folder: Path | None, report: Path | None, strict: bool) -> None:
+    """Run the cases in FOLDER/policies/tests. List those that fail, and the rules left untested."""
+    from doorward.gateway.policy import PolicyError
+    from doorward.gateway.policy.coverage import coverage, junit
+    from doorward.gateway.policy.documents import Problem
+    from doorward.gateway.policy.loading import examine
+
+    try:
+        loaded, results = examine(*_read(folder))
+    except PolicyError as error:
+        _write(report, junit([], error.problems))
+        _refuse(error.problems)
     if not results:
+        _write(report, junit([], [Problem("policies/tests", 1, 1, "there are no cases")]))
         raise click.ClickException("There are no cases in policies/tests.")
     failed = [result for result in results if result.failure]
     for result in failed:
         click.echo(f"{result.case.location}: {result.case.name}\n    {result.failure}")
     click.echo(f"{len(results) - len(failed)} passed, {len(failed)} failed. {_cross_check(loaded)}")
-    if failed:
-        raise click.exceptions.Exit(1)
+    total, untested = coverage(loaded, results)
+    click.echo(f"Passing cases exercise {total - len(untested)} of {total} rules and grants.")
+    for rule in untested:
+        click.echo(f"{rule.location}: not exercised: {rule.title}")
+    _write(report, junit(results))
+    raise click.exceptions.Exit(int(bool(failed or (strict and untested))))
 
 
-def _examine(folder: Path | None) -> tuple["Policy", Sequence["Result"]]:
+@policy.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text")
+@_timeout
+def diff(old: str, new: str, form: str, seconds: int) -> None:
+    """Say who gains or loses what from OLD to NEW, each a policy folder or a git revision.
+
+    Exits 1 if access widens, or if a change that could widen it cannot be judged.
+    """
+    from doorward.gateway.proofs import changes
+    from doorward.gateway.proofs.diff import diff as compare
+
+    found = compare(_revision(old, "OLD"), _revision(new, "NEW"), seconds)
+    click.echo((changes.as_markdown if form == "markdown" else changes.as_text)(found))
+    raise click.exceptions.Exit(int(any(change.needs_review for change in found)))
+
+
+@policy.command()
+@_folder
+@_timeout
+def prove(folder: Path | None, seconds: int) -> None:
+    """Show that nothing which the policy allows violates FOLDER/policies/invariants.polar."""
     from doorward.gateway.policy import PolicyError
+    from doorward.gateway.policy.loading import compile_policy
+    from doorward.gateway.proofs.prove import prove as prove_all
+
+    try:
+        proofs = prove_all(compile_policy(*_read(folder)), seconds)
+    except PolicyError as error:
+        _refuse(error.problems)
+    if not proofs:
+        raise click.ClickException("There are no invariants in policies/invariants.polar.")
+    for proof in proofs:
+        status = proof.status if proof.status == "proved" else proof.status.upper()
+        click.echo(f"{status:<9}{proof.invariant.name}  ({proof.invariant.location})")
+        for line in proof.detail:
+            click.echo(f"{'':<9}{line}")
+    proved = sum(proof.status == "proved" for proof in proofs)
+    click.echo(f"{proved} of {_count(len(proofs), 'invariant')} proved.")
+    raise click.exceptions.Exit(int(proved < len(proofs)))
+
+
+def _read(folder: Path | None) -> tuple["Texts", "Pack"]:
     from doorward.gateway.policy.folder import read_folder
-    from doorward.gateway.policy.loading import examine
     from doorward.gateway.settings import load_settings
 
     if folder is not None and not (folder / "policies.polar").exists():
         raise click.BadParameter(f"there is no policies.polar in {folder}", param_hint="FOLDER")
     settings = load_settings()
+    return read_folder(folder or settings.policy_folder()), settings.load_pack()
+
+
+def _revision(name: str, side: str) -> "Policy":
+    """Its cases and invariants need not pass: a diff is one way to find out why they do not."""
+    from doorward.gateway.policy import PolicyError
+    from doorward.gateway.policy.folder import POLAR, read_folder
+    from doorward.gateway.policy.loading import compile_policy
+    from doorward.gateway.proofs.history import NoRevision, read_revision
+    from doorward.gateway.settings import load_settings
+
+    settings = load_settings()
     try:
-        return examine(read_folder(folder or settings.policy_folder()), settings.load_pack())
+        if name and Path(name, POLAR).exists():
+            texts = read_folder(Path(name))
+        else:
+            texts = read_revision(settings.policy_dir or Path.cwd(), name)
+            if not texts:
+                raise NoRevision("it holds no policy here: run this in the policy's folder")
+        return compile_policy(texts, settings.load_pack())
+    except (NoRevision, OSError) as error:
+        message = f'"{name}" is not a folder with a {POLAR}, nor a git revision of one ({error})'
+        raise click.BadParameter(message, param_hint=side) from None
     except PolicyError as error:
+        click.echo(f"{side} ({name}) cannot be compared:")
         _refuse(error.problems)
 
 
-def _refuse(problems: Sequence[object]) -> NoReturn:
-    for problem in problems:
+def _write(path: Path | None, content: bytes) -> None:
+    try:
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise click.BadParameter(f"{path}: {error.strerror}", param_hint="--junit") from None
+
+
+def _refuse(problems: Sequence[object], doubts: Sequence[object] = ()) -> NoReturn:
+    for problem in (*problems, *doubts):
         click.echo(problem)
     click.echo(f"{_count(len(problems), 'problem')}. The gateway would refuse this policy.")
     raise click.exceptions.Exit(1)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +16,9 @@ LIMITS = "policies/limits.yaml"
 FIELDS = "policies/fields.yaml"
 INVARIANTS = "policies/invariants.polar"
 _REQUIRED = (POLAR, MODEL, GRANTS, IDENTITY, LIMITS, FIELDS)
-_OPTIONAL = (INVARIANTS,)
+FILES = (*_REQUIRED, INVARIANTS)
+"""All but the cases."""
+_LIKE_INVARIANTS = re.compile(r"(invariants?|policies/[^.].*)\.polar(\.txt)?", re.IGNORECASE)
 _TESTS = "policies/tests"
 _MAX_BYTES = 2 * 1024 * 1024
 
@@ -51,11 +54,15 @@ def names(folder: Path) -> list[str]:
         if path.suffix.lower() in (".yaml", ".yml")
         and not any(part.startswith(".") for part in path.parts)
     )
-    return [*_REQUIRED, *(name for name in _OPTIONAL if (folder / name).exists()), *tests]
+    # The invariants are optional, so a misplaced file must be refused rather than overlooked.
+    near = (p.relative_to(folder).as_posix() for at in ("*", "policies/*") for p in folder.glob(at))
+    return [*_REQUIRED, *sorted(filter(_LIKE_INVARIANTS.fullmatch, near)), *tests]
 
 
 def _read(name: str, path: Path) -> str | Problem:
     line = 1
+    if name not in FILES and not name.startswith(f"{_TESTS}/"):
+        return Problem(name, line, 1, f"it would never be read: use {POLAR} or {INVARIANTS}")
     try:
         if path.stat().st_size <= _MAX_BYTES and path.is_file():
             return path.read_text(encoding="utf-8-sig")

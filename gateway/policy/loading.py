@@ -14,6 +14,7 @@ from doorward.gateway.policy.folder import (
     FIELDS,
     GRANTS,
     IDENTITY,
+    INVARIANTS,
     LIMITS,
     MODEL,
     POLAR,
@@ -31,7 +32,7 @@ T = TypeVar("T")
 
 
 def load_policy(folder: Path, pack: Pack) -> Policy:
-    """Raises `PolicyError` unless the files validate and every test case passes."""
+    """Raises `PolicyError` unless the files validate, the cases pass and the invariants hold."""
     return vet(read_folder(folder), pack)
 
 
@@ -39,7 +40,21 @@ def vet(texts: Texts, pack: Pack) -> Policy:
     policy, results = examine(texts, pack)
     if problems := failures(results):
         raise PolicyError(problems)
+    if problems := unproved(policy):
+        raise PolicyError(problems)
     return policy
+
+
+def unproved(policy: Policy) -> Sequence[Problem]:
+    """Z3 is loaded only if there is an invariant to prove."""
+    if INVARIANTS not in policy.texts:
+        return []
+    from doorward.gateway.proofs.prove import prove
+
+    try:
+        return [proof.problem for proof in prove(policy) if proof.status != "proved"]
+    except PolicyError as error:
+        return error.problems
 
 
 def failures(results: Sequence[Result]) -> Sequence[Problem]:

@@ -11,6 +11,7 @@ actions, row types and field classes are gone from it. What remains is two-value
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
 from doorward.gateway.policy.decisions import Location
@@ -108,6 +109,15 @@ class Rule:
     condition: Expr
     text: str
     """As it is written, with its comment."""
+
+    @property
+    def title(self) -> str:
+        """The comment above a rule, or else the rule itself. A grant is named by its cells."""
+        lines = [line.strip() for line in self.text.split("\n")]
+        if not self.location.file.endswith(".polar"):
+            return lines[-1]
+        comment = [line.lstrip("#") for line in takewhile(lambda x: x.startswith("#"), lines)]
+        return " ".join(" ".join(comment or lines).split())
 
 
 Subject: TypeAlias = tuple[str, ...]

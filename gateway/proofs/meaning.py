@@ -41,11 +41,7 @@ class Answer:
     rule: Location | None
 
     def __str__(self) -> str:
-        return (
-            f"{self.outcome} by {self.rule}"
-            if self.rule
-            else f"{self.outcome}, as nothing allows it"
-        )
+        return f"{self.outcome} by {self.rule}" if self.rule else f"{self.outcome} by default"
 
 
 class Meaning:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Literal
 
 from doorward.gateway.policy import Location, Policy, tree
@@ -34,14 +33,15 @@ class Invariant:
 @dataclass(frozen=True)
 class Proof:
     invariant: Invariant
-    status: Literal["proved", "violated", "unknown"]
+    status: Literal["proved", "violated", "vacuous", "unknown"]
     detail: Sequence[str] = ()
     """The counterexample, or why there is no answer."""
 
     @property
     def problem(self) -> Problem:
         place, detail = self.invariant.location, "; ".join(self.detail)
-        return Problem(place.file, place.line, 1, f"{self.status}: {self.invariant.name} {detail}")
+        message = f'{self.status}: "{self.invariant.name}": {detail}'
+        return Problem(place.file, place.line, 1, message)
 
 
 def invariants(policy: Policy) -> list[Invariant]:
@@ -51,17 +51,10 @@ def invariants(policy: Policy) -> list[Invariant]:
     found: dict[tuple[Location, str], Invariant] = {}
     for (entry, *about), clauses in rules.items():
         for rule in clauses:
-            new = Invariant(rule.location, title(rule))
+            new = Invariant(rule.location, rule.title)
             invariant = found.setdefault((rule.location, rule.text), new)
             invariant.violations.append((Access(_ENTRIES[entry][0], *about), rule.condition))
     return [found[key] for key in sorted(found)]
-
-
-def title(rule: tree.Rule) -> str:
-    """The comment above a rule, or else the rule itself."""
-    lines = [line.strip() for line in rule.text.split("\n")]
-    comment = [line.lstrip("#") for line in takewhile(lambda line: line.startswith("#"), lines)]
-    return " ".join(" ".join(comment or lines).split())
 
 
 def prove(policy: Policy, seconds: float = SECONDS) -> list[Proof]:
@@ -73,7 +66,7 @@ def prove(policy: Policy, seconds: float = SECONDS) -> list[Proof]:
     return [_prove(solver, meaning, invariant) for invariant in stated]
 
 
-def violates(meaning: Meaning, access: Access, condition: tree.Expr, given: Given) -> bool:
+def _violates(meaning: Meaning, access: Access, condition: tree.Expr, given: Given) -> bool:
     """By the predicate, with the roles that the grants imply."""
     implied = meaning.policy.grants.implied
     roles = sorted({role for each in given["actor"]["assigned_roles"] for role in implied[each]})
@@ -90,10 +83,15 @@ def _prove(solver: Solver, meaning: Meaning, invariant: Invariant) -> Proof:
             broken = tree.all_of([meaning.close(condition), allowed])
             if witness := next(witnesses(solver, meaning, access, broken), None):
                 answer = meaning.answer(access, witness.given)
-                if not (answer.allowed and violates(meaning, access, condition, witness.given)):
+                if not (answer.allowed and _violates(meaning, access, condition, witness.given)):
                     raise Undecided("the engine does not bear out Z3's example")
-                detail = f"{witness.who} has {access}: {answer}", f"when {witness}"
+                detail = f"{witness.who} gets {access}, {answer}", f"when {witness}"
                 return Proof(invariant, "violated", detail)
         except Undecided as error:
             doubt = doubt or f"{access}: {error}"
+    try:
+        if not any(solver.is_possible(c, meaning.roots(a)) for a, c in invariant.violations):
+            return Proof(invariant, "vacuous", ["its conditions cannot all hold, under any policy"])
+    except Undecided as error:
+        doubt = doubt or str(error)
     return Proof(invariant, "unknown", [doubt]) if doubt else Proof(invariant, "proved")

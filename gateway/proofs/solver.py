@@ -65,6 +65,9 @@ class Solver:
         finally:
             self._send("(pop)")
 
+    def is_possible(self, expr: tree.Expr, roots: Mapping[str, Type]) -> bool:
+        return expr if isinstance(expr, bool) else self.solve(expr, roots) is not None
+
     def _refine(self, expr: tree.Expr, encoding: Encoding, preferred: str) -> Given | None:
         for _ in range(_MAX_ROUNDS):
             pending = [(u, h, encoding.concerns(u, h)) for u, h in encoding.pending()]

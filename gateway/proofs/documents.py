@@ -1,0 +1,162 @@
+"""What changed in the YAML files. A key or a file that is not known here could widen access."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import get_args
+
+from pydantic import BaseModel
+
+from doorward.gateway.policy import Policy, folder
+from doorward.gateway.policy.fields import LAST4, FieldClass, Fields, fold
+from doorward.gateway.policy.filling import principal_of
+from doorward.gateway.policy.identity import Identity
+from doorward.gateway.policy.limits import Rate
+from doorward.gateway.proofs.changes import Change, Effect
+
+_JUDGED = (
+    folder.POLAR, folder.MODEL, folder.GRANTS, folder.IDENTITY, folder.LIMITS, folder.FIELDS,
+    folder.INVARIANTS,
+)  # fmt: skip
+_MORE_IS_WIDER = ("model_calls_per_turn", "client_prompt_characters", "confirm_within_seconds")
+_OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
+
+
+def changes(old: Policy, new: Policy) -> Iterator[Change]:
+    yield from _fields(old.fields, new.fields)
+    yield from _limits(old, new)
+    yield from _identity(old.identity, new.identity)
+    for name in sorted({*old.texts, *new.texts} - {*_JUDGED, *old.texts.tests, *new.texts.tests}):
+        if old.texts.get(name) != new.texts.get(name):
+            yield Change("unknown", "files", f"{name} differs")
+
+
+def moves(old: Fields, new: Fields) -> Mapping[tuple[str, str], list[str]]:
+    """The values that both revisions protect, by their class in each."""
+    before, after, found = _classed(old, new), _classed(new, new), defaultdict(list)
+    for value in before:
+        if value in after:
+            found[before[value], after[value]].append(value)
+    return found
+
+
+def _classed(fields: Fields, other: Fields) -> Mapping[str, str]:
+    """Each protected value and its class. A field is spelt as in `other`, if it is there too."""
+    spelt = {fold(n): n for f in (fields, other) for c in f.classes.values() for n in c.names}
+    return {
+        **{f"the column {column}": name for column, name in fields.by_column.items()},
+        **{f"the field {spelt[field]}": name for field, name in fields.by_name.items()},
+        **{f"a detected {kind}": name for kind, name in fields.by_kind.items()},
+    }
+
+
+def _fields(old: Fields, new: Fields) -> Iterator[Change]:
+    before, after = _classed(old, new), _classed(new, new)
+    for value in sorted(before.keys() ^ after.keys()):
+        was, now = (_treatment(f, c.get(value)) for f, c in ((old, before), (new, after)))
+        summary = f"{value} is {'no longer' if value in before else 'now'} protected"
+        example = f"{value}, for someone to whom nothing is revealed"
+        yield _change(_effect(value in before), "fields", summary, example, was, now)
+    for (was, now), values in moves(old, new).items():
+        first, second = old.classes[was], new.classes[now]
+        what = f"{now} values" if was == now else ", ".join(values)
+        if first.mask != second.mask:
+            more = _shown(second) - _shown(first)
+            effect = _effect(more > 0) if more else "neutral"
+            example = f"{values[0]} that ends in 6789, for someone to whom it is not revealed"
+            answers = _treatment(old, was), _treatment(new, now)
+            yield _change(effect, "fields", f"the mask of {what} changes", example, *answers)
+        if first.model_may_read != second.model_may_read:
+            summary = f"the model {'gains' if second.model_may_read else 'loses'} sight of {what}"
+            example = f"{values[0]}, in a chat with someone to whom it is revealed"
+            reads = [
+                "the model reads " + ("it" if c.model_may_read else "a placeholder")
+                for c in (first, second)
+            ]
+            yield _change(_effect(second.model_may_read), "fields", summary, example, *reads)
+        yield from _unjudged("fields", f"{what}: ", first, second, _OF_A_CLASS)
+    yield from _unjudged("fields", "", old, new, ["classes"])
+
+
+def _treatment(fields: Fields, name: str | None) -> str:
+    if name is None:
+        return "shown"
+    masked = fields.classes[name].masked("6789")
+    return "left out" if masked is None else f"masked as {masked}"
+
+
+def _shown(field_class: FieldClass) -> int:
+    """Nothing, that there is a value, or also its last four."""
+    return 0 if field_class.mask is None else 1 + field_class.mask.endswith(LAST4)
+
+
+def _limits(old: Policy, new: Policy) -> Iterator[Change]:
+    """Several roles get the most generous rate, so none rises unless that of one role does."""
+    for rate in get_args(Rate):
+        groups = defaultdict(list)
+        for assigned in (*([role] for role in new.schema.pack.roles), []):
+            actor = principal_of(new.schema, {"assigned_roles": assigned})
+            groups[old.limits.rate(actor, rate), new.limits.rate(actor, rate)].append(assigned)
+        for (was, now), group in groups.items():
+            names = ", ".join(roles[0] if roles else "someone with no role" for roles in group)
+            who = "everyone" if len(groups) == 1 else names
+            if was != now:
+                example = f"actor.assigned_roles = {json.dumps(group[0])}, at number "
+                yield _count(f"{rate} for {who}", example, was, now)
+    for key in _MORE_IS_WIDER:
+        was, now = getattr(old.limits, key), getattr(new.limits, key)
+        if was != now:
+            yield _count(key, "anyone, at ", was, now)
+    yield from _unjudged(
+        "limits", "", old.limits, new.limits, ["default", "roles", *_MORE_IS_WIDER]
+    )
+    yield from _unjudged(
+        "limits", "default.", old.limits.default, new.limits.default, get_args(Rate)
+    )
+
+
+def _count(what: str, example: str, was: int, now: int) -> Change:
+    summary = f"{what} {'rises' if now > was else 'falls'} from {was} to {now}"
+    probe = min(was, now) + 1
+    answers = (f"{'within' if probe <= limit else 'over'} the limit" for limit in (was, now))
+    return _change(_effect(now > was), "limits", summary, f"{example}{probe}", *answers)
+
+
+def _identity(old: Identity, new: Identity) -> Iterator[Change]:
+    before, after = ({issuer.issuer: issuer for issuer in i.issuers} for i in (old, new))
+    for name in before | after:
+        if name not in before or name not in after:
+            yield _belief(f"a token from {name}", believed=name in after)
+            continue
+        was, now = before[name], after[name]
+        for algorithm in sorted({*was.algorithms} ^ {*now.algorithms}):
+            token = f"a token from {name} signed with {algorithm}"
+            yield _belief(token, believed=algorithm in now.algorithms)
+        yield from _unjudged("identity", f"{name}: ", was, now, ["algorithms"])
+    yield from _unjudged("identity", "", old, new, ["issuers"])
+
+
+def _belief(token: str, *, believed: bool) -> Change:
+    summary = f"{token} is {'now' if believed else 'no longer'} believed"
+    answers = ("refused", "believed") if believed else ("believed", "refused")
+    return _change(_effect(believed), "identity", summary, f"{token}, naming any user", *answers)
+
+
+def _unjudged(
+    layer: str, prefix: str, old: BaseModel, new: BaseModel, judged: Collection[str]
+) -> Iterator[Change]:
+    before, after = (model.model_dump(mode="json", exclude=set(judged)) for model in (old, new))
+    for key in before:
+        if before[key] != after[key]:
+            details = [("was", json.dumps(before[key])), ("now", json.dumps(after[key]))]
+            yield Change("unknown", layer, f"{prefix}{key} changes", details)
+
+
+def _effect(wider: bool) -> Effect:
+    return "widens" if wider else "tightens"
+
+
+def _change(effect: Effect, layer: str, summary: str, *details: str) -> Change:
+    return Change(
+        effect, layer, summary, list(zip(("example", "old", "new"), details, strict=True))
+    )
