@@ -1,12 +1,14 @@
 """`python -m benchmarks`."""
 
+import time
 from pathlib import Path
 
 import click
 
-from benchmarks import turn
+from benchmarks import decision, footprint, masking, report, rows, turn
 from benchmarks.results import table
 
+_OTHERS = (decision, masking, rows, footprint)
 _quick = click.option("--quick", is_flag=True, help="Small sizes and few rounds.")
 _only = click.option("--only", type=click.Choice(["ours"]), help="Leave out the peers.")
 
@@ -33,5 +35,29 @@ def _turn(quick, only, **options):
     click.echo(table(turn.measure(quick, not only, **options)))
 
 
+def _add(part):
+    @main.command(part.__name__.rpartition(".")[2], help=part.__doc__)
+    @_quick
+    @_only
+    def _part(quick, only):
+        click.echo(table(list(part.measure(quick, not only))))
+
+
+@main.command("all")
+@_quick
+def _all(quick):
+    """Measure everything, and write docs/performance.md."""
+    began, found = time.monotonic(), []
+    for part in (turn, *_OTHERS):
+        click.echo(f"{time.monotonic() - began:4.0f} s  {part.__doc__}", err=True)
+        measured = list(part.measure(quick, peers=True))
+        click.echo(table(measured) + "\n")
+        found += measured
+    report.write(found, (time.monotonic() - began) / 60, quick)
+    click.echo("Wrote docs/performance.md.", err=True)
+
+
 if __name__ == "__main__":
+    for other in _OTHERS:
+        _add(other)
     main()

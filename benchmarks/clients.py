@@ -104,7 +104,7 @@ class Bare(Client):
         reply, calls, _ = self._complete(body)
         names = [call["function"]["name"] for call in calls]
         if names:
-            result = self._seen["results"][names[0]]
+            result = self._seen["results"].get(names[0], "{}")
             exchange = [
                 {"role": "assistant", "content": "", "tool_calls": calls},
                 {"role": "tool", "tool_call_id": calls[0]["id"], "content": result},

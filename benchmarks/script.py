@@ -10,6 +10,7 @@ READS = {
     "Which invoices are overdue": ("get_overdue_invoices", "{}"),
     "Which meetings are booked": ("get_all_meetings", '{"limit":10}'),
 }
+UNGRANTED = "Which of my orders are open?"
 _CHAT = (
     "What should I look at first today",
     "Draft a short note to a customer whose visit we have to move",
@@ -36,6 +37,8 @@ def message(number, *, read):
 
 def call_for(message):
     """The tool's name and arguments, or None if the model answers at once."""
+    if message == UNGRANTED:
+        return "get_my_orders", "{}"
     return READS.get(message.partition("?")[0])
 
 

@@ -14,7 +14,7 @@ import click
 
 from benchmarks import script, stack
 from benchmarks.clients import Bare, Client, Native, OpenAI
-from benchmarks.processes import expect
+from benchmarks.processes import Failed, expect
 from benchmarks.results import Row, figure
 
 CLIENTS = 4
@@ -40,6 +40,17 @@ def learn(servers, gateway, token):
 
 def tool_names(seen):
     return [tool["function"]["name"] for tool in seen["tools"]]
+
+
+def _expect_guardrail(client):
+    with closing(client):
+        try:
+            client.turn(script.UNGRANTED)
+        except Failed as refusal:
+            if "denied" in refusal.message:
+                return
+            raise
+    raise Failed("The proxy's guardrail let an ungranted call through.")
 
 
 class Load:
@@ -94,7 +105,7 @@ class Load:
 
 
 def measure(quick, peers, cases=(), routes=(), profile=None, rounds=None):
-    rounds, users = rounds or (3 if quick else 7), 4 if quick else 8
+    rounds, users = rounds or (3 if quick else 5), 4 if quick else 8
     cases, routes = cases or (*CASES, *EXTRAS), routes or tuple(ROUTES)
     with stack.started() as servers, ExitStack() as exits:
         gateway = exits.enter_context(servers.gateway(profile=profile))
@@ -106,7 +117,9 @@ def measure(quick, peers, cases=(), routes=(), profile=None, rounds=None):
         sides = [(route, gateway, ROUTES[route]) for route in routes]
         bare = partial(Bare, seen)
         if peers:
-            sides.append(("proxy", exits.enter_context(servers.proxy(tool_names(seen))), bare))
+            proxy = exits.enter_context(servers.proxy(tool_names(seen)))
+            _expect_guardrail(bare(proxy, tokens[0]))
+            sides.append(("proxy", proxy, bare))
 
         def one_round(load):
             sides.append(sides.pop(0))
