@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 8000
 
-.PHONY: demo test knockouts mutants lint lock
+.PHONY: demo test knockouts mutants bench lint lock
 
 demo: .venv/.ready
 	$(BIN)/doorward demo --port $(PORT)
@@ -15,6 +15,9 @@ knockouts: .venv/.ready
 
 mutants: .venv/.ready
 	$(BIN)/python -m tests.mutants
+
+bench: .venv/.ready benchmarks/.venv/.ready
+	$(BIN)/python -m benchmarks all
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -30,4 +33,9 @@ lock:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-deps --require-hashes -r requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+benchmarks/.venv/.ready: benchmarks/peers.txt | .venv/.ready
+	$(BIN)/python -m venv --clear benchmarks/.venv
+	benchmarks/.venv/bin/python -m pip install --quiet --no-deps -r benchmarks/peers.txt
 	touch $@
