@@ -163,13 +163,18 @@ class Proposals:
         self, caller: Caller, proposal_id: str, passages: Sequence[Passage], refusal: Refusal
     ) -> None:
         for passage in passages:
-            if passage.refusal is None:
+            if refusal.reason is Reason.UNAVAILABLE:
+                passage.refuse(refusal)
+            elif passage.refusal is None:
                 passage.refuse(Refusal(Reason.CANCELLED, "It was not saved, as another was not."))
         records = [record for passage in passages for record in passage.records()]
         if not records:
             named, details = proposal_id if is_id(proposal_id) else None, {"reason": refusal.reason}
             records = [caller.record("proposal.confirm", ("proposal", named), details, "denied")]
         async with self._database.write() as db:
+            in_doubt = passages and refusal.reason is Reason.UNAVAILABLE
+            if in_doubt and (await self._own(db, caller, proposal_id)).state == "done":
+                return  # It committed with its records, and only the database's answer was lost.
             if passages and refusal.reason.status < 500:
                 await _close(db, Reason.STALE, proposals.c.id == proposal_id, _waits())
             await self._trail.append(db, records)

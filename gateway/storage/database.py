@@ -4,22 +4,29 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import URL, BigInteger, bindparam, event, exc, func, make_url, select
+from sqlalchemy import URL, BigInteger, Text, bindparam, event, exc, func, make_url, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, SetupError
+from doorward.gateway.storage.pulse import Pulse
 
 _WAIT_SECONDS = 10
+_PROBE_SECONDS = 5
+_ABANDONED_SECONDS = 30
 _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
     "postgres": "postgresql+asyncpg",
     "postgresql": "postgresql+asyncpg",
 }
-_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+# The server ends a holder that has gone quiet, or one lost host would stop the writes of all.
+_LOCK = select(
+    func.set_config("idle_in_transaction_session_timeout", bindparam("idle", type_=Text), true()),
+    func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)),
+)
 
 
 class Database:
@@ -50,6 +57,8 @@ class Database:
             query_cache_size=2000,
             **options,
         )
+        self._address = self.engine.dialect.create_connect_args(parsed)[1] | options["connect_args"]
+        self._pulse = None if self.is_sqlite else Pulse(self._answers)
         # SQLite has one writer. Queueing here spares its busy handler's sleeps.
         self._writer: AbstractAsyncContextManager[Any] = nullcontext()
         if self.is_sqlite:
@@ -59,18 +68,23 @@ class Database:
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncConnection]:
         """A connection whose work is rolled back."""
-        try:
-            connection = await self.engine.connect()
-        except Exception as error:  # noqa: BLE001 - drivers share no base for a failed connection
-            raise _unavailable(error) from None
+        connection, pulse = await self._connect(), self._pulse
+        driver: Any = None
+        if pulse:
+            driver = connection.sync_connection.connection.driver_connection  # type: ignore[union-attr]
+            pulse.watch(connection, driver.terminate)
         try:
             yield connection
-        except (exc.DBAPIError, OSError) as error:
-            if isinstance(error, exc.DBAPIError) and not _is_outage(error):
-                raise
-            raise _unavailable(error) from None
+        except Exception as error:
+            # A caller may have wrapped the driver's error, so the connection is asked too.
+            if _is_outage(error) or (driver and driver.is_closed()):
+                raise _unavailable(error) from None
+            raise
+        else:
+            if pulse and not driver.is_closed():
+                pulse.heard()
         finally:
-            await asyncio.shield(connection.close())
+            await asyncio.shield(self._release(connection))
 
     @asynccontextmanager
     async def write(self, lock: str | None = None) -> AsyncIterator[AsyncConnection]:
@@ -84,17 +98,58 @@ class Database:
             try:
                 await connection.commit()
             except exc.DBAPIError:
-                await connection.invalidate()  # Or it is pooled with its transaction still open.
+                if self.is_sqlite:  # Or it is pooled with its transaction still open.
+                    await connection.invalidate()
                 raise
 
     async def lock(self, connection: AsyncConnection, name: str) -> None:
         """Exclude every other writer that locks this name, until the transaction ends."""
         if not self.is_sqlite:
             key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-            await connection.execute(_LOCK, {"key": key})
+            await connection.execute(_LOCK, {"key": key, "idle": f"{_ABANDONED_SECONDS}s"})
 
     async def close(self) -> None:
         await self.engine.dispose()
+        if self._pulse:
+            await self._pulse.stop()
+
+    async def _connect(self) -> AsyncConnection:
+        if self._pulse and self._pulse.silent:
+            raise _unavailable(TimeoutError())
+        limit = asyncio.timeout(None)
+        try:
+            async with limit:
+                if self._pulse:
+                    self._pulse.watch(limit, lambda: limit.reschedule(0))
+                return await self.engine.connect()
+        except Exception as error:  # noqa: BLE001 - drivers share no base for a failed connection
+            raise _unavailable(error) from None
+        finally:
+            if self._pulse:
+                self._pulse.forget(limit)
+
+    async def _release(self, connection: AsyncConnection) -> None:
+        try:
+            await connection.close()
+        except Exception:  # noqa: BLE001 - a lost connection has nothing to roll back
+            await connection.invalidate()
+            await connection.close()
+        finally:
+            if self._pulse:
+                self._pulse.forget(connection)
+
+    async def _answers(self) -> bool:
+        """A refusal is an answer too. Work that meets one fails by itself."""
+        import asyncpg
+
+        address = {k: v for k, v in self._address.items() if k != "prepared_statement_cache_size"}
+        with suppress(Exception):
+            try:
+                connection = await asyncpg.connect(**address | {"timeout": _PROBE_SECONDS})
+            except TimeoutError:
+                return False
+            connection.terminate()
+        return True
 
 
 def open_database(settings: Settings) -> Database:
@@ -112,7 +167,9 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
     cursor.close()
 
 
-def _is_outage(error: exc.DBAPIError) -> bool:
+def _is_outage(error: Exception) -> bool:
+    if not isinstance(error, exc.DBAPIError):
+        return isinstance(error, OSError)
     sqlite = getattr(error.orig, "sqlite_errorname", "")
     return error.connection_invalidated or sqlite.startswith(
         ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")

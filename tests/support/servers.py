@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,13 @@ def running(command, ready, stop=signal.SIGTERM, **options):
 @contextmanager
 def postgres():
     """Yields a URL that lacks only the database's name."""
+    with postgres_folder() as (url, start), start():
+        yield url
+
+
+@contextmanager
+def postgres_folder():
+    """Yields that URL, and a function that runs the server on the same data each time."""
     initdb, server, isready = program("initdb"), program("postgres"), program("pg_isready")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
     port = str(free_port())
@@ -72,19 +80,24 @@ def postgres():
         create = [initdb, "-D", folder, "-U", "doorward", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(create, check=True, capture_output=True, user=user, cwd=folder)
         address = ["-h", "127.0.0.1", "-p", port]
-        with running(
+        start = partial(
+            running,
             [server, "-D", folder, *address, "-k", "", "-c", "fsync=off"],
             lambda: subprocess.run([isready, "-q", *address, "-U", "doorward"]).returncode == 0,
             stop=signal.SIGINT,
             user=user,
             cwd=folder,
-        ):
-            yield f"postgresql+asyncpg://doorward@127.0.0.1:{port}"
+        )
+        yield f"postgresql+asyncpg://doorward@127.0.0.1:{port}", start
 
 
 @contextmanager
 def redis():
     port = free_port()
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with running(command, lambda: listening(port)):
+    with redis_on(port):
         yield f"redis://127.0.0.1:{port}"
+
+
+def redis_on(port):
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    return running(command, lambda: listening(port))
