@@ -3,7 +3,7 @@
 from doorward.tools._columns import UtcDateTime
 from doorward.tools._context import Context
 from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
-from doorward.tools._pack import Demo, Example, Glance, Pack, RowType
+from doorward.tools._pack import Demo, Example, Glance, Pack, People, RowType
 from doorward.tools._principal import Id, Principal
 from doorward.tools._results import Item, Page, Receipt, Result
 from doorward.tools._tool import Arguments, Ref, RefersTo, Tool, tool
@@ -20,6 +20,7 @@ __all__ = [
     "NotFound",
     "Pack",
     "Page",
+    "People",
     "Principal",
     "Receipt",
     "Ref",

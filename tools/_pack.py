@@ -1,6 +1,6 @@
 """A pack: everything that the gateway is told about one domain."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -27,7 +27,12 @@ class RowType:
     optionally more text to search; a name matches a row when each of its words is in those texts.
     It runs in the caller's scope, so join with outer joins and coalesce what may be hidden."""
     external_id: str | None = None
-    """The column that holds an id from another system, which resolves too."""
+    """The column that holds an id from another system, which resolves too. With it and an
+    `org_id` column, `doorward import` takes the table."""
+    vet: Callable[[dict[str, Any]], Iterable[tuple[str, str]]] | None = None
+    """Gets each imported row as it would be stored, and may tidy or fill in its values. It yields
+    a column and a complaint for each that is wrong, and never quotes a value. Any value may be
+    None, and of a reference it may only ask whether it is."""
 
     @property
     def name(self) -> str:
@@ -76,6 +81,30 @@ class Demo:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class People:
+    """The mapped classes that `doorward org`, `doorward user` and `doorward import` fill.
+
+    Each has a generated `id`, and any column that is not named here needs a default.
+    """
+
+    organisation: type
+    """With `name` and `timezone`."""
+    user: type
+    """With `org_id`, `name`, `suspended`, and a lower-case `email` that tokens name."""
+    role: type
+    """With `org_id`, `user_id` and `role`: a row for each role that a user holds."""
+
+    def __post_init__(self) -> None:
+        for model, needed in (
+            (self.organisation, {"id", "name", "timezone"}),
+            (self.user, {"id", "org_id", "name", "suspended", "email"}),
+            (self.role, {"id", "org_id", "user_id", "role"}),
+        ):
+            if missing := needed - set(class_mapper(model).local_table.c.keys()):
+                raise TypeError(f"{model.__name__} needs {', '.join(sorted(missing))}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pack:
     name: str
     """A short identifier, which also names the table that holds the pack's schema version."""
@@ -95,10 +124,13 @@ class Pack:
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """Lower-case words that mean the same in a name, such as {"avenue": "ave"}."""
     demo: Demo | None = None
+    people: People | None = None
 
     def __post_init__(self) -> None:
         if len(self.tools_by_name) != len(self.tools):
             raise TypeError(f"{self.name}: two tools share a name")
+        if self.people and self.people.user not in self.rows_by_model:
+            raise TypeError(f"{self.name}: {self.people.user.__name__} needs a RowType")
         for declared in self.tools:
             for argument, ref in declared.refs.items():
                 row = self.rows_by_model.get(ref.model)

@@ -8,11 +8,15 @@ import click
 _COMMANDS = {
     "audit": "audit:audit",
     "demo": "serving:demo",
+    "doctor": "doctor:doctor",
+    "import": "importing:import_",
     "init": "init:init",
+    "org": "people:org",
     "policy": "policy:policy",
     "redact": "redact:redact",
     "serve": "serving:serve",
     "token": "token:token",
+    "user": "people:user",
 }
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import get_args
 
-from doorward.tools import Pack, Tool
+from doorward.tools import Pack, People, Tool
 from doorward.tools.lynkedup import (
     change_orders,
     health,
@@ -22,6 +22,7 @@ from doorward.tools.lynkedup.demo import DEMO
 from doorward.tools.lynkedup.names import ROWS, SYNONYMS
 from doorward.tools.lynkedup.principal import Member, find_principal
 from doorward.tools.lynkedup.snapshot import SNAPSHOT
+from doorward.tools.lynkedup.tables import Organisation, User, UserRole
 from doorward.tools.lynkedup.vocabulary import Role
 
 __all__ = ["pack"]
@@ -56,4 +57,5 @@ pack = Pack(
     snapshot=SNAPSHOT,
     synonyms=SYNONYMS,
     demo=DEMO,
+    people=People(organisation=Organisation, user=User, role=UserRole),
 )

@@ -7,6 +7,7 @@ from sqlalchemy.orm import aliased
 
 from doorward.tools import RowType
 from doorward.tools.lynkedup import tables as t
+from doorward.tools.lynkedup.imported import VETS
 
 SYNONYMS = {
     "avenue": "ave",
@@ -83,12 +84,12 @@ _INVOICES = (
 
 
 def _row(model: type, noun: str, names: Any = None) -> RowType:
-    return RowType(model, noun, names, external_id="external_id")
+    return RowType(model, noun, names, external_id="external_id", vet=VETS.get(model))
 
 
 ROWS = (
     _row(t.User, "person", _USERS),
-    _row(t.UserRole, "role"),
+    RowType(t.UserRole, "role"),
     _row(t.Property, "property", _PROPERTIES),
     _row(t.Meeting, "meeting", _MEETINGS),
     _row(t.RescheduleRequest, "reschedule request", _RESCHEDULES),
@@ -100,5 +101,6 @@ ROWS = (
     _row(t.ComplianceDocument, "compliance document"),
     _row(t.Order, "order", _ORDERS),
     _row(t.Invoice, "invoice", _INVOICES),
-    _row(t.Notification, "notification"),
+    # Never imported: its `subject_id` is no foreign key, so it could name anyone's row.
+    RowType(t.Notification, "notification"),
 )

@@ -1,0 +1,1 @@
+"""`doorward doctor`: what the gateway needs, tried one thing at a time."""

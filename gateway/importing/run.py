@@ -1,0 +1,54 @@
+"""One import, from the files to the commit."""
+
+from dataclasses import replace
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from doorward.gateway.importing.layout import Habits, layouts
+from doorward.gateway.importing.plan import Plan, Planner, batches
+from doorward.gateway.importing.problems import Problems, Rejected
+from doorward.gateway.importing.sheets import Progress, read_folder
+from doorward.gateway.importing.writing import Writer
+from doorward.gateway.people.roster import Organisation, Roster
+
+
+async def import_folder(
+    roster: Roster,
+    org: Organisation,
+    folder: Path,
+    how: Habits,
+    progress: Progress,
+    *,
+    dry_run: bool = False,
+) -> list[Plan]:
+    """Everything commits with its records, or it raises `Rejected`. A dry run rolls back."""
+    problems, how = Problems(), replace(how, zone=ZoneInfo(org.timezone))
+    sheets = read_folder(folder, layouts(roster.pack), how, problems, progress)
+    try:
+        async with roster.database.write(org.lock) as db:
+            plans = await Planner(db, roster, org).plan(sheets, progress)
+            if problems:
+                raise Rejected(problems)
+            writer = Writer(db, roster, org)
+            await writer.write(plans, progress)
+            if dry_run:
+                await db.rollback()
+                return plans
+            tables = {plan.sheet.layout.row.table.name: counts(plan) for plan in plans}
+            records = [org.record("data.import", ("import", None), {"tables": tables})]
+            records += [record for plan in plans for record in writer.records(plan)]
+            for batch in batches(records):  # Last, since every request waits for the chain's lock.
+                await roster.trail.append(db, batch)
+    except Rejected as rejected:
+        if not dry_run:
+            details = {"problems": rejected.count}
+            await roster.trail.record(
+                org.record("data.import", ("import", None), details, "failed")
+            )
+        raise
+    return plans
+
+
+def counts(plan: Plan) -> dict[str, int]:
+    added, changed = len(plan.added), len(plan.changed)
+    return {"added": added, "changed": changed, "unchanged": len(plan.sheet.rows) - added - changed}
