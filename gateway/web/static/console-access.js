@@ -11,9 +11,11 @@ const MARKS = {
 };
 
 const marksOf = ({ confirmation, revealed }) => [confirmation === "never" ? MARKS.runs : MARKS.waits, ...(revealed.length ? [MARKS.reveals] : [])];
+const breakable = (name) => name.split(/(?<=_)/).map((part) => [part, h("wbr")]);
 const mark = ([tone, name]) => h(`span.mark.${tone}`, icon(name));
 
-export async function access({ status, panel }) {
+export async function access({ signal, status, panel, redraw }) {
+  status.addEventListener("revised", redraw, { signal });
   const [entries, { revision }] = [await get("matrix"), status];
   const roles = [...new Set(entries.map(({ role }) => role))];
   const tools = Map.groupBy(entries, ({ tool }) => tool);
@@ -28,11 +30,12 @@ export async function access({ status, panel }) {
         ["Rows", condition(entry.rows)],
         ["Waits for a yes", condition(entry.confirmation)],
         ["Refused", condition(entry.refused)],
-        ["Protected, shown", entry.revealed.join(", ")],
+        ["Revealed", entry.revealed.join(", ")],
         ["Masked", entry.masked.join(", ")],
         ["Visible", entry.visible.join(", ")],
       ]),
       granted);
+    panel.enter();
     excerpt(entry.grant, revision).catch(failed).then((lines) => fill(granted, h("h3", "Granted by"), lines));
   }
 
@@ -44,7 +47,7 @@ export async function access({ status, panel }) {
   }
 
   const rows = [...tools].map(([tool, held]) =>
-    h("tr", h("th", { scope: "row" }, h("code", tool)), roles.map((role) => cell(held.find((entry) => entry.role === role)))));
+    h("tr", h("th", { scope: "row" }, h("code", breakable(tool))), roles.map((role) => cell(held.find((entry) => entry.role === role)))));
   const oninput = ({ target }) => {
     for (const row of rows) row.hidden = !row.firstChild.textContent.includes(target.value.trim().toLowerCase());
   };

@@ -14,7 +14,7 @@ const ACTIONS = [
 const OUTCOMES = [["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"]];
 const COLUMNS = {
   Outcome: ({ outcome }) => verdict(outcome),
-  What: ({ action, details }) => h("code", details.tool ?? action),
+  What: ({ action, details }) => [h("code", details.tool ?? action), details.channel === "snapshot" && h("small", " snapshot")],
   Who: ({ actor }) => actor,
   Why: ({ details }) => h("span.muted", (details.reason ?? details.class)?.replaceAll("_", " ")),
   Rule: ({ details }) => h("code.muted", ruleOf(details)?.replace("policies/", "")),
@@ -39,8 +39,8 @@ export async function decisions({ query, signal, panel }) {
   },
     field("Show", select({ name: "action" }, ACTIONS, query.get("action"))),
     field("Outcome", select({ name: "outcome" }, OUTCOMES, query.get("outcome"))),
-    field("Who", input("actor", "search", { placeholder: "Part of an address", maxlength: 200 })),
-    field("Tool", input("tool", "search", { placeholder: "Start of a name", maxlength: 200 })),
+    field("Who", input("actor", "search", { placeholder: "Address", maxlength: 200 })),
+    field("Tool", input("tool", "search", { placeholder: "Name", maxlength: 200 })),
     field("From", time("since")),
     field("Until", time("until")));
 
@@ -60,6 +60,7 @@ export async function decisions({ query, signal, panel }) {
 
   function set(values) {
     for (const control of form.elements) control.value = { action: "tool.call", ...values }[control.name] ?? "";
+    filters.open = true;
     apply();
   }
 
@@ -72,5 +73,9 @@ export async function decisions({ query, signal, panel }) {
   records.element.querySelector("header").append(
     h("button", { onclick: () => set({}) }, "Clear filters"), save("csv", "CSV"), save("jsonl", "JSON Lines"));
   records.filter(wanted());
-  return [chart(signal, (start, end) => set({ outcome: "denied", since: local(start), until: local(end) })), form, records.element];
+  const narrow = matchMedia("(max-width: 48rem)");
+  const filters = h("details.filtering", { open: !narrow.matches || query.size > 0 }, h("summary", "Filters"), form);
+  narrow.addEventListener("change", () => (filters.open = true), { signal });
+  const listDenials = (start, end) => set({ outcome: "denied", since: local(start), until: local(end) });
+  return [chart(signal, listDenials), filters, records.element];
 }

@@ -6,10 +6,10 @@ export class Panel {
   body = h("div.details");
   title = h("h2");
   element = h("dialog.drawer", { "aria-label": "Details", onclose: () => this.element.open || this.choose(null) },
-    h("header", this.title, iconButton("cross", "Close", { onclick: () => this.close() })), this.body);
+    h("header", this.title, iconButton("cross", "Close", { onclick: () => this.leave() })), this.body);
 
   constructor() {
-    addEventListener("keydown", ({ key }) => key === "Escape" && this.close());
+    addEventListener("keydown", ({ key }) => key === "Escape" && this.element.open && this.leave());
   }
 
   /** `source` is the element that it is about. A docked panel leaves the focus where it was. */
@@ -22,6 +22,16 @@ export class Panel {
     if (matchMedia("(max-width: 68rem)").matches) return this.element.showModal();
     this.element.show();
     focused.focus();
+  }
+
+  enter() {
+    this.element.querySelector("button").focus();
+  }
+
+  leave() {
+    const { source } = this;
+    this.close();
+    (source.querySelector("button") ?? source).focus();
   }
 
   close() {

@@ -42,14 +42,15 @@ export async function excerpt(at, revision) {
   return h("div.file", h("header", ruleLink(at, revision)), listing(found, Math.max(found.first - AROUND, 1), found.last + 1));
 }
 
-export async function policy({ query, status }) {
+export async function policy({ query, signal, status, redraw }) {
+  status.addEventListener("revised", redraw, { signal });
   const revision = query.get("revision") ?? status.revision;
   const files = await filesOf(revision);
   const found = locate(files, query.get("at") ?? "policies.polar");
   const tab = (at) => h("a", { href: `#policy?${queryOf({ at, revision: query.get("revision") })}`, "aria-current": at === found.name && "page" }, at);
   return [
-    revision !== status.revision && h("p.note", "This is the earlier revision ", h("code", revision), ". ",
-      h("a", { href: `#policy?${queryOf({ at: found.name })}` }, "Show the running one"), "."),
+    revision !== status.revision && h("p.note", "This is revision ", h("code", revision), ", which is not the running one. ",
+      h("a", { href: `#policy?${queryOf({ at: found.name })}` }, "Show that"), "."),
     h("nav.pages.files", { "aria-label": "Files" }, Object.keys(files).map(tab)),
     h("div.file", listing(found)),
   ];

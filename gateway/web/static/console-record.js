@@ -34,7 +34,7 @@ export function showRecord(panel, row, record) {
     facts([
       ...Object.entries(rest).map(([name, value]) => [words(name), text(value)]),
       ["Address", record.ip_address],
-      ["Record", h("code", `${record.seq} · ${record.id}`)],
+      [`Record ${record.seq}`, h("code", record.id)],
       ["Hash", h("code", record.hash)],
     ]));
   deciding(record).catch(failed).then((lines) => fill(decided, lines));

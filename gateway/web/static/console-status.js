@@ -19,22 +19,25 @@ export class Status extends EventTarget {
   alarms = h("div.alarms", this.refusals, this.broken);
   workers = [];
 
-  /** It fires `change` when there is news. An alarm that stands is not drawn, or read out, again. */
+  /** It fires `change` on any news, and `revised` on a new revision. Without news, no alarm is read out again. */
   showWorkers(state) {
     if (this.seen === (this.seen = JSON.stringify(state))) return;
-    const { revision, workers } = Object.assign(this, { revision: state.revision, workers: state.workers });
+    const { revision, workers } = state;
+    const revised = revision !== this.revision;
+    Object.assign(this, { revision, workers });
     const refused = distinct(workers.map((worker) => worker.refused));
     const behind = workers.filter((worker) => worker.revision !== revision).length;
     const [tone, mark] = refused.length ? ["bad", "alert"] : behind ? ["wait", "clock"] : ["good", "check"];
     const title = workers.map((worker) => `${worker.name} runs ${worker.revision} since ${moment(worker.since)}`).join("\n");
     const where = workers.length > 1 && `on ${behind ? `${workers.length - behind} of ` : ""}${count(workers.length, "worker")}`;
-    fill(this.running, h(`span.chip.${tone}`, { title }, icon(mark), "Running", h("code", revision), where));
+    fill(this.running, h(`span.chip.${tone}`, { title }, icon(mark), h("span.wordy", "Running"), h("code", revision), where));
     fill(this.refusals,
       refused.map((one) => alarm(`Revision ${one.revision} was refused`,
         `The saved files are not in force. Revision ${revision} still decides, until this is fixed:`, one.problems)),
       distinct(workers.map((worker) => worker.shadow_refused)).map((one) =>
         alarm(`The shadow candidate ${one.revision} was refused`, "No call is compared with it, until this is fixed:", one.problems)));
     this.dispatchEvent(new Event("change"));
+    if (revised) this.dispatchEvent(new Event("revised"));
   }
 
   showChain({ intact, problem, checked_at }) {

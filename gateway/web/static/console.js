@@ -12,7 +12,7 @@ import { Status } from "./console-status.js";
 import { fill, h, icon, words } from "./dom.js";
 import { openShell } from "./shell.js";
 
-/** Each is `async ({ query, signal, status, panel })`, and gives its elements. `signal` aborts when it is left. */
+/** Each is `async ({ query, signal, status, panel, redraw })`, and gives its elements. `signal` aborts when it is left. */
 const VIEWS = { decisions, access, policy, explain, shadow };
 
 const { user } = await openShell();
@@ -35,7 +35,7 @@ async function open() {
   for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
   panel.close();
   fill(stage, h("p.muted", "Loading…"));
-  const view = await VIEWS[name]({ query: new URLSearchParams(query), signal, status, panel }).catch(failed);
+  const view = await VIEWS[name]({ query: new URLSearchParams(query), signal, status, panel, redraw: open }).catch(failed);
   if (signal.aborted) return;
   fill(stage, h("h1.unseen", words(name)), view);
   stage.scrollTop = 0;

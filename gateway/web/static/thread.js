@@ -51,7 +51,7 @@ export class Thread {
         : has_model ? "Ask in your own words, or try one of these."
         : "No language model is set, so each of these runs a typed command. Type / for the rest."),
       h("div.suggestions", suggestions.map(suggestion), !suggestions.length && features.includes("console") &&
-        h("a.button.primary", { href: "console" }, icon("shield"), "Review decisions and policy in the console")));
+        h("a.button.primary", { href: "console" }, icon("shield"), "Open the console")));
   }
 
   /** Shows the latest messages, or those before `cursor`. */

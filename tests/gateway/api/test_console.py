@@ -40,6 +40,10 @@ async def test_records_are_filtered_counted_and_exported_for_one_organisation(wo
         ["get_all_personnel"],
         ["get_my_profile"],
     )
+    assert await tools(tool="GET_my") == ["get_my_profile"]
+    first, last = "0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00"
+    assert len(await tools(since=first, until=last)) == 3
+    assert await tools(since=last) == await tools(until=first) == []
     assert await tools(user="owner@rival.example") == ["get_my_crew"]
 
     buckets = (await get(world, "denials", hours=1)).json()
@@ -68,3 +72,16 @@ async def test_explain_tells_an_auditor_nothing_of_a_rows_text_or_of_another_org
     assert (await ask(owner, "264 Birch")).text == (await ask(owner, "No such place")).text
     assert (await ask(owner, foreign)).text == (await ask(owner, 999_999)).text
     assert (await ask("owner@rival.example", 5)).text == (await ask("nobody", 5)).text
+
+
+async def test_a_records_cause_does_not_tell_that_another_organisation_has_a_row(world):
+    ((foreign,),) = await world.sql("select min(id) from properties where org_id = 2")
+    for row in (5, foreign, 999_999):
+        await world.call("agent2", "get_property_detail", property_id=row)
+    assert "is unreadable" in (await world.audit("tool.call"))[1]["cause"]
+
+    listed = (await get(world, "records")).json()["items"][::-1]
+    exported = map(json.loads, (await get(world, "export", action="tool.call")).text.splitlines())
+    for entries in (listed, exported):
+        own, theirs, missing = (entry["details"]["cause"] for entry in entries)
+        assert (own, theirs) == ("Property:5 is unreadable: no rule allows it", missing)
