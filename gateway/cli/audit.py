@@ -3,7 +3,7 @@
 import asyncio
 import json
 from dataclasses import asdict, astuple
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from doorward.gateway.audit import reveals as seen
 from doorward.gateway.audit import verify as chain
+from doorward.gateway.cli.review import since_option
 from doorward.gateway.cli.stored import stored
 from doorward.gateway.keys import SECRET_KEY, Keys
 from doorward.gateway.settings import SetupError, load_settings
@@ -32,38 +33,52 @@ def audit() -> None:
 @click.option(
     "--save-checkpoint",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="If the chain is intact, write its signed head here.",
+    help="If the chain is intact and holds any checkpoint that is here, write its signed head.",
 )
 def verify(checkpoint: Path | None, save_checkpoint: Path | None) -> None:
     """Check that no record was changed or removed. Exits 1 if one was."""
     try:
-        text = checkpoint.read_text("utf-8-sig") if checkpoint else None
-        saved = None if text is None else chain.Checkpoint.model_validate_json(text)
-        head = asyncio.run(_verify(saved))
+        # Replacing a checkpoint unchecked would destroy the one sign of a cut.
+        replaces = save_checkpoint and save_checkpoint.is_file() and save_checkpoint.stat().st_size
+        paths = filter(None, [checkpoint, save_checkpoint if replaces else None])
+        saved = {path: _read_checkpoint(path) for path in paths}
+        head = asyncio.run(_verify([*saved.values()]))
         if save_checkpoint:
             save_checkpoint.write_text(head.model_dump_json() + "\n")
-    except (ValidationError, UnicodeDecodeError):
-        raise SetupError(f"{checkpoint} is not a checkpoint.") from None
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}.") from None
     except chain.BrokenChain as broken:
         raise click.ClickException(f"The chain is broken. {broken}") from None
     click.echo(f"The chain is intact: {head.seq} records, head {head.hash}")
+    for path, one in saved.items():
+        click.echo(f"It holds the checkpoint that {path} had, of {one.seq} records.")
+    if save_checkpoint:
+        click.echo(f"Saved its head to {save_checkpoint}. Keep that away from the database.")
 
 
 @audit.command()
-@click.option("--since", type=click.DateTime(), help="In UTC.")
+@since_option
 @click.option("--viewer", metavar="EMAIL")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 def reveals(since: datetime | None, viewer: str | None, as_json: bool) -> None:
     """List who saw whose protected values, and when."""
-    asyncio.run(_reveals(since and since.replace(tzinfo=UTC), viewer, as_json))
+    asyncio.run(_reveals(since, viewer, as_json))
 
 
-async def _verify(saved: chain.Checkpoint | None) -> chain.Checkpoint:
+def _read_checkpoint(path: Path) -> chain.Checkpoint:
+    try:
+        return chain.Checkpoint.model_validate_json(path.read_text("utf-8-sig"))
+    except (ValidationError, UnicodeDecodeError):
+        raise SetupError(f"{path} is not a checkpoint. Nothing was written.") from None
+
+
+async def _verify(saved: list[chain.Checkpoint]) -> chain.Checkpoint:
     settings = load_settings()
     async with stored(settings) as (database, demo):
-        return await chain.verify(database, Keys(settings.secret(SECRET_KEY, demo=demo)), saved)
+        keys = Keys(settings.secret(SECRET_KEY, demo=demo))
+        for other in saved[1:]:
+            await chain.verify(database, keys, other)
+        return await chain.verify(database, keys, saved[0] if saved else None)
 
 
 async def _reveals(since: datetime | None, viewer: str | None, as_json: bool) -> None:

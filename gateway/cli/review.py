@@ -5,39 +5,44 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING
 
 import click
 
-from doorward.gateway import catalog
-from doorward.gateway.audit.search import csv_line
-from doorward.gateway.caller import Caller
-from doorward.gateway.chat import pairs
-from doorward.gateway.cli.stored import stored
-from doorward.gateway.policy import Channel, Policy
-from doorward.gateway.policy.folder import read_folder
-from doorward.gateway.policy.loading import compile_policy
-from doorward.gateway.review import explain as explaining
-from doorward.gateway.review import matrix as access
-from doorward.gateway.review.replay import Replay
-from doorward.gateway.revisions.register import running
-from doorward.gateway.rows.guard import Scopes
-from doorward.gateway.settings import Settings, SetupError, load_settings
+if TYPE_CHECKING:  # `doorward policy check` loads this module, so each command imports its own.
+    from doorward.gateway.policy import Channel, Policy
+    from doorward.gateway.review.explain import Explanation
+    from doorward.gateway.settings import Settings
 
+_CHANNELS = ("chat", "api", "mcp", "snapshot")
 _Folder = click.Path(exists=True, file_okay=False, path_type=Path)
 _BRIEF = ("role", "tool", "rows", "confirmation", "refused", "revealed", "masked")
 
 
+def moment(text: str) -> datetime:
+    """As the trail prints one, or any shorter form of it."""
+    try:
+        found = datetime.fromisoformat(text)
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("give a date or a time, such as 2026-12-01 or 2026-12-01T09:30Z") from None
+
+
+since_option = click.option(
+    "--since", type=moment, metavar="TIME", help="In ISO 8601. UTC, unless it has an offset."
+)
+
+
 @click.command()
-@click.option("--as", "user", metavar="EMAIL", required=True)
-@click.option("--channel", type=click.Choice(get_args(Channel)), default="chat", show_default=True)
+@click.option("--as", "user", metavar="EMAIL", required=True, help="Whose call it is.")
+@click.option("--channel", type=click.Choice(_CHANNELS), default="chat", show_default=True)
 @click.option("--policy", "folder", type=_Folder, help="Another folder than the gateway's.")
 @click.option("--json", "as_json", is_flag=True)
 @click.argument("tool")
 @click.argument("args", nargs=-1)
 def explain(
     user: str,
-    channel: Channel,
+    channel: "Channel",
     folder: Path | None,
     as_json: bool,
     tool: str,
@@ -64,8 +69,16 @@ def explain(
 
 
 async def _explain(
-    user: str, channel: Channel, folder: Path | None, name: str, args: tuple[str, ...]
-) -> explaining.Explanation:
+    user: str, channel: "Channel", folder: Path | None, name: str, args: tuple[str, ...]
+) -> "Explanation":
+    from doorward.gateway import catalog
+    from doorward.gateway.caller import Caller
+    from doorward.gateway.chat import pairs
+    from doorward.gateway.cli.stored import stored
+    from doorward.gateway.review import explain as explaining
+    from doorward.gateway.rows.guard import Scopes
+    from doorward.gateway.settings import SetupError, load_settings
+
     settings = load_settings()
     async with stored(settings) as (database, demo), database.read() as db:
         policy = _policy(settings, folder, demo=demo)
@@ -88,6 +101,10 @@ async def _explain(
 @click.option("--role", help="Only this one.")
 def matrix(folder: Path | None, form: str, role: str | None) -> None:
     """Print each role's tools, rows and fields. CSV and JSON list every visible field."""
+    from doorward.gateway.audit.search import csv_line
+    from doorward.gateway.review import matrix as access
+    from doorward.gateway.settings import load_settings
+
     policy = _policy(load_settings(), folder)
     if role and role not in (roles := policy.schema.pack.roles):
         raise click.BadParameter(f"give one of {', '.join(roles)}", param_hint="--role")
@@ -102,13 +119,15 @@ def matrix(folder: Path | None, form: str, role: str | None) -> None:
     elif form == "markdown":
         for row in (names, ["---"] * len(names), *rows):
             click.echo("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |")
-    else:
+    elif entries:
         _table(entries)
+    else:
+        click.echo(f"{role or 'Every role'} is granted nothing.")
 
 
 def _table(entries: list[dict[str, str]]) -> None:
     """What is usual is left out, so that what is not stands out."""
-    width, role = max((len(entry["tool"]) for entry in entries), default=0), None
+    width, role = max(len(entry["tool"]) for entry in entries), None
     for entry in entries:
         if role != entry["role"]:
             click.echo(f"{(role and chr(10)) or ''}{(role := entry['role'])}")
@@ -120,17 +139,21 @@ def _table(entries: list[dict[str, str]]) -> None:
 
 @click.command()
 @click.argument("new", type=_Folder)
-@click.option("--since", type=click.DateTime(), help="In UTC.")
+@since_option
 @click.option(
     "--json", "as_json", is_flag=True, help="A line for each record that is not the same."
 )
 def replay(new: Path, since: datetime | None, as_json: bool) -> None:
     """Say which recorded decisions would change under the policy in NEW. Exits 1 if any would."""
-    counts = asyncio.run(_replay(new, since and since.replace(tzinfo=UTC), as_json))
+    counts = asyncio.run(_replay(new, since, as_json))
     raise click.exceptions.Exit(counts["changed"] > 0)
 
 
 async def _replay(new: Path, since: datetime | None, as_json: bool) -> Counter[str]:
+    from doorward.gateway.cli.stored import stored
+    from doorward.gateway.review.replay import Replay
+    from doorward.gateway.settings import load_settings
+
     settings, totals = load_settings(), Counter[str]()
     groups = Counter[tuple[str, str, str, str]]()
     async with stored(settings) as (database, _):
@@ -158,6 +181,11 @@ def status() -> None:
 
 
 async def _status() -> bool:
+    from doorward.gateway.cli.stored import stored
+    from doorward.gateway.policy.folder import read_folder
+    from doorward.gateway.revisions.register import running
+    from doorward.gateway.settings import load_settings
+
     settings = load_settings()
     async with stored(settings) as (database, demo):
         workers = await running(database)
@@ -181,8 +209,12 @@ async def _status() -> bool:
     return bool(workers) and not stale
 
 
-def _policy(settings: Settings, folder: Path | None, *, demo: bool = False) -> Policy:
+def _policy(settings: "Settings", folder: Path | None, *, demo: bool = False) -> "Policy":
     """Its cases need not pass: these commands are for finding out why they do not."""
-    if folder is not None:
-        settings = settings.model_copy(update={"policy_dir": folder})
-    return compile_policy(read_folder(settings.policy_folder(demo=demo)), settings.load_pack())
+    from doorward.gateway.policy.folder import POLAR, read_folder
+    from doorward.gateway.policy.loading import compile_policy
+
+    if folder is not None and not (folder / POLAR).is_file():
+        raise click.BadParameter(f"there is no {POLAR} in {folder}")
+    texts = read_folder(folder or settings.policy_folder(demo=demo))
+    return compile_policy(texts, settings.load_pack())

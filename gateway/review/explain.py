@@ -13,6 +13,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Location, sql, tree
 from doorward.gateway.policy.documents import did_you_mean
+from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.refusals import Reason, Refusal, cite
 from doorward.gateway.review.phrasing import facts, phrase
 from doorward.gateway.rows.guard import Scopes
@@ -79,10 +80,12 @@ class _Walk:
         principal, policy = self.caller.principal, self.caller.policy
         roles = ", ".join(sorted(principal.assigned_roles)) or "no role"
         inherited = ", ".join(sorted(principal.roles - principal.assigned_roles))
-        yield _ok("identity", f"{principal.email} has {roles}, and inherits {inherited or 'none'}")
+        inherits = f", and inherits {inherited}" if inherited else ""
+        yield _ok("identity", f"{principal.email} has {roles}{inherits}")
         tool = self.pack.tools_by_name.get(name)
         yield self._grant(name, tool)
-        assert tool is not None  # noqa: S101
+        if tool is None:  # A feature has only a grant.
+            return
 
         rows: dict[str, Row] = {}
         try:
@@ -117,18 +120,21 @@ class _Walk:
 
     def _grant(self, name: str, tool: Tool[Any, Any] | None) -> Finding:
         policy, principal = self.caller.policy, self.caller.principal
-        verdict = catalog.grant(policy, principal, tool)
+        feature = name in FEATURES
+        verdict = (
+            policy.grant(principal, name) if feature else catalog.grant(policy, principal, tool)
+        )
         if verdict.allowed:
             return _ok("grant", f"{name} is granted", verdict.rule)
         denial = Finding(layer="grant", outcome="denied", says=f"no role of theirs has {name}")
-        if tool is None:
-            hint = did_you_mean(name, self.pack.tools_by_name)
+        if tool is None and not feature:
+            hint = did_you_mean(name, [*self.pack.tools_by_name, *FEATURES])
             denial.says = f'there is no tool "{quotable(name)}"{hint}'
-        elif not catalog.in_scope(principal.kind, tool):
+        elif tool and not catalog.in_scope(principal.kind, tool):
             denial.says = f"a tool of the scope {tool.scope} is not for a {principal.kind}"
         elif lines := policy.grants.lines(policy.grants.table, name):
             holders = [role for role, tools in policy.grants.table.items() if name in tools]
-            failed = [f"a role of {', '.join(holders)}"]
+            failed = [f"the role {' or '.join(holders)}"]
             denial.nearest = Nearest(rule=str(lines[0].location), failed=failed)
         return denial
 
@@ -144,8 +150,12 @@ class _Walk:
                 if refusal.reason is not Reason.NOT_FOUND:
                     raise
         key = as_key(row_type, str(said).strip().removeprefix("#"))
+        if key is None and self.by_name:
+            raise Refusal(
+                Reason.NOT_FOUND, f"{missing.message} Give its id to see which rule fails."
+            )
         if key is None:
-            raise missing if self.by_name else Refusal(Reason.INVALID, f"{argument}: give an id.")
+            raise Refusal(Reason.INVALID, f"{argument}: give an id.")
         row = Row(row_type, key)
         own: tree.Expr = True
         if not self.by_name and "org_id" in (of := self._root(row_type)).type.fields:

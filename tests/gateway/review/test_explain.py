@@ -40,6 +40,10 @@ async def test_a_denial_names_the_nearest_rule_and_the_condition_that_failed(wor
     nearest = (await explained(world, "agent", "get_all_meetings")).layers[-1].nearest
     assert line(world, nearest.rule) == "p, ADMIN, get_all_meetings"
 
+    assert (await explained(world, "auditor", "@console")).outcome == "allowed"
+    nearest = (await explained(world, "admin", "@console")).layers[-1].nearest
+    assert nearest.failed == ["the role OWNER or AUDITOR"]
+
     last = (
         await explained(world, "owner@rival.example", "get_property_detail", property_id=5)
     ).layers[-1]
