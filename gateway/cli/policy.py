@@ -158,8 +158,6 @@ def _revision(name: str, side: str) -> "Policy":
             texts = read_folder(Path(name))
         else:
             texts = read_revision(settings.policy_dir or Path.cwd(), name)
-            if not texts:
-                raise NoRevision("it holds no policy here: run this in the policy's folder")
         return compile_policy(texts, settings.load_pack())
     except (NoRevision, OSError) as error:
         message = f'"{name}" is not a folder with a {POLAR}, nor a git revision of one ({error})'

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from doorward.gateway.policy.folder import FILES, Texts, read_folder
+from doorward.gateway.policy.folder import FILES, POLAR, Texts, read_folder
 
 
 class NoRevision(Exception):
@@ -30,6 +30,8 @@ def read_revision(folder: Path, revision: str) -> Texts:
             path = Path(scratch, name)
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(content)
+        if not Path(scratch, POLAR).exists():
+            raise NoRevision("it holds no policy here: run this in the policy's folder")
         return read_folder(Path(scratch))
 
 

@@ -147,3 +147,17 @@ cases:
     row: {type: Notification}
     expect: denied
     rule: null
+
+  - name: A contractor cannot tell the owners of a reschedule
+    principal: contractor
+    action: create
+    row: {type: Notification, sender_id: 5, audience: OWNER, user_id: null, topic: reschedule}
+    expect: denied
+    rule: null
+
+  - name: A vendor cannot send an invoice notice in another's name
+    principal: vendor
+    action: create
+    row: {type: Notification, sender_id: 9, audience: OWNER, user_id: null, topic: invoice}
+    expect: denied
+    rule: null

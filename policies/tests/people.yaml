@@ -155,3 +155,10 @@ cases:
     row: {type: User, id: 13, contractor_id: 6}
     expect: denied
     rule: null
+
+  - name: An agent does not see who is a customer
+    principal: agent
+    action: read
+    row: {type: UserRole, role: CUSTOMER}
+    expect: denied
+    rule: null

@@ -197,3 +197,17 @@ cases:
     row: {type: ChangeOrder, requested_by_id: 1}
     expect: denied
     rule: their own change order
+
+  - name: An admin sees no task
+    principal: admin
+    action: read
+    row: {type: Task}
+    expect: denied
+    rule: null
+
+  - name: A subcontractor submits no change order, even as the project's contractor
+    principal: subcontractor
+    action: create
+    row: {type: ChangeOrder, project: {contractor_id: 7}, requested_by_id: 7, status: pending}
+    expect: denied
+    rule: null

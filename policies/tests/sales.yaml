@@ -308,3 +308,38 @@ cases:
     row: {type: Deal, agent_id: 4, meeting: {agent_id: 3}}
     expect: denied
     rule: null
+
+  - name: A contractor records no visit, even as the property's agent
+    principal: contractor
+    action: create
+    row: {type: Meeting, agent_id: 5, property: {agent_id: 5}, status: completed}
+    expect: denied
+    rule: null
+
+  - name: A contractor cannot ask to move a meeting, even as its agent
+    principal: contractor
+    action: create
+    row: {type: RescheduleRequest, requested_by_id: 5, status: pending, meeting: {agent_id: 5}}
+    expect: denied
+    rule: null
+
+  - name: A contractor sees no reschedule request, even as the meeting's agent
+    principal: contractor
+    action: read
+    row: {type: RescheduleRequest, meeting: {agent_id: 5}}
+    expect: denied
+    rule: null
+
+  - name: A contractor sees no deal, even as its agent
+    principal: contractor
+    action: read
+    row: {type: Deal, agent_id: 5}
+    expect: denied
+    rule: null
+
+  - name: A contractor records no deal, even as its agent
+    principal: contractor
+    action: create
+    row: {type: Deal, agent_id: 5, meeting: {agent_id: 5}}
+    expect: denied
+    rule: null

@@ -230,3 +230,10 @@ cases:
     row: {type: Invoice, requested_by_id: 1}
     expect: denied
     rule: their own invoice
+
+  - name: An admin sees no order
+    principal: admin
+    action: read
+    row: {type: Order}
+    expect: denied
+    rule: null
