@@ -181,7 +181,9 @@ class Policy:
             for name, of in self._variable.items()
         }
         kind = plain(actor.kind, self.schema.principal.fields["kind"])
-        return {**known, "kind": kind, **{n: sorted(getattr(actor, n)) for n in ROLE_FIELDS}}
+        # Proofs range over the declared roles, so no rule may see another.
+        assigned = sorted(role for role in actor.assigned_roles if role in self.grants.implied)
+        return {**known, "kind": kind, "roles": sorted(actor.roles), "assigned_roles": assigned}
 
     @cached_property
     def _variable(self) -> Mapping[str, Type]:

@@ -71,6 +71,8 @@ class GrantsFile:
         self._name, self._pack = name, pack
         self._problems: list[Problem] = []
         lines = list(self._read(text))
+        self.is_whole = not self._problems
+        """If a line could not be read, some groups may be missing."""
         self._grants = [line for line in lines if line.cells[0] == "p"]
         self._links = [line for line in lines if line.cells[0] == "g"]
         self.groups = sorted({line.cells[2] for line in self._links} - set(pack.roles))

@@ -96,7 +96,7 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
     parse(MODEL, check_model)
     written = GrantsFile(GRANTS, texts.get(GRANTS, ""), pack)
     grants = parse(GRANTS, lambda *_: written.compile(texts.get(POLAR, "")))
-    groups = written.groups if GRANTS in texts else None
+    groups = written.groups if GRANTS in texts and written.is_whole else None
     schema = Schema(pack, groups, fields.classes if fields else None)
     rules = parse(POLAR, compile_rules, schema)
     cases = [case for name in tests for case in parse(name, parse_cases, schema) or ()]

@@ -92,3 +92,8 @@ def test_the_table_is_what_casbin_enforces(load, folder):
                 assert not allowed or lines[verdict.rule.line - 1] == ", ".join(["p", *line])
                 answers.append(allowed)
     assert min(answers.count(True), answers.count(False)) > 30
+
+
+def test_an_unreadable_line_is_not_blamed_on_the_rules(problems):
+    (found,) = problems(grants="CLERK, STAFF, g\np, CLERK, pay_doc\n")
+    assert found.startswith("policies/grants.csv:1:1: a line is")

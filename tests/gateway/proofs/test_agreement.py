@@ -12,7 +12,7 @@ from doorward.gateway.proofs.encoding import Encoding, both, either, few
 from doorward.gateway.proofs.meaning import Access, Meaning
 from doorward.gateway.proofs.solver import Solver
 from tests.gateway.policy import generated
-from tests.gateway.policy.office import Doc, Line, Share, State, Team, pack
+from tests.gateway.policy.office import Doc, Line, Share, State, Team, pack, worker
 from tests.gateway.policy.test_agreement import CHOSEN
 
 
@@ -226,3 +226,9 @@ def test_knows_what_a_database_can_hold(revision, body, possible):
     rule = f"allow(actor, _action, doc: Doc) if actor.id = actor.id and doc.id = doc.id and {body};"
     meaning, access = Meaning(revision(rule)), Access("row", "Doc", "read")
     assert Solver().is_possible(meaning.allows(access), meaning.roots(access)) == possible
+
+
+def test_no_rule_sees_a_role_that_proofs_do_not_range_over(revision, rows):
+    policy = revision('allow(a, _b, _c) if role in a.assigned_roles and role != "GUEST";')
+    actors = [policy.with_roles(worker(role)) for role in ("CLERK", "UNDECLARED")]
+    assert [policy.judge_row(a, "read", "Team", rows[0]).allowed for a in actors] == [True, False]
