@@ -181,8 +181,7 @@ class _Walk:
         """A rule that is meant for this principal comes before one that is for another role."""
         known, tried = facts(self.caller.policy, self.caller.principal), []
         for rule in self.caller.policy.rules.get(("allow", row.type.name, action), ()):
-            whole = rule.condition
-            parts = whole.parts if isinstance(whole, tree.And) else (whole,)
+            parts = _conjuncts(rule.condition)
             folded = [tree.fold(part, known) for part in parts]
             held = await self._evaluate(row, folded)
             failed = [phrase(part) for part, holds in zip(parts, held, strict=False) if not holds]
@@ -215,6 +214,19 @@ class _Walk:
     def _condition(self, subject: tree.Subject, at: Location) -> str:
         rules = self.caller.policy.rules.get(subject, ())
         return next((phrase(r.condition) for r in rules if r.location == at), "a rule failed")
+
+
+def _conjuncts(expr: tree.Expr) -> list[tree.Expr]:
+    """All that follows `x in list` is in its body. What does not read `x` can fail by itself."""
+    match expr:
+        case tree.And(parts):
+            return [one for part in parts for one in _conjuncts(part)]
+        case tree.Exists(variable, collection, body):
+            each = _conjuncts(body)
+            bound = [one for one in each if any(p.root == variable for p in tree.paths(one))]
+            free = [one for one in each if one not in bound]
+            return [tree.Exists(variable, collection, tree.all_of(bound)), *free]
+    return [expr]
 
 
 def _ok(layer: str, says: str, rule: Location | None = None) -> Finding:

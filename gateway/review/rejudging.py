@@ -138,18 +138,22 @@ class _Comparison:
 
     async def _on_reads(self, checked: list[tuple[str, Row]]) -> Change | None:
         """A read of no one row lists them, so any that comes or goes may change its result."""
-        target = self.tool.target
-        if any(row.type.model is target for _, row in checked):
-            return None
-        for row in [self.pack.rows_by_model[target]] if target else self.pack.rows:
+        target = self.pack.rows_by_model[self.tool.target] if self.tool.target else None
+        listed = [] if target is None or any(r.type is target for _, r in checked) else [target]
+        for row in [*listed, *(self._parents(target) if target else self.pack.rows)]:
             if self._differs(row, "read"):
                 was, now = self.old.reach(row, "read"), self.new.reach(row, "read")
                 lost, gained = await self._count(row, was, now), await self._count(row, now, was)
-                if (lost or gained) and not target:
-                    return Change("unknown", f"it may list {row.name} rows, whose scope differs")
+                if (lost or gained) and row is not target:
+                    return Change("unknown", f"it may read {row.name} rows, whose scope differs")
                 if lost or gained:
                     return Change("changed", f"{row.name} rows in scope: -{lost}, +{gained}")
         return None
+
+    def _parents(self, row: RowType) -> list[RowType]:
+        """The types that it refers to. A hidden one is absent from a join, and takes rows along."""
+        tables = {key.column.table for key in row.table.foreign_keys}
+        return [other for other in self.pack.rows if other.table in tables and other is not row]
 
     async def _count(self, row: RowType, inside: tree.Expr, outside: tree.Expr) -> int:
         source = row.table.alias()

@@ -2,49 +2,88 @@
 
 import csv
 import json
-import shutil
+import re
+import sqlite3
+import subprocess
+import sys
 import time
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
 
+from doorward.gateway.cli import review
+from doorward.gateway.policy import Channel
 from tests.support.shell import Shell
 from tests.support.world import copy_policy
 
-TIGHTER = '\nforbid(_actor, "read", p: Property) if p.status = "hot_lead";\n'
+GUIDE = Path(__file__).parents[3] / "docs/reviewing.md"
+VARYING = re.compile(r"…|\b[0-9a-f]{16}\b|\b\d{2,}\b")  # Also revisions, lines and counts of cases.
 
 
-def test_explain_replay_reload_and_status(tmp_path):
-    shell, rules = Shell(copy_policy(tmp_path / "live")), tmp_path / "live/policies.polar"
-    candidate = shutil.copytree(shell.folder, tmp_path / "candidate") / "policies.polar"
-    candidate.write_text(rules.read_text() + TIGHTER)
-    detail = ["explain", "--as", "agent@lynkedup.example", "get_property_detail"]
+def patch(folder, block):
+    header, *lines = block.splitlines(keepends=True)
+    path = folder / header.removeprefix("+++ ").strip()
+    old, new = ("".join(line[1:] or line for line in lines if line[0] != sign) for sign in "+-")
+    assert path.read_text().count(old) == 1, old
+    path.write_text(path.read_text().replace(old, new))
 
-    def wait_for(text):
-        deadline = time.monotonic() + 60
-        while text not in shell.log.read_text():
-            assert time.monotonic() < deadline, shell.log.read_text()
-            time.sleep(0.1)
 
+def follow(shell, command, shown):
+    """Run a line of the guide, and give its exit code. `status` may first have to catch up."""
+    pattern = ".*?".join(map(re.escape, VARYING.split(shown.replace("…\n", "…"))))
+    env = shell.env | {"PATH": f"{Path(sys.executable).parent}:{shell.env['PATH']}"}
+    deadline = time.monotonic() + (90 if command.endswith("status") else 0)
+    while True:
+        done = subprocess.run(
+            ["sh", "-c", command], cwd=shell.folder, env=env, capture_output=True, text=True
+        )
+        if re.fullmatch(pattern, done.stdout + done.stderr, re.DOTALL):
+            return done.returncode
+        assert time.monotonic() < deadline, f"$ {command}\n{done.stdout}{done.stderr}"
+        time.sleep(2)
+
+
+def test_the_guide_says_what_happens(tmp_path):
+    Shell(tmp_path).run("init", "live")
+    shell, failing = Shell(tmp_path / "live"), []
     with shell.serving("demo") as http:
-        headers = shell.bearer("agent")
+        headers = shell.bearer("subcontractor")
 
-        def status():
-            path = "/api/v1/tools/get_property_detail"
-            return http.post(path, headers=headers, json={"property_id": 5}).status_code
+        def read(project):
+            path = "/api/v1/tools/get_project_context"
+            return http.post(path, headers=headers, json={"project_id": project}).status_code
 
-        assert status() == 200
-        assert "may read Property:5" in shell.run("policy", *detail, "property_id=264 Birch")
-        replayed = shell.run("policy", "replay", candidate.parent, exits=1)
-        assert "1  agent@lynkedup.example  get_property_detail: read Property: allowed" in replayed
-
-        rules.write_text(candidate.read_text().replace("hot_lead", "hot_laed"))
-        wait_for("REFUSED")
-        said = shell.run("policy", "status", exits=1)
-        assert ('did you mean "hot_lead"' in said, "do NOT run" in said) == (True, True)
-        rules.write_text(candidate.read_text())
-        wait_for("is loaded")
-        assert status() == 404
-        assert "Every worker runs these files" in shell.run("policy", "status")
-    assert 'row.status = "hot_lead"' in shell.run("policy", *detail, '{"property_id": 5}', exits=1)
+        assert (read(1), read(4)) == (200, 200)
+        for kind, block in re.findall(r"```(diff|console)\n(.*?)```", GUIDE.read_text(), re.DOTALL):
+            if kind == "diff":
+                patch(shell.folder, block)
+            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
+                if follow(shell, command, shown):
+                    failing.append(command.split()[2])
+        assert (read(1), read(4)) == (404, 200)
+    assert failing == ["test", "replay", "status", "explain"]
     assert "No worker is running" in shell.run("policy", "status", exits=1)
+    later = shell.run("policy", "replay", ".", "--since", "2999-01-01T00:00:00+02:00")
+    assert later.startswith("Of 0 decisions")
+
+    saving, head = ("audit", "verify", "--save-checkpoint"), shell.folder / "head.json"
+    assert "not a checkpoint" in shell.run(*saving, "policies.polar", exits=2)
+    shell.run(*saving, head)
+    saved = head.read_text()
+    with closing(sqlite3.connect(shell.folder / ".doorward/doorward.db")) as db, db:
+        for (name,) in db.execute("select name from sqlite_master where type='trigger'").fetchall():
+            db.execute(f"drop trigger {name}")
+        db.execute("delete from audit_logs where seq = (select max(seq) from audit_logs)")
+    assert "was cut" in shell.run(*saving, head, exits=1)
+    assert head.read_text() == saved
+
+
+def test_the_commands_load_nothing_heavy_until_one_runs():
+    code = f"import sys, {review.__name__}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"sqlalchemy", "pydantic", "lark"}.isdisjoint(loaded)
+    (channel,) = (option for option in review.explain.params if option.name == "channel")
+    assert tuple(channel.type.choices) == get_args(Channel)
 
 
 def test_the_matrix_says_the_same_in_each_format(tmp_path):

@@ -73,6 +73,11 @@ async def test_replay_says_what_would_change_and_what_it_cannot_judge(
         "unknown agent log_meeting_outcome: what it wrote is not kept, and Deal rules differ"
     }
 
+    await world.call("subcontractor", "get_my_tasks")
+    assert await differences(rule('forbid(_a, "read", p: Project) if p.status = "completed";')) == {
+        "unknown subcontractor get_my_tasks: it may read Project rows, whose scope differs"
+    }
+
     await world.sql("update properties set agent_id = null where id = 5")
     assert "unknown agent get_property_detail: its rows have changed since" in (
         await differences(HIDE_HOT)
