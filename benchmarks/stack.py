@@ -112,5 +112,6 @@ class Stack:
         shutil.copy(ROOT / "benchmarks/proxy_auth.py", self.folder)
         litellm = processes.peer("litellm")
         command = [litellm, "--config", "proxy.yaml", "--host", "127.0.0.1", "--port"]
-        variables = self._bare | _OFFLINE | {"JWT_SECRET": self._secret}
+        keys = {"JWT_SECRET": self._secret, "LITELLM_MASTER_KEY": f"sk-{secrets.token_hex(32)}"}
+        variables = self._bare | _OFFLINE | keys
         return serving(command, answers("/health/readiness"), cwd=self.folder, env=variables)
