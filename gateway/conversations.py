@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import Row, func, select
+from pydantic_core import to_json
+from sqlalchemy import Row, bindparam, column, func, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.audit.trail import Record, Trail
+from doorward.gateway.audit.trail import Record, Trail, unlinked
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Decision
 from doorward.gateway.refusals import Reason, Refusal
@@ -19,6 +20,31 @@ from doorward.tools import Page
 
 _PAGE = 100
 _TITLE = 80
+_HISTORY = (
+    select(messages.c.role, messages.c.content)
+    .outerjoin_from(conversations, messages)
+    .where(conversations.c.id == bindparam("id"), conversations.c.owner == bindparam("owner"))
+    .order_by(messages.c.id.desc())
+    .limit(_PAGE)
+)
+# All of `save` in one statement of PostgreSQL. The count makes it take the chain's lock last.
+_SAVE = text("""
+    WITH made AS (
+        INSERT INTO doorward_conversations (id, owner, title, created_at, updated_at)
+        SELECT CAST(:id AS text), :owner, :title, CAST(:now AS timestamptz), :now
+        WHERE :new RETURNING id
+    ), touched AS (
+        UPDATE doorward_conversations SET updated_at = :now WHERE id = :id RETURNING id
+    ), added AS (
+        INSERT INTO doorward_messages
+            (conversation_id, role, content, calls, interrupted, created_at)
+        SELECT kept.id, role, content, calls, interrupted, :now
+        FROM (TABLE made UNION ALL TABLE touched) AS kept,
+            json_populate_recordset(CAST(NULL AS doorward_messages), :said) WITH ORDINALITY AS said
+        ORDER BY said.ordinality RETURNING id
+    )
+    SELECT audit_logs_append(:lock, :records) AS seq FROM (SELECT count(*) FROM added) AS counted
+""").columns(column("seq"))
 
 
 @dataclass(frozen=True)
@@ -81,6 +107,13 @@ class Conversations:
             next_cursor=str(rows[_PAGE - 1].id) if len(rows) > _PAGE else None,
         )
 
+    async def history(self, caller: Caller, conversation_id: str) -> list[Said]:
+        """The latest messages, oldest first."""
+        own = {"id": conversation_id if is_id(conversation_id) else "", "owner": caller.owner}
+        if not (rows := (await self._database.execute(_HISTORY, own)).all()):
+            raise _missing()
+        return [Said(role, content) for role, content in reversed(rows) if role]
+
     async def delete(self, caller: Caller, conversation_id: str) -> None:
         """Its proposals go with it, since they quote it. The audit trail keeps their decisions."""
         async with self._database.write() as db:
@@ -95,10 +128,14 @@ class Conversations:
     async def save(self, caller: Caller, said: Sequence[Said], record: Record, new: bool) -> None:
         """A turn and its record, together."""
         assert caller.conversation_id is not None  # noqa: S101
+        now, title = datetime.now(UTC), " ".join(said[0].content.split())[:_TITLE]
+        heading = {"id": caller.conversation_id, "owner": caller.owner, "title": title}
+        if not self._database.is_sqlite:
+            turn = {"now": now, "new": new, "said": to_json([*map(vars, said)]).decode()}
+            await self._database.execute(_SAVE, heading | turn | unlinked([record]))
+            return
         async with self._database.write() as db:
             if new:
-                now, title = datetime.now(UTC), " ".join(said[0].content.split())[:_TITLE]
-                heading = {"id": caller.conversation_id, "owner": caller.owner, "title": title}
                 times = {"created_at": now, "updated_at": now}
                 await db.execute(conversations.insert(), heading | times)
             await add_messages(db, caller.conversation_id, said)
@@ -125,5 +162,9 @@ async def _own(db: AsyncConnection, caller: Caller, conversation_id: str) -> Row
     )
     row = (await db.execute(query)).first() if is_id(conversation_id) else None
     if row is None:
-        raise Refusal(Reason.NOT_FOUND, "You have no such conversation.")
+        raise _missing()
     return row
+
+
+def _missing() -> Refusal:
+    return Refusal(Reason.NOT_FOUND, "You have no such conversation.")

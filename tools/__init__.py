@@ -1,7 +1,7 @@
 """The contract between the gateway and a pack: what a domain declares, and what a handler gets."""
 
 from doorward.tools._columns import UtcDateTime
-from doorward.tools._context import Context
+from doorward.tools._context import Context, Reader
 from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
 from doorward.tools._pack import Demo, Example, Glance, Pack, People, RowType
 from doorward.tools._principal import Id, Principal
@@ -22,6 +22,7 @@ __all__ = [
     "Page",
     "People",
     "Principal",
+    "Reader",
     "Receipt",
     "Ref",
     "RefersTo",

@@ -1,14 +1,25 @@
 """What the gateway hands to a handler."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from sqlalchemy import Executable, Result
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from doorward.tools._principal import Id, Principal
 
 P_co = TypeVar("P_co", bound=Principal, covariant=True)
 Row = TypeVar("Row")
+
+
+class Reader(Protocol):
+    """Unscoped reads, for finding a principal."""
+
+    async def execute(
+        self, statement: Executable, parameters: Mapping[str, Any] | None = None, /
+    ) -> Result[*tuple[Any, ...]]:
+        """A statement that is built once, and given its values as `parameters`, is the cheapest."""
 
 
 class Context(Protocol[P_co]):

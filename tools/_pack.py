@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Generic, cast
 
 from sqlalchemy import Column, Select, Table
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import class_mapper
 
+from doorward.tools._context import Reader
 from doorward.tools._principal import Principal
 from doorward.tools._tool import A, R, Tool
 
@@ -113,7 +114,7 @@ class Pack:
     roles: Sequence[str]
     """The roles that a principal can be assigned."""
     principal_type: type[Principal]
-    find_principal: Callable[[AsyncConnection, str], Awaitable[Principal | None]]
+    find_principal: Callable[[Reader, str], Awaitable[Principal | None]]
     """Looks up whom a token names, on every request. None for an unknown or suspended user."""
     rows: Sequence[RowType]
     tools: Sequence[Tool[Any, Any]]

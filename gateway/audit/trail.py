@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import select
+from pydantic_core import to_json
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.database import Database, lock_key
 from doorward.gateway.storage.tables import audit_logs
 from doorward.tools import Principal
 
@@ -23,6 +24,8 @@ _HASHED = (
     *("seq", "id", "at", "org_id", "actor_id", "actor", "action", "outcome"),
     *("resource_type", "resource_id", "old_value", "new_value", "ip_address"),
 )
+_LOCK = "audit"
+_APPEND = select(func.audit_logs_append(bindparam("lock"), bindparam("records")))
 _HEAD = select(audit_logs.c.seq, audit_logs.c.hash).order_by(audit_logs.c.seq.desc()).limit(1)
 
 
@@ -50,8 +53,20 @@ class Record:
 
 
 def link(previous: str, row: Mapping[Any, Any]) -> str:
-    values = [row[name].isoformat() if name == "at" else row[name] for name in _HASHED]
-    return hashlib.sha256(json.dumps([previous, *values]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([previous, *_hashed(row)]).encode()).hexdigest()
+
+
+def _hashed(row: Mapping[Any, Any]) -> list[object]:
+    return [row[name].isoformat() if name == "at" else row[name] for name in _HASHED]
+
+
+def unlinked(records: Sequence[Record]) -> dict[str, object]:
+    """The arguments of PostgreSQL's `audit_logs_append`, which finishes `link` under the lock."""
+    now = datetime.now(UTC)
+    rows = [_row(record, 0, now) for record in records]
+    for row in rows:
+        row["hash"] = json.dumps(_hashed(row)[1:]).removeprefix("[")
+    return {"lock": lock_key(_LOCK), "records": to_json(rows).decode()}
 
 
 class Trail:
@@ -63,7 +78,7 @@ class Trail:
 
     async def append(self, connection: AsyncConnection, records: Sequence[Record]) -> None:
         """Add records to an open write, so that they commit with it or not at all."""
-        await self._database.lock(connection, "audit")
+        await self._database.lock(connection, _LOCK)
         seq, previous = (await connection.execute(_HEAD)).first() or (0, GENESIS)
         now, rows = datetime.now(UTC), []
         for position, record in enumerate(records, seq + 1):
@@ -85,8 +100,11 @@ class Trail:
     async def _write_batch(self) -> None:
         async with self._one_batch:
             records, self._waiting, self._next_batch = self._waiting, [], None
-            async with self._database.write() as connection:
-                await self.append(connection, records)
+            if self._database.is_sqlite:
+                async with self._database.write() as connection:
+                    await self.append(connection, records)
+            else:
+                await self._database.execute(_APPEND, unlinked(records))
 
 
 def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:

@@ -47,8 +47,8 @@ class Chat:
     async def turn(self, caller: Caller, question: Question) -> AsyncGenerator[Event, None]:
         """However it ends, the turn is stored and recorded. Use it under `aclosing`."""
         if question.conversation_id is not None:
-            stored = await self.conversations.read(caller, question.conversation_id)
-            question = replace(question, history=[Said(m.role, m.content) for m in stored.messages])
+            history = await self.conversations.history(caller, question.conversation_id)
+            question = replace(question, history=history)
         selected, proposal = await self._selected(caller, question)
         known = question.conversation_id or (proposal and proposal.conversation_id)
         if question.stored:

@@ -43,8 +43,7 @@ class Callers:
         return token
 
     async def find(self, subject: str, channel: Channel, address: str | None) -> Caller | None:
-        async with self._database.read() as db:
-            principal = await self.pack.find_principal(db, subject)
+        principal = await self.pack.find_principal(self._database, subject)
         if principal is None:
             return None
         return Caller(self.policy.with_roles(principal), self.policy, channel, address)

@@ -1,6 +1,7 @@
 """Providers that speak the chat completions protocol over HTTP."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -11,6 +12,9 @@ from pydantic_core import to_json
 from doorward.gateway.outbound import Outbound
 from doorward.gateway.providers import wire
 from doorward.gateway.providers.errors import ModelError
+from doorward.gateway.providers.model import Arrivals
+
+_GATHER_SECONDS = 0.02  # A screen is redrawn about as often.
 
 Send = Callable[[bytes], Awaitable[aiohttp.ClientResponse]]
 
@@ -23,7 +27,7 @@ class HttpProvider:
         self._fields = {False: always, True: {**always, **streamed}}
         self._kept_open = False
 
-    async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[Iterable[object], None]:
+    async def payloads(self, request: dict[str, Any], flowing: Callable[[], bool]) -> Arrivals:
         stream = request["stream"]
         if "tools" in request:  # It is the default, but llama-cpp-python drops tools without it.
             request = request | {"tool_choice": "auto"}
@@ -35,6 +39,8 @@ class HttpProvider:
             ):
                 async for payloads in arrivals:
                     yield payloads
+                    if stream and flowing():
+                        await _gather(response)
             self._kept_open = True
         except (aiohttp.ClientError, OSError):
             raise ModelError("model_unavailable") from None
@@ -54,6 +60,18 @@ class HttpProvider:
         except aiohttp.ClientConnectionError:
             self._kept_open = False
             raise
+
+
+async def _gather(response: aiohttp.ClientResponse) -> None:
+    """Leave a fast model's chunks with the operating system, which holds them at no cost to us."""
+    transport = response.connection and response.connection.transport
+    if transport and transport.is_reading():
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(_GATHER_SECONDS)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
 
 def compatible(url: str, key: str | None) -> HttpProvider:

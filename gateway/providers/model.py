@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple, Protocol
 
@@ -14,16 +14,16 @@ from doorward.gateway.telemetry.timeline import Span, note
 OVERALL = 10
 """A completion, with its fallbacks, may take this many times the timeout."""
 
-_PACE = 0.02
-"""Seconds after a piece of text in which more is gathered. A screen redraws about as often."""
-
 Arrivals = AsyncGenerator[Iterable[object], None]
 _log = logging.getLogger(__name__)
 
 
 class Provider(Protocol):
-    def payloads(self, request: dict[str, Any]) -> Arrivals:
-        """Send an OpenAI-shaped request, and yield the completion, or its chunks as they come."""
+    def payloads(self, request: dict[str, Any], flowing: Callable[[], bool]) -> Arrivals:
+        """Send an OpenAI-shaped request, and yield the completion, or its chunks as they come.
+
+        While the reply's text is `flowing`, chunks may be gathered for a moment.
+        """
 
     async def aclose(self) -> None: ...
 
@@ -60,7 +60,8 @@ class Model:
             reply, spoke = Reply(name), False
             span = Span("model", {"gen_ai.request.model": name}, failed=True)
             try:
-                async with aclosing(provider.payloads({"model": sent_as, **request})) as arrivals:
+                arrivals = provider.payloads({"model": sent_as, **request}, reply.flowing)
+                async with aclosing(arrivals):
                     while payloads := await self._next(arrivals, deadline - now()):
                         text, broken = _add(reply, payloads)
                         if text:
@@ -68,8 +69,6 @@ class Model:
                             yield Text(text)
                         if broken:
                             raise broken
-                        if text and stream and not reply.finished:
-                            await asyncio.sleep(_PACE)
                 rest = reply.end(message.get("tool_call_id") for message in messages)
                 span.failed = False
             except ModelError as error:

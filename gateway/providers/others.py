@@ -3,10 +3,11 @@
 import json
 import logging
 import os
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from doorward.gateway.providers.errors import ModelError, classify
+from doorward.gateway.providers.model import Arrivals
 
 
 def _import_litellm(name: str) -> Any:
@@ -39,7 +40,7 @@ class LiteLLM:
                     "as provider/model. For a server of your own, set DOORWARD_MODEL_URL."
                 ) from None
 
-    async def payloads(self, request: dict[str, Any]) -> AsyncGenerator[Iterable[object], None]:
+    async def payloads(self, request: dict[str, Any], flowing: Callable[[], bool]) -> Arrivals:
         request = json.loads(json.dumps(request, default=dict))  # litellm edits what it is given.
         if request["stream"]:
             request["stream_options"] = {"include_usage": True}

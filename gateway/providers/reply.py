@@ -93,7 +93,7 @@ class Reply:
         self._prose = Prose()
         self._calls: list[_Call] = []
         self._characters = 0
-        self.finished = False
+        self._finished = False
 
     def add(self, payload: object) -> str:
         """Take a payload, and return the text that can be passed on now."""
@@ -108,12 +108,16 @@ class Reply:
             raise ModelError("model_malformed")
         return self._add_choice(_typed(choices[0], dict)) if choices else ""
 
+    def flowing(self) -> bool:
+        """Whether its first word is out, and its end is not."""
+        return self._prose.started and not self._finished
+
     def end(self, used_ids: Iterable[object]) -> list[Event]:
         """The rest of the reply, if it is whole. No call gets one of `used_ids`."""
         rest = self._prose.end()
         if not self._prose.started and not self._calls:
             raise ModelError("model_empty")
-        if not self.finished:
+        if not self._finished:
             raise ModelError("model_malformed")
         events: list[Event] = [Text(rest)] if rest else []
         taken = set(used_ids)
@@ -137,7 +141,7 @@ class Reply:
         reason = _typed(choice.get("finish_reason"), str)
         if reason in _BAD_ENDS:
             raise ModelError(_BAD_ENDS[reason])
-        self.finished = self.finished or whole or bool(reason)
+        self._finished = self._finished or whole or bool(reason)
         for entry in _typed(message.get("tool_calls"), list):
             self._add_call(_Call.read(entry), whole=whole)
         content = message.get("content") or message.get("refusal")

@@ -3,20 +3,35 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import URL, BigInteger, Text, bindparam, event, exc, func, make_url, select, true
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    Executable,
+    Result,
+    Text,
+    bindparam,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+    true,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, SetupError
+from doorward.gateway.storage.direct import Direct
 from doorward.gateway.storage.pulse import Pulse
 
 _WAIT_SECONDS = 10
 _PROBE_SECONDS = 5
 _ABANDONED_SECONDS = 30
+_OUT_OF_SERVICE = ("08", "25", "28", "3D", "53", "57", "58")  # Classes of SQLSTATE.
 _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
     "postgres": "postgresql+asyncpg",
@@ -59,11 +74,28 @@ class Database:
         )
         self._address = self.engine.dialect.create_connect_args(parsed)[1] | options["connect_args"]
         self._pulse = None if self.is_sqlite else Pulse(self._answers)
+        self._direct = self._pulse and Direct(self.engine.dialect, self._open, self._pulse)
         # SQLite has one writer. Queueing here spares its busy handler's sleeps.
         self._writer: AbstractAsyncContextManager[Any] = nullcontext()
         if self.is_sqlite:
             self._writer = asyncio.Lock()
             event.listen(self.engine.sync_engine, "connect", _configure_sqlite)
+
+    async def execute(
+        self, statement: Executable, parameters: Mapping[str, Any] | None = None, /
+    ) -> Result[*tuple[Any, ...]]:
+        """One statement in a transaction of its own. One with `parameters` is compiled once."""
+        direct = self._direct
+        if not (direct and parameters and (compiled := direct.compile(statement)).usable):
+            async with self.read() as connection:
+                return await connection.execute(statement, parameters)
+        values = compiled.bind(parameters)
+        try:
+            return compiled.result(await direct.fetch(compiled.sql, values))
+        except Exception as error:
+            if (getattr(error, "sqlstate", None) or "08").startswith(_OUT_OF_SERVICE):
+                raise _unavailable(error) from None
+            raise
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncConnection]:
@@ -105,11 +137,14 @@ class Database:
     async def lock(self, connection: AsyncConnection, name: str) -> None:
         """Exclude every other writer that locks this name, until the transaction ends."""
         if not self.is_sqlite:
-            key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-            await connection.execute(_LOCK, {"key": key, "idle": f"{_ABANDONED_SECONDS}s"})
+            await connection.execute(
+                _LOCK, {"key": lock_key(name), "idle": f"{_ABANDONED_SECONDS}s"}
+            )
 
     async def close(self) -> None:
         await self.engine.dispose()
+        if self._direct:
+            self._direct.close()
         if self._pulse:
             await self._pulse.stop()
 
@@ -138,18 +173,25 @@ class Database:
             if self._pulse:
                 self._pulse.forget(connection)
 
-    async def _answers(self) -> bool:
-        """A refusal is an answer too. Work that meets one fails by itself."""
+    async def _open(self, seconds: float = _WAIT_SECONDS) -> Any:
         import asyncpg
 
         address = {k: v for k, v in self._address.items() if k != "prepared_statement_cache_size"}
+        return await asyncpg.connect(**address | {"timeout": seconds})
+
+    async def _answers(self) -> bool:
+        """A refusal is an answer too. Work that meets one fails by itself."""
         with suppress(Exception):
             try:
-                connection = await asyncpg.connect(**address | {"timeout": _PROBE_SECONDS})
+                connection = await self._open(_PROBE_SECONDS)
             except TimeoutError:
                 return False
             connection.terminate()
         return True
+
+
+def lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
 
 
 def open_database(settings: Settings) -> Database:

@@ -11,6 +11,7 @@ import doorward
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.gate import Gate
 from doorward.gateway.policy import Policy
+from doorward.gateway.storage.direct import Direct
 from tests.support import office as pack
 from tests.support.office import ACCOUNT, SSNS
 from tests.support.scripted import call, calls, echo, raw_call, say
@@ -178,7 +179,14 @@ def break_the_trail(monkeypatch):
     async def fail(*_):
         raise OSError
 
-    return lambda: monkeypatch.setattr(Trail, "append", fail)
+    async def fetch(self, sql, values, fetch=Direct.fetch):
+        return await (fail if "audit_logs" in sql else fetch)(self, sql, values)
+
+    def apply():
+        monkeypatch.setattr(Trail, "append", fail)
+        monkeypatch.setattr(Direct, "fetch", fetch)
+
+    return apply
 
 
 async def test_a_write_does_not_commit_without_its_record(office, monkeypatch, break_the_trail):

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.tools import Context, Principal
+from doorward.tools import Context, Principal, Reader
 from doorward.tools.lynkedup.tables import Organisation, User, UserRole
 
 
@@ -26,12 +25,12 @@ _BY_EMAIL = (
 )
 
 
-async def find_principal(connection: AsyncConnection, email: str) -> Member | None:
+async def find_principal(db: Reader, email: str) -> Member | None:
     if not email.isprintable():
         return None
     # Only ASCII is folded: the Kelvin sign lowers to "k", and would name someone else.
     folded = email.encode().lower().decode()
-    rows = (await connection.execute(_BY_EMAIL, {"email": folded})).all()
+    rows = (await db.execute(_BY_EMAIL, {"email": folded})).all()
     if not rows:
         return None
     user = rows[0]
