@@ -102,3 +102,9 @@ async def test_a_shadow_records_differences_and_decides_nothing(new_world, tmp_p
         ("read Property: allowed -> denied", "allowed"),
         ("not forbidden -> forbidden", "pending"),  # Live, it has the text that no record keeps.
     ]
+
+    ((foreign,),) = await world.sql("select min(id) from properties where org_id = 2")
+    for row in (foreign, 999_999):  # The console lists these records, so they must look alike.
+        await world.call("agent", "get_property_detail", property_id=row)
+    await world.gateway.shadow.waiting.join()
+    assert [r["outcome"] for r in await world.audit("policy.shadow")][3:] == ["unknown"] * 2

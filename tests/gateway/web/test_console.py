@@ -161,3 +161,12 @@ async def test_someone_without_the_grant_is_told_so_and_offered_no_link(world, p
     await link(page, "Go to the chat").click()
     await expect(page.get_by_role("heading", name="Hello")).to_be_visible()
     await expect(link(page, "console")).to_have_count(0)
+
+
+async def test_a_broken_chain_is_an_alarm(world, page):
+    await world.call("agent", "get_my_profile")
+    for (name,) in await world.sql("select name from sqlite_master where type = 'trigger'"):
+        await world.sql(f"drop trigger {name}")
+    await world.sql("update audit_logs set outcome = 'denied'")
+    await sign_in(page, world, "auditor")
+    await expect(page.get_by_role("alert")).to_contain_text("is brokenRecord 1 was changed.")
