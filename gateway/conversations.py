@@ -125,6 +125,17 @@ class Conversations:
             record = caller.record("conversation.delete", ("chatbot_session", conversation_id), {})
             await self._trail.append(db, [record])
 
+    async def prune(self, before: datetime) -> dict[str, int]:
+        idle = {
+            "proposals": proposals.delete().where(proposals.c.expires_at < before),
+            "conversations": conversations.delete().where(conversations.c.updated_at < before),
+        }
+        async with self._database.write() as db:
+            counts = {what: (await db.execute(old)).rowcount for what, old in idle.items()}
+            record = Record.of_gateway("data.prune", ("data", None), {"before": before, **counts})
+            await self._trail.append(db, [record])
+        return counts
+
     async def save(self, caller: Caller, said: Sequence[Said], record: Record, new: bool) -> None:
         """A turn and its record, together."""
         assert caller.conversation_id is not None  # noqa: S101

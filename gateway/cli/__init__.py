@@ -13,6 +13,7 @@ _COMMANDS = {
     "init": "init:init",
     "org": "people:org",
     "policy": "policy:policy",
+    "prune": "prune:prune",
     "redact": "redact:redact",
     "serve": "serving:serve",
     "token": "token:token",

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 from doorward.gateway import conversations
 from tests.support.scripted import call, say
 
@@ -67,3 +69,14 @@ async def test_conversations_and_messages_are_paged(office, monkeypatch):
 
     assert await pages(PATH, "items", "title") == [["c", "b"], ["a"]]
     assert await pages(f"{PATH}/{last}", "messages", "content") == [["d", "Done."], ["c", "Done."]]
+
+
+async def test_pruning_deletes_only_what_is_idle_and_is_recorded(office):
+    old, new = [(await office.chat("ann", "Hello"))["conversation_id"] for _ in range(2)]
+    await office.propose("ann", "close_note", note_id=1)
+    past = "'2001-01-01 00:00:00'"
+    await office.sql(f"update doorward_conversations set updated_at = {past} where id = '{old}'")
+    counts = await office.gateway.conversations.prune(datetime(2002, 1, 1, tzinfo=UTC))
+    assert counts == {"proposals": 0, "conversations": 1}
+    assert await office.sql("select distinct conversation_id from doorward_messages") == [(new,)]
+    assert [record["conversations"] for record in await office.audit("data.prune")] == [1]

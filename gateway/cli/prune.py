@@ -1,0 +1,28 @@
+"""`doorward prune`."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from doorward.gateway.audit.trail import Trail
+from doorward.gateway.cli.stored import stored
+from doorward.gateway.conversations import Conversations
+from doorward.gateway.settings import load_settings
+
+
+@click.command()
+@click.option("--days", type=click.IntRange(1, 36_500), required=True)
+def prune(days: int) -> None:
+    """Delete the conversations and proposals that have lain idle for so many days.
+
+    The audit trail keeps their decisions, and records this.
+    """
+
+    async def run() -> dict[str, int]:
+        async with stored(load_settings()) as (database, _):
+            before = datetime.now(UTC) - timedelta(days=days)
+            return await Conversations(database, Trail(database)).prune(before)
+
+    counts = asyncio.run(run())
+    click.echo("Deleted " + " and ".join(f"{n} {what}" for what, n in counts.items()) + ".")
