@@ -10,6 +10,7 @@ import click
 
 from doorward.gateway.cli.people import echo_table, open_roster, org_option
 from doorward.gateway.importing.layout import Habits, layouts
+from doorward.gateway.importing.plan import Plan
 from doorward.gateway.importing.problems import Rejected
 from doorward.gateway.importing.run import counts, import_folder
 from doorward.gateway.importing.writing import access
@@ -73,14 +74,19 @@ async def _import(folder: Path, said: str | None, how: Habits, dry_run: bool) ->
     async with open_roster(real_data=not dry_run) as roster:
         org = await roster.organisation(said)
         plans = await import_folder(roster, org, folder, how, progress, dry_run=dry_run)
-    rows = ([plan.sheet.name, *(f"{n:,}" for n in counts(plan).values())] for plan in plans)
-    echo_table([["FILE", "ADDED", "CHANGED", "UNCHANGED"], *rows])
+    echo_table([["FILE", "ADDED", "CHANGED", "UNCHANGED", "CHANGES IN"], *map(_summary, plans)])
     for change in (c for plan in plans if plan.sheet.layout.of_users for c in plan.changed):
         for action, told in access(change):
             about = (f"{k}={','.join(v) if isinstance(v, list) else v}" for k, v in told.items())
             click.echo(f"Access changes: {action} {' '.join(about)}")
     ending = "This was a dry run for {}. Nothing was imported." if dry_run else "Imported into {}."
     click.echo(ending.format(org.name))
+
+
+def _summary(plan: Plan) -> list[str]:
+    changed = {key for change in plan.changed for key in change.values}
+    headings = (field.heading for key, field in plan.sheet.layout.fields.items() if key in changed)
+    return [plan.sheet.name, *(f"{n:,}" for n in counts(plan).values()), ", ".join(headings)]
 
 
 def _write_templates(folder: Path) -> None:

@@ -38,4 +38,4 @@ class Rejected(Exception):
 def _spans(rows: Iterable[int]) -> str:
     runs = groupby(enumerate(sorted(set(rows))), lambda pair: pair[1] - pair[0])
     spans = ([row for _, row in run] for _, run in runs)
-    return " ".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)
+    return ", ".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)

@@ -121,7 +121,7 @@ def _read(sheet: Sheet, text: str, how: Habits, progress: Progress) -> None:
     fields: list[Field | None] = []
     try:
         for number, raw in _records(text, separator):
-            cells = [cell.strip() for cell in raw]
+            cells = [cell.replace("\xa0", " ").strip() for cell in raw]
             if number == start:
                 headings, fields = cells, list(_fields(sheet, cells, number))
             elif number < start:

@@ -97,7 +97,8 @@ async def _leads(ctx: Ctx, args: LeadFilters, query: Query) -> Leads:
         query = query.where(Property.zip == args.zip.strip())
     counts = query.with_only_columns(Property.status, func.count()).group_by(Property.status)
     by_status: dict[str, int] = dict((await ctx.db.execute(counts.order_by(Property.status))).all())
-    found = await page(ctx, args, Lead, query.order_by(_ORDER[args.sort], Property.id))
+    ordered = query.order_by(_ORDER[args.sort], Property.id)
+    found = await page(ctx, args, Lead, ordered, counted=sum(by_status.values()))
     return Leads(**found, by_status=by_status)
 
 

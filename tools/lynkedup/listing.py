@@ -58,14 +58,17 @@ async def page(
     item: type[Item],
     query: Query,
     derive: Callable[[Values], Values] | None = None,
+    counted: int | None = None,
 ) -> Mapping[str, Any]:
-    """The fields of a `Page`. The query must have a total order."""
+    """The fields of a `Page`. The query must have a total order. `counted` saves counting it."""
     if args.cursor and not re.fullmatch(_CURSOR, args.cursor):
         raise InvalidArguments("cursor must be the next_cursor of an earlier page.")
     offset = int(args.cursor or 0)
     items = await fetch(ctx, item, query.offset(offset).limit(args.limit), derive)
     end = count = offset + len(items)
-    if len(items) == args.limit or (offset and not items):
+    if counted is not None:
+        count = counted
+    elif len(items) == args.limit or (offset and not items):
         counting = query.with_only_columns(func.count(), maintain_column_froms=True)
         count = (await ctx.db.execute(counting.order_by(None))).scalar_one()
     return {"items": items, "total": count, "next_cursor": str(end) if end < count else None}

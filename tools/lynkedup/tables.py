@@ -9,6 +9,7 @@ from sqlalchemy import (
     CheckConstraint,
     Enum,
     ForeignKey,
+    Index,
     MetaData,
     Text,
     UniqueConstraint,
@@ -107,6 +108,11 @@ class Property(Record):
     estimate_cents: Mapped[int | None] = mapped_column(BigInteger)
     notes: Mapped[str | None]
     added_on: Mapped[date]
+
+
+Index("ix_properties_newest", Property.org_id, Property.added_on)
+Index("ix_properties_newest_of_agent", Property.agent_id, Property.added_on)
+Index("ix_properties_by_status", Property.org_id, Property.status)
 
 
 class Meeting(Record):
