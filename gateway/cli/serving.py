@@ -101,9 +101,16 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
     )
     if workers > 1:
         with TemporaryDirectory(prefix="doorward-metrics-") as os.environ[SHARED_FOLDER]:
-            Multiprocess(config, sockets=[listener]).run()
+            _Workers(config, sockets=[listener]).run()
     else:
         uvicorn.Server(config).run([listener])
+
+
+class _Workers(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:  # Left open, it would take connections that nobody serves.
+            listener.close()
+        super().terminate_all()
 
 
 async def _prepare(gateway: Gateway, url: str) -> str:
