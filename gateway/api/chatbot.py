@@ -88,7 +88,9 @@ async def send_message(request: Request, caller: Chatting, gateway: Parts) -> Re
     pending_id = body.pending_action.id if body.pending_action else None
     question = Question(text, history, body.conversation_id, pending_id, body.stream)
     events = gateway.chat.turn(caller, question)
-    return await stream_of(events, _encode) if body.stream else as_json(await answer_of(events))
+    if body.stream:
+        return await stream_of(request, events, _encode)
+    return as_json(await answer_of(request, events))
 
 
 @router.get("/chatbot/greeting")

@@ -135,9 +135,9 @@ async def complete(request: Request, caller: Chatting, gateway: Parts) -> Respon
     events = (gateway.chat.aside if plain else gateway.chat.turn)(caller, question)
     try:
         if body.stream:
-            response = await stream_of(events, writer.chunks)
+            response = await stream_of(request, events, writer.chunks)
         else:
-            response = as_json(writer.completion(await answer_of(events)))
+            response = as_json(writer.completion(await answer_of(request, events)))
     except Exception as error:  # noqa: BLE001
         # The SDKs would repeat the turn, with its calls and its charge, and say nothing of it.
         problem, status, headers = describe(error)

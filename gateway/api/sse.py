@@ -1,26 +1,33 @@
 """A turn's events, as one answer or as server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 
-from fastapi import Response
+from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from doorward.gateway.api.errors import Error, describe
 from doorward.gateway.chat.events import Answer, Event
+from doorward.gateway.refusals import Reason, Refusal
+
+_UNREAD_SECONDS = 15
+"""A client that takes no event for between one and two of these is dropped."""
 
 Events = AsyncGenerator[Event, None]
 
 
-async def answer_of(events: Events) -> Answer:
-    async with aclosing(events):
+async def answer_of(request: Request, events: Events) -> Answer:
+    async with aclosing(events), _while_connected(request.receive):
         return [event async for event in events if isinstance(event, Answer)][-1]
 
 
-async def stream_of(events: Events, encode: Callable[[Event | Error], str]) -> Response:
+async def stream_of(
+    request: Request, events: Events, encode: Callable[[Event | Error], str]
+) -> Response:
     """It waits for the first event, so that an early failure gets its own HTTP status."""
-    return _Stream(await anext(events), events, encode)
+    async with _while_connected(request.receive):
+        return _Stream(await anext(events), events, encode)
 
 
 class _Stream(Response):
@@ -30,6 +37,7 @@ class _Stream(Response):
 
     def __init__(self, first: Event, rest: Events, encode: Callable[[Event | Error], str]) -> None:
         self._first, self._rest, self._encode = first, rest, encode
+        self._offered = self._taken = 0
         self.status_code, self.background = 200, None
         self.init_headers({"X-Accel-Buffering": "no"})
 
@@ -37,14 +45,26 @@ class _Stream(Response):
         async with aclosing(self._rest), asyncio.TaskGroup() as group:
             sending = group.create_task(self._send(send))
             watching = group.create_task(_disconnected(receive))
-            await asyncio.wait([sending, watching], return_when=asyncio.FIRST_COMPLETED)
+            both, offered = [sending, watching], 0
+            while self._taken >= offered and not (sending.done() or watching.done()):
+                offered = self._offered
+                await asyncio.wait(
+                    both, timeout=_UNREAD_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
             sending.cancel()
             watching.cancel()
 
     async def _send(self, send: Send) -> None:
+        async def put(text: str) -> None:
+            self._offered += 1
+            await send(
+                {"type": "http.response.body", "body": text.encode(), "more_body": bool(text)}
+            )
+            self._taken += 1
+
         async def emit(event: Event | Error) -> None:
             if text := self._encode(event):
-                await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+                await put(text)
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await emit(self._first)
@@ -53,7 +73,29 @@ class _Stream(Response):
                 await emit(event)
         except Exception as error:  # noqa: BLE001 - the status has left, so it becomes an event
             await emit(describe(error)[0])
-        await send({"type": "http.response.body", "body": b""})
+        await put("")
+
+
+@asynccontextmanager
+async def _while_connected(receive: Receive) -> AsyncIterator[None]:
+    """Interrupts the block when the client leaves, so that no model goes on for nobody."""
+    limit = asyncio.timeout(None)
+
+    async def watch() -> None:
+        await _disconnected(receive)
+        limit.reschedule(0)
+
+    try:
+        async with limit:
+            watching = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise Refusal(Reason.TOO_SLOW, "The client left before the answer.") from None
 
 
 async def _disconnected(receive: Receive) -> None:
