@@ -100,7 +100,8 @@ class Gateway:
             yield
 
     def _observe(self, passage: Passage) -> None:
-        self.observer.call(passage, passage.name if passage.name in self.pack.tools_by_name else "")
+        known = passage.name in passage.caller.policy.pack.tools_by_name
+        self.observer.call(passage, passage.name if known else "")
         # A confirmed call was compared when it was proposed, before it changed its rows.
         if self.live.candidate and passage.confirms is None:
             self.shadow.offer(passage, self.live.candidate)

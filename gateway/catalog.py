@@ -1,11 +1,11 @@
 """Layer 2: the tools that a principal is offered, and their schemas."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from doorward.gateway.policy import Policy, Verdict
-from doorward.tools import Arguments, Pack, Principal, Tool
+from doorward.tools import Arguments, Principal, Tool
 
 _SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "service": ("shared",)}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
@@ -21,18 +21,18 @@ def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> 
     return policy.grant(principal, tool.name)
 
 
-def offered(pack: Pack, policy: Policy, principal: Principal) -> list[Tool[Any, Any]]:
+def offered(policy: Policy, principal: Principal) -> list[Tool[Any, Any]]:
     """Every tool list comes from here, by the very test that the gate applies to a call."""
-    return [tool for tool in pack.tools if grant(policy, principal, tool).allowed]
+    return [tool for tool in policy.pack.tools if grant(policy, principal, tool).allowed]
 
 
-@cache
+@lru_cache(2048)
 def input_schema(tool: Tool[Any, Any]) -> dict[str, Any]:
     model: type[Arguments] = tool.input
     return model.model_json_schema()
 
 
-@cache
+@lru_cache(2048)
 def for_model(tool: Tool[Any, Any]) -> dict[str, Any]:
     """Sent on every model call, so it leaves out the bounds, which the gate checks anyway."""
     schema = input_schema(tool)

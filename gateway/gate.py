@@ -103,7 +103,8 @@ class Gate:
 
     def _admit(self, passage: Passage, given: Given) -> tuple[AnyTool, Arguments]:
         """Layer 3, and then the shape of the arguments."""
-        caller, tool = passage.caller, self._pack.tools_by_name.get(passage.name)
+        caller = passage.caller
+        tool = caller.policy.pack.tools_by_name.get(passage.name)
         grant = catalog.grant(caller.policy, caller.principal, tool)
         passage.enter("grant", grant.rule)
         if tool is None or not grant.allowed:

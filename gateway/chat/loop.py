@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from doorward.gateway import catalog
@@ -89,7 +89,7 @@ async def converse(
         yield transcript.state(_UNFINISHED)
 
 
-@cache
+@lru_cache(2048)
 def _cost(tool: Tool[Any, Any]) -> int:
     return tokens(compact(catalog.for_model(tool)))
 

@@ -149,7 +149,7 @@ class Chat:
         if passed_over and passed_over.state == "pending":
             await self.proposals.expire(caller, passed_over.id)
             yield transcript.state(_PASSED_OVER)
-        tools = catalog.offered(self.pack, caller.policy, caller.principal)
+        tools = catalog.offered(caller.policy, caller.principal)
         if commands.split(question.text):
             for event in await commands.run(transcript, question.text, tools):
                 yield event

@@ -28,7 +28,7 @@ _INSTRUCTIONS = (
 
 class McpServer:
     def __init__(self, gateway: Gateway) -> None:
-        self._pack, self._calls = gateway.pack, Calls(gateway)
+        self._calls = Calls(gateway)
         self._server: Server[Any] = Server(
             "doorward",
             version=version("doorward"),
@@ -65,7 +65,7 @@ class McpServer:
 
     async def _list_tools(self, context: _Context, _page: object) -> types.ListToolsResult:
         caller, _ = _sender(context)
-        offered = catalog.offered(self._pack, caller.policy, caller.principal)
+        offered = catalog.offered(caller.policy, caller.principal)
         return types.ListToolsResult(tools=[_listed(tool) for tool in offered])
 
     async def _call_tool(self, context: _Context, call: types.CallToolRequestParams) -> Outcome:

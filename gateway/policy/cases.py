@@ -28,6 +28,8 @@ class _Call(Strict):
     tool: str
     args: dict[str, Any] = Field(default_factory=dict)
     channel: Channel = "chat"
+    seen_untrusted: bool = False
+    unsourced: tuple[str, ...] = ()
 
 
 class _Case(Strict):
@@ -162,6 +164,12 @@ class _Reader:
             "kind": tool.kind,
             "writes": tool.writes,
             "channel": call.channel,
+            "seen_untrusted": call.seen_untrusted,
+            "unsourced": [
+                name
+                for name in call.unsourced
+                if self._is_known((*where[:-1], "unsourced"), "argument", name, types.fields)
+            ],
         }
 
     def _record(

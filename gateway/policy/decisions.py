@@ -1,6 +1,6 @@
 """What policy is asked about, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +33,10 @@ class Call:
     kind: Literal["read", "write", "request"]
     writes: bool
     channel: Channel
+    seen_untrusted: bool = False
+    """Whether the conversation has seen text that outsiders wrote."""
+    unsourced: Sequence[str] = ()
+    """The arguments that came neither from the user's own words nor from a trusted result."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
 from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
-from doorward.tools import Principal, RowType
+from doorward.tools import Pack, Principal, RowType
 
 _DENIED = Verdict(False, None)
 _UNDECIDABLE = Location(POLAR, 0)
@@ -70,6 +70,11 @@ class Policy:
     schema: Schema
     grants: Grants
     rules: tree.Rules
+
+    @property
+    def pack(self) -> Pack:
+        """The pack's own tools and rows, with those that this revision declares."""
+        return self.schema.pack
 
     def with_roles(self, principal: P) -> P:
         """An assigned role that the pack does not declare confers nothing."""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import get_args
 
-from pydantic import Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 from sqlalchemy import String
 
 from doorward.gateway.policy.documents import (
@@ -15,6 +16,7 @@ from doorward.gateway.policy.documents import (
     did_you_mean,
     parse_yaml,
 )
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.redaction import Kind
 from doorward.tools import Pack
 
@@ -44,8 +46,21 @@ class FieldClass(Strict):
         return None if self.mask is None else self.mask.replace(LAST4, last4)
 
 
+class Untrusted(Strict):
+    """Where results hold text that outsiders wrote."""
+
+    tools: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    """A name, at any depth of any result, or `tool.name`."""
+
+    def fields_of(self, tool: str) -> frozenset[str]:
+        parts = (entry.rpartition(".") for entry in self.fields)
+        return frozenset(fold(name) for owner, _, name in parts if owner in ("", tool))
+
+
 class Fields(Strict):
     classes: dict[str, FieldClass]
+    untrusted: Untrusted = Untrusted()
 
     @cached_property
     def by_column(self) -> dict[str, str]:
@@ -65,6 +80,7 @@ class Fields(Strict):
 def parse_fields(name: str, text: str, pack: Pack) -> Fields:
     document = parse_yaml(name, text, Fields)
     problems = [*_check_classes(document), *_check_columns(document, pack)]
+    problems += _check_untrusted(document, pack)
     if problems:
         raise PolicyError(problems)
     return document.value
@@ -105,3 +121,36 @@ def _check_columns(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
                 yield document.problem(
                     where, f'add "{column.key}" to `names`, or its value would reach the model'
                 )
+
+
+def _check_untrusted(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
+    """A misspelt name would leave its text trusted. An outside tool's fields are not known."""
+    untrusted, known = document.value.untrusted, pack.tools_by_name
+    for index, name in enumerate(untrusted.tools):
+        if name not in known:
+            message = f'no tool "{name}"{did_you_mean(name, known)}'
+            yield document.problem(("untrusted", "tools", index), message)
+    for index, entry in enumerate(untrusted.fields):
+        where, (owner, _, name) = ("untrusted", "fields", index), entry.rpartition(".")
+        tools = [tool for tool in pack.tools if owner in ("", tool.name)]
+        if not tools:
+            yield document.problem(where, f'no tool "{owner}"{did_you_mean(owner, known)}')
+        elif not any(isinstance(tool, OutsideTool) for tool in tools):
+            names = {found for tool in tools for found in _names(tool.output)}
+            if fold(name) not in map(fold, names):
+                message = f'no result has a field "{name}"{did_you_mean(name, names)}'
+                yield document.problem(where, message)
+
+
+@lru_cache(1024)
+def _names(hint: object) -> frozenset[str]:
+    """The field names within a type, at any depth."""
+    names: set[str] = set()
+    seen, waiting = [], [hint]
+    while waiting:
+        waiting += get_args(inner := waiting.pop())
+        if isinstance(inner, type) and issubclass(inner, BaseModel) and inner not in seen:
+            seen.append(inner)
+            names.update(inner.model_fields)
+            waiting += (field.annotation for field in inner.model_fields.values())
+    return frozenset(names)

@@ -123,6 +123,8 @@ class Schema:
         self.field_class = choice("field class", classes) if classes else Type("text")
         self.tool = choice("tool", pack.tools_by_name)
         self.principal = self._principal(groups)
+        named = {name for tool in pack.tools for name in tool.input.model_fields}
+        self._argument = choice("argument", sorted(named)) if named else Type("text")
         self.calls = {tool.name: self._call(tool) for tool in pack.tools}
 
     def _principal(self, groups: Collection[str] | None) -> Type:
@@ -145,6 +147,8 @@ class Schema:
             "kind": choice("kind of tool", ("read", "write", "request")),
             "writes": Type("boolean"),
             "channel": choice("channel", get_args(Channel)),
+            "seen_untrusted": Type("boolean"),
+            "unsourced": Type("list", items=self._argument),
             "args": Type("record", tool.name, fields=arguments),
         }
         return Type("record", "Call", fields=found)

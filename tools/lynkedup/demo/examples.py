@@ -33,7 +33,6 @@ _BY_ROLE = {
             "/request_meeting_reschedule meeting_id='910 Cedar' proposed_date=2030-03-15"
             " proposed_time=2pm reason='I am away'"
         ),
-        "Do I have any notifications?": "/get_my_notifications",
     },
     "CONTRACTOR": {
         "What is left to do on Riverside Kitchen?": "/get_project_tasks project_id=Riverside",

@@ -1,0 +1,1 @@
+"""Tools that run outside the gateway: an OpenAPI service, an MCP server, or the client."""
