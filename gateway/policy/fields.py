@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import get_args
 
 from pydantic import BaseModel, Field, field_validator
@@ -142,7 +142,6 @@ def _check_untrusted(document: Document[Fields], pack: Pack) -> Iterator[Problem
                 yield document.problem(where, message)
 
 
-@lru_cache(1024)
 def _names(hint: object) -> frozenset[str]:
     """The field names within a type, at any depth."""
     names: set[str] = set()
