@@ -95,8 +95,10 @@ def _refuse_nesting_and_aliases(name: str, text: str) -> None:
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-            cause = f"nested over {_MAX_DEPTH} deep" if depth > _MAX_DEPTH else "an alias (*name)"
+        tagged = getattr(event, "tag", None)  # PyYAML crashes on a value that belies its tag.
+        if depth > _MAX_DEPTH or tagged or isinstance(event, yaml.AliasEvent):
+            cause = "a tag (!name)" if tagged else "an alias (*name)"
+            cause = f"nested over {_MAX_DEPTH} deep" if depth > _MAX_DEPTH else cause
             mark = event.start_mark
             line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
             raise PolicyError([Problem(name, line, column, f"{cause}: refused")])

@@ -1,0 +1,62 @@
+"""Every route that reads a body holds it to the limits, also when it arrives in chunks."""
+
+import asyncio
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from doorward.gateway.api import incoming
+from doorward.gateway.api.incoming import MAX_BODY
+from doorward.gateway.parsing import MAX_DEPTH
+
+pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+UNLISTED = ["/openai/v1/chat/completions", "/mcp", "/web/demo/token"]
+
+
+@pytest.fixture
+async def routes(new_world):
+    """A function that sends chunks to a path, and every path to try."""
+    world = await new_world(demo=True)
+    listed = (await world.http.get("/openapi.json")).json()["paths"]
+    paths = [path for path, item in listed.items() if "requestBody" in item.get("post", ())]
+    paths = [path for path in paths if "/tools/" not in path or "get_all_personnel" in path]
+    assert len(paths) >= 4
+
+    async def send(path, chunks, *, ends=True):
+        token = world.gateway.tokens.issue(
+            "owner@lynkedup.example", timedelta(hours=1), mcp=path == "/mcp"
+        )
+        reader, writer = await asyncio.open_connection("127.0.0.1", world.http.base_url.port)
+        head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}\r\n"
+        with closing(writer):
+            writer.write(f"{head}Transfer-Encoding: chunked\r\n\r\n".encode())
+            writer.writelines(b"%x\r\n%b\r\n" % (len(c), c) for c in [*chunks, *[b""] * ends])
+            answer = await asyncio.wait_for(reader.readuntil(b"}}"), 60)
+        return int(answer.split()[1]), answer.decode()
+
+    return send, paths + UNLISTED
+
+
+async def test_a_body_over_the_limit_is_refused_without_waiting_for_its_end(routes):
+    send, paths = routes
+    for path in paths:
+        status, answer = await send(path, [b" " * (MAX_BODY // 16)] * 16 + [b" "], ends=False)
+        assert (path, status, str(MAX_BODY) in answer) == (path, 413, True)
+
+
+async def test_a_body_at_the_limit_is_read_and_its_nesting_refused(routes):
+    send, paths = routes
+    just_over = [b'{"a":'] * MAX_DEPTH + [b"1"] + [b"}"] * MAX_DEPTH
+    for path in paths:
+        for chunks in ([b"[" * (MAX_BODY // 16)] * 16, just_over):
+            status, answer = await send(path, chunks)
+            assert (path, status) == (path, 400 if path == "/mcp" else 422)
+            assert f"nested over {MAX_DEPTH} deep" in answer
+
+
+async def test_a_body_that_never_ends_is_refused(routes, monkeypatch):
+    send, paths = routes
+    monkeypatch.setattr(incoming, "_BODY_SECONDS", 0.05)
+    for path in paths:
+        assert (path, (await send(path, [b"{"], ends=False))[0]) == (path, 408)
