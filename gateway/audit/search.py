@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import ColumnElement, Row, func, select
 
 from doorward.gateway.audit.verify import records
@@ -21,6 +21,13 @@ _PAGE = 100
 _BUCKETS = 24
 
 
+def _dated(given: object) -> object:
+    """Pydantic would read a bare 2026 as seconds since 1970."""
+    if isinstance(given, str) and ":" not in given:
+        raise ValueError("give a time such as 2026-01-31T09:00:00Z")
+    return given
+
+
 class Filter(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -30,7 +37,7 @@ class Filter(BaseModel):
     """Any part of an address."""
     tool: _Word | None = None
     """The start of its name."""
-    since: AwareDatetime | None = None
+    since: Annotated[AwareDatetime, BeforeValidator(_dated)] | None = None
     until: AwareDatetime | None = None
     """The first moment that is left out."""
     before: _Seq | None = None
