@@ -28,6 +28,9 @@ def _dated(given: object) -> object:
     return given
 
 
+_Time = Annotated[AwareDatetime, BeforeValidator(_dated)]
+
+
 class Filter(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -37,8 +40,8 @@ class Filter(BaseModel):
     """Any part of an address."""
     tool: _Word | None = None
     """The start of its name."""
-    since: Annotated[AwareDatetime, BeforeValidator(_dated)] | None = None
-    until: AwareDatetime | None = None
+    since: _Time | None = None
+    until: _Time | None = None
     """The first moment that is left out."""
     before: _Seq | None = None
     """Only records with a lower `seq`, for the next page."""
