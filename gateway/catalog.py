@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from doorward.gateway.policy import Policy, Verdict
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.tools import Arguments, Principal, Tool
 
 _SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "service": ("shared",)}
@@ -28,16 +29,19 @@ def offered(policy: Policy, principal: Principal) -> list[Tool[Any, Any]]:
 
 @lru_cache(2048)
 def input_schema(tool: Tool[Any, Any]) -> dict[str, Any]:
+    if isinstance(tool, OutsideTool):
+        return {"type": "object", **tool.pin.input_schema}
     model: type[Arguments] = tool.input
     return model.model_json_schema()
 
 
 @lru_cache(2048)
 def for_model(tool: Tool[Any, Any]) -> dict[str, Any]:
-    """Sent on every model call, so it leaves out the bounds, which the gate checks anyway."""
-    schema = input_schema(tool)
-    parameters = _compact(schema, schema.get("$defs", {}))
-    parameters.pop("description", None)
+    """Sent on every model call, so a pack's leaves out the bounds, which the gate checks."""
+    parameters = schema = input_schema(tool)
+    if not isinstance(tool, OutsideTool):
+        parameters = _compact(schema, schema.get("$defs", {}))
+        parameters.pop("description", None)
     for name in tool.refs:
         parameters["properties"][name].pop("anyOf", None)
         parameters["properties"][name]["type"] = "string"

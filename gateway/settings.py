@@ -11,7 +11,7 @@ from dotenv import dotenv_values
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 import doorward
-from doorward.tools import Pack
+from doorward.tools import Pack, Principal
 
 DEMO_PREFIX = "demo-"
 _MIN_SECRET = 32
@@ -98,6 +98,8 @@ class Settings(BaseModel):
         return value
 
     def load_pack(self) -> Pack:
+        if self.pack.lower() == "none":
+            return _no_pack()
         try:
             pack = pkgutil.resolve_name(self.pack)
         except (ImportError, AttributeError, ValueError) as error:
@@ -116,6 +118,22 @@ class Settings(BaseModel):
             f"There is no policies.polar in {folder}. Set DOORWARD_POLICY_DIR to a policy folder, "
             "or start one with `doorward init DIR`."
         )
+
+
+def _no_pack() -> Pack:
+    async def nobody(*_: object) -> None:
+        return None
+
+    return Pack(
+        name="none",
+        prompt="You are an assistant who works through the tools that you are given. Be brief.",
+        roles=(),
+        principal_type=Principal,
+        find_principal=nobody,
+        rows=(),
+        tools=(),
+        migrations=None,
+    )
 
 
 def packaged_policy() -> Path:

@@ -34,6 +34,8 @@ class RowType:
     """Gets each imported row as it would be stored, and may tidy or fill in its values. It yields
     a column and a complaint for each that is wrong, and never quotes a value. Any value may be
     None, and of a reference it may only ask whether it is."""
+    outside: bool = False
+    """A policy folder declares it, and its rows are in a service. A pack never sets this."""
 
     @property
     def name(self) -> str:
@@ -118,7 +120,7 @@ class Pack:
     """Looks up whom a token names, on every request. None for an unknown or suspended user."""
     rows: Sequence[RowType]
     tools: Sequence[Tool[Any, Any]]
-    migrations: Path
+    migrations: Path | None
     """A folder of Alembic revision files."""
     snapshot: Sequence[Glance[Any, Any]] = ()
     """In order of importance: lines past the snapshot's budget are left out."""
@@ -137,6 +139,11 @@ class Pack:
                 row = self.rows_by_model.get(ref.model)
                 if row is None or row.names is None:
                     raise TypeError(f"{declared.name}.{argument} needs a RowType with `names`")
+
+    @property
+    def is_empty(self) -> bool:
+        """It stands for no pack: the policy folder declares the roles, and tokens carry them."""
+        return self.name == "none"
 
     @cached_property
     def tools_by_name(self) -> Mapping[str, Tool[Any, Any]]:

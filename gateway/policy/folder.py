@@ -15,10 +15,15 @@ IDENTITY = "policies/identity.yaml"
 LIMITS = "policies/limits.yaml"
 FIELDS = "policies/fields.yaml"
 INVARIANTS = "policies/invariants.polar"
+TOOLS = "policies/tools.yaml"
+PINS = "policies/tools.lock.json"
 _REQUIRED = (POLAR, MODEL, GRANTS, IDENTITY, LIMITS, FIELDS)
-FILES = (*_REQUIRED, INVARIANTS)
+FILES = (*_REQUIRED, INVARIANTS, TOOLS, PINS)
 """All but the cases."""
-_LIKE_INVARIANTS = re.compile(r"(invariants?|policies/[^.].*)\.polar(\.txt)?", re.IGNORECASE)
+_LIKE_OPTIONAL = re.compile(
+    r"((invariants?|policies/[^.].*)\.polar|policies/tools?\.(ya?ml|lock\.json))(\.txt)?",
+    re.IGNORECASE,
+)
 _TESTS = "policies/tests"
 _MAX_BYTES = 2 * 1024 * 1024
 
@@ -54,15 +59,16 @@ def names(folder: Path) -> list[str]:
         if path.suffix.lower() in (".yaml", ".yml")
         and not any(part.startswith(".") for part in path.parts)
     )
-    # The invariants are optional, so a misplaced file must be refused rather than overlooked.
+    # Some files are optional, so a misplaced one must be refused rather than overlooked.
     near = (p.relative_to(folder).as_posix() for at in ("*", "policies/*") for p in folder.glob(at))
-    return [*_REQUIRED, *sorted(filter(_LIKE_INVARIANTS.fullmatch, near)), *tests]
+    return [*_REQUIRED, *sorted(filter(_LIKE_OPTIONAL.fullmatch, near)), *tests]
 
 
 def _read(name: str, path: Path) -> str | Problem:
     line = 1
     if name not in FILES and not name.startswith(f"{_TESTS}/"):
-        return Problem(name, line, 1, f"it would never be read: use {POLAR} or {INVARIANTS}")
+        meant = (POLAR, INVARIANTS) if ".polar" in name.lower() else (TOOLS, PINS)
+        return Problem(name, line, 1, f"it would never be read: use {' or '.join(meant)}")
     try:
         if path.stat().st_size <= _MAX_BYTES and path.is_file():
             return path.read_text(encoding="utf-8-sig")

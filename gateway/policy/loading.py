@@ -17,7 +17,9 @@ from doorward.gateway.policy.folder import (
     INVARIANTS,
     LIMITS,
     MODEL,
+    PINS,
     POLAR,
+    TOOLS,
     Texts,
     read_folder,
 )
@@ -80,8 +82,22 @@ def compile_policy(texts: Texts, pack: Pack) -> Policy:
     return _compile(texts, pack, ())[0]
 
 
-def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
-    problems = list(texts.unread)
+def _extended(texts: Texts, base: Pack) -> Pack:
+    """Every other file names what these declare, so their problems are reported alone."""
+    if any(problem.file in (TOOLS, PINS) or TOOLS in problem.message for problem in texts.unread):
+        raise PolicyError(texts.unread)
+    if TOOLS in texts:
+        from doorward.gateway.policy.extending import extend
+
+        return extend(base, texts)
+    if base.is_empty:
+        message = "it is missing: with no pack, it declares the roles and the tools"
+        raise PolicyError([*texts.unread, Problem(TOOLS, 1, 1, message)])
+    return base
+
+
+def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
+    problems, pack = list(texts.unread), _extended(texts, base)
 
     def parse(name: str, parser: Callable[..., T], *arguments: Any) -> T | None:
         try:

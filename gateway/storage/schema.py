@@ -22,7 +22,8 @@ async def migrate(database: Database, pack: Pack) -> None:
     """Both histories, in one transaction. Of several starts at once, one does the work."""
     async with database.write("schema") as connection:
         await connection.run_sync(_upgrade, "doorward", _SCRIPTS / "versions")
-        await connection.run_sync(_upgrade, pack.name, pack.migrations)
+        if pack.migrations:
+            await connection.run_sync(_upgrade, pack.name, pack.migrations)
 
 
 async def seed_once(database: Database, pack: Pack) -> None:
