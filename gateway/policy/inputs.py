@@ -34,6 +34,13 @@ def _exact(value: Any, as_float: Any) -> int | float:
     return int(number) if abs(number) < 2**53 and number == int(number) else number
 
 
+def _absent_if_null(value: Any) -> Any:
+    if value is None:
+        raise PydanticUseDefault
+    return value
+
+
+_NEVER_NULL = BeforeValidator(_absent_if_null)
 _SCALARS: Mapping[str, Any] = {
     "string": str,
     "integer": Annotated[int, Field(ge=-(2**63), lt=2**63)],
@@ -63,7 +70,8 @@ class _Record(Arguments):
 
 def _data(value: Any) -> Any:
     if isinstance(value, _Record):
-        fields, given = type(value).model_fields, value.model_fields_set
+        fields = type(value).model_fields
+        given = {n for n in value.model_fields_set if _NEVER_NULL not in fields[n].metadata}
         return {fields[n].alias: _data(v) for n, v in value if v is not None or n in given}
     return [_data(item) for item in value] if isinstance(value, list) else value
 
@@ -98,15 +106,9 @@ def _record(
         if default is None and alias in required:
             fields[name] = hint, Field(alias=alias)
         else:
-            hint = hint if nullable else Annotated[hint, BeforeValidator(_null_is_absent)]
+            hint = hint if nullable else Annotated[hint, _NEVER_NULL]
             fields[name] = hint, Field(default, alias=alias)
     return create_model(title, __base__=base, **fields)
-
-
-def _null_is_absent(value: Any) -> Any:
-    if value is None:
-        raise PydanticUseDefault
-    return value
 
 
 def _properties(schema: Mapping[str, Any]) -> dict[str, Any]:
