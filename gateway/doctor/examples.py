@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from doorward.gateway import catalog
 from doorward.gateway.assembly import Gateway
@@ -16,6 +16,7 @@ from doorward.gateway.decisions import Passage
 from doorward.gateway.keys import SECRET_KEY
 from doorward.gateway.policy import Policy
 from doorward.gateway.providers import ModelError
+from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, load_settings
 from doorward.gateway.storage.schema import migrate, seed_once
 from doorward.tools import Demo, Example, Pack, Tool
@@ -33,6 +34,22 @@ class Trial:
     text: str
 
 
+class _Rehearsal(Gateway):
+    """It keeps each call, and sends none to an outside service."""
+
+    def __init__(self, settings: Settings, pack: Pack, policy: Policy) -> None:
+        super().__init__(settings, pack, policy, demo=True)
+        self.services.call = _unsent  # type: ignore[method-assign]
+        self.passages: list[Passage] = []
+
+    def _observe(self, passage: Passage) -> None:
+        self.passages.append(passage)
+
+
+async def _unsent(*_call: object, **_options: object) -> NoReturn:
+    raise Refusal(Reason.UNAVAILABLE, "That service is not available.")
+
+
 async def try_examples(
     settings: Settings, pack: Pack, demo: Demo, policy: Policy
 ) -> AsyncIterator[Trial]:
@@ -43,7 +60,7 @@ async def try_examples(
     needed = {SECRET_KEY, *(i.secret_env for i in policy.identity.issuers if i.secret_env)}
     with TemporaryDirectory(prefix="doorward-doctor-") as folder:
         own = {name: secrets.token_hex(32) for name in needed} | {"DOORWARD_DATA_DIR": folder}
-        gateway = Gateway(load_settings(kept | own), pack, policy, demo=True)
+        gateway = _Rehearsal(load_settings(kept | own), pack, policy)
         async with gateway.running():
             await migrate(gateway.database, pack)
             await seed_once(gateway.database, pack)
@@ -54,7 +71,7 @@ async def try_examples(
 
 
 async def _try(
-    gateway: Gateway, caller: Caller | None, example: Example
+    gateway: _Rehearsal, caller: Caller | None, example: Example
 ) -> tuple[Literal["right", "MISS", "skip"], str]:
     typed = await _turn(gateway, caller, example.command) if caller else []
     if caller is None or not typed or typed[0].refusal:
@@ -67,17 +84,16 @@ async def _try(
             if error.code != "model_rate_limited" or pause is None:
                 return "MISS", f"the model failed: {error.code}"
             await asyncio.sleep(pause)
-    return _judge(gateway.pack.tools_by_name, typed[0], made)
+    return _judge(gateway.policy.pack.tools_by_name, typed[0], made)
 
 
-async def _turn(gateway: Gateway, caller: Caller, text: str) -> list[Passage]:
+async def _turn(gateway: _Rehearsal, caller: Caller, text: str) -> list[Passage]:
     """With no history and no proposal to point at, a turn cannot confirm anything."""
-    passages: list[Passage] = []
-    gateway.gate.observe = passages.append
+    gateway.passages.clear()
     async with aclosing(gateway.chat.turn(caller, Question(text, stored=False))) as events:
         async for _ in events:
             pass
-    return [passage for passage in passages if passage.caller.channel == caller.channel]
+    return [p for p in gateway.passages if p.caller.channel == caller.channel]
 
 
 def _judge(

@@ -16,7 +16,7 @@ from doorward.gateway.people.values import BadValue
 from doorward.gateway.policy.documents import did_you_mean
 from doorward.gateway.policy.fields import fold
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 32 * 2**20
 """Of all the files together. They are held in memory."""
 BATCH = 2000
 BAD = object()

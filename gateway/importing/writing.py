@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, exc, select
+from sqlalchemy import Executable, bindparam, exc
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.audit.trail import Record
@@ -35,11 +35,11 @@ class Writer:
         for plan in plans:
             sheet, done = plan.sheet, 0
             row = sheet.layout.row
-            own = (row.key == bindparam(_KEY)) & (row.table.c.org_id == self._org.id)
+            update = row.table.update().where(row.key == bindparam(_KEY))
             for batch in batches(unfinished[sheet.name]):
                 rows = {c.number: self._columns(sheet, c) | {_KEY: self._key(c)} for c in batch}
                 rows = {number: values for number, values in rows.items() if len(values) > 1}
-                await self._execute(sheet, row.table.update().where(own), rows)
+                await self._execute(sheet, update, rows)
                 progress(f"Changing {sheet.name}", done := done + len(batch))
             if sheet.layout.of_users:
                 for batch in batches([c for c in plan.added + plan.changed if ROLES in c.values]):
@@ -67,12 +67,9 @@ class Writer:
             if any(type(v) is New and v not in self._keys for v in change.values.values())
         ]
         rows = {c.number: self._columns(sheet, c) | {"org_id": self._org.id} for c in batch}
-        await self._execute(sheet, row.table.insert(), rows)
-        external = row.table.c[sheet.layout.external_id]
-        query = select(external, row.key).where(
-            row.table.c.org_id == self._org.id, external.in_(r[external.key] for r in rows.values())
-        )
-        self._keys |= {New(row, name): key for name, key in await self._db.execute(query)}
+        insert = row.table.insert().returning(row.table.c[sheet.layout.external_id], row.key)
+        added = await self._execute(sheet, insert, rows)
+        self._keys |= {New(row, name): key for name, key in added}
         return early
 
     def _key(self, change: Change) -> Id:
@@ -86,30 +83,37 @@ class Writer:
 
     async def _execute(
         self, sheet: Sheet, statement: Executable, rows: dict[int, dict[str, Any]]
-    ) -> None:
+    ) -> list[Any]:
         alike: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for number, values in rows.items():
             alike[tuple(values)].append(number)
+        returned: list[Any] = []
         for numbers in alike.values():
-            if await self._accepted(statement, [rows[number] for number in numbers]):
-                continue
-            for number in numbers:
-                refusing = len(sheet.problems) < _MAX_REFUSED
-                if refusing and not await self._accepted(statement, [rows[number]]):
+            found = await self._attempt(statement, [rows[number] for number in numbers])
+            returned += found or ()
+            for number in numbers if found is None else ():
+                if len(sheet.problems) >= _MAX_REFUSED:
+                    break
+                if (one := await self._attempt(statement, [rows[number]])) is None:
                     sheet.complain("it breaks a constraint of the table", number)
+                returned += one or ()
         if sheet.problems:
             raise Rejected(sheet.problems)
+        return returned
 
-    async def _accepted(self, statement: Executable, rows: list[dict[str, Any]]) -> bool:
+    async def _attempt(
+        self, statement: Executable, rows: list[dict[str, Any]]
+    ) -> Sequence[Any] | None:
+        """What the statement returns, or None if the database refuses a row."""
         try:
             async with self._db.begin_nested():
-                await self._db.execute(statement, rows)
+                result = await self._db.execute(statement, rows)
+                return result.all() if result.returns_rows else ()
         except exc.DBAPIError as error:  # Its text may quote the row.
             out_of_range = str(getattr(error.orig, "sqlstate", "")).startswith("22")
             if not (isinstance(error, exc.IntegrityError) or out_of_range):
                 raise
-            return False
-        return True
+            return None
 
 
 def access(change: Change) -> Iterator[tuple[str, dict[str, Any]]]:

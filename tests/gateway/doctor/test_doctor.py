@@ -8,6 +8,7 @@ from doorward.gateway import catalog
 from doorward.gateway.chat import commands, pairs
 from doorward.gateway.cli import main
 from doorward.gateway.doctor import checks, examples
+from doorward.gateway.refusals import Refusal
 from doorward.gateway.settings import load_settings
 from doorward.gateway.storage.database import Database
 from tests.support import servers
@@ -164,3 +165,11 @@ async def test_a_call_is_right_only_with_the_right_rows_and_write(
     for trial, (*_, state, text) in zip(tried, cases, strict=True):
         assert (trial.state, text in trial.text) == (state, True), trial
     assert skipped.state == "skip"
+
+
+async def test_examples_reach_no_outside_service(shipped_pack, policy_of, tmp_path):
+    settings = load_settings(SECRETS | {"DOORWARD_DATA_DIR": str(tmp_path)})
+    gateway = examples._Rehearsal(settings, shipped_pack, policy_of(shipped_pack))
+    async with gateway.running():
+        with pytest.raises(Refusal, match="not available"):
+            await gateway.gate._services.call(None, None, {}, None)
