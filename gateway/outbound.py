@@ -10,12 +10,24 @@ import aiohttp
 import certifi
 from yarl import URL
 
+UNSENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+"""After these errors, no byte of the request has left."""
+
 
 class Outbound:
-    """It follows no redirect, keeps no cookie and inflates nothing. The caller keeps the time."""
+    """It follows no redirect, keeps no cookie, inflates nothing and sends nothing twice.
 
-    def __init__(self, base: str) -> None:
-        self._base = URL(base)
+    The caller keeps the time. With a `keep_alive` of 0, each request has a new connection.
+    """
+
+    def __init__(
+        self, base: str, *, keep_alive: float = 15, connect_within: float | None = None
+    ) -> None:
+        self._base, self._keep_alive, self._connect_within = URL(base), keep_alive, connect_within
 
     async def send(
         self, method: str, url: str | URL, headers: Mapping[str, str], body: bytes | None
@@ -31,16 +43,41 @@ class Outbound:
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         """aiohttp would read the proxy variables too, but on a thread for every request."""
-        scheme, tls = self._base.scheme, None
-        if scheme == "https":
-            tls = ssl.create_default_context(cafile=os.getenv("SSL_CERT_FILE") or certifi.where())
-        host = self._base.host or ""
-        direct = host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
+        tls = trusted_roots() if self._base.scheme == "https" else None
+        connector = aiohttp.TCPConnector(
+            limit=0,
+            ssl=tls or True,
+            keepalive_timeout=self._keep_alive or None,
+            force_close=not self._keep_alive,
+        )
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls or True),
-            proxy=None if direct else getproxies().get(scheme),
+            connector=connector,
+            proxy=proxy_for(self._base),
             headers={"Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
+            timeout=aiohttp.ClientTimeout(connect=self._connect_within),
+            middlewares=[_once],
             auto_decompress=False,
         )
+
+
+def trusted_roots() -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=os.getenv("SSL_CERT_FILE") or certifi.where())
+
+
+def proxy_for(url: URL) -> str | None:
+    host = url.host or ""
+    direct = host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
+    return None if direct else getproxies().get(url.scheme)
+
+
+async def _once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After either of two errors, aiohttp would send a GET, PUT or DELETE again."""
+    try:
+        return await send(request)
+    except UNSENT:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError("The connection was cut.") from error
