@@ -32,6 +32,8 @@ def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
     listing = spec["paths"]["/api/v1/tools"]["get"]
     for tool in pack.tools:
         spec["paths"][f"/api/v1/tools/{tool.name}"] = {"post": _operation(tool, schemas, listing)}
+    answered = spec["paths"]["/api/v1/chatbot/message"]["post"]["responses"]["200"]
+    answered["links"] = _links("conversation_id", "read_conversation", "delete_conversation")
     return spec
 
 
@@ -50,9 +52,15 @@ def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) ->
             "202": {
                 "description": "It waits for a yes",
                 **_json(schemas[Proposed, "serialization"]),
+                "links": _links("pending_action/id", "confirm_action", "cancel_action"),
             },
         },
     }
+
+
+def _links(field: str, *operations: str) -> dict[str, Any]:
+    given = {"id": f"$response.body#/{field}"}
+    return {name: {"operationId": name, "parameters": given} for name in operations}
 
 
 def _json(schema: object) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""What schemathesis loads in `test_schema.py`: the refusals that no JSON Schema could predict.
-
-Every other request that fits the schema must be accepted.
+"""What schemathesis loads in `test_schema.py`: a check for protected values, and the refusals
+that no JSON Schema could predict. Every other request that fits the schema must be accepted.
 """
 
+import json
 import re
+from pathlib import Path
 
 import schemathesis
 from schemathesis.openapi.checks import RejectedPositiveData
@@ -18,6 +19,16 @@ _UNSTATED = (
     r"messages: (the last one|only text is read).*",
 )
 _ABOUT_SHAPE = re.compile(r"[^ ]+: |The JSON is refused|Expected a JSON object")
+_HIDDEN = json.loads(Path("hidden.json").read_text())
+"""The values that each Authorization header may never see. With any other, that is all of them."""
+
+
+@schemathesis.check
+def no_protected_value(ctx, response, case):
+    hidden = _HIDDEN.get(response.request.headers.get("Authorization"), _HIDDEN["anyone else"])
+    shown = response.content.decode(errors="replace") + str(response.headers)
+    found = [value for value in hidden if value in shown]
+    assert not found, f"Protected values were shown: {found}"
 
 
 @schemathesis.hook

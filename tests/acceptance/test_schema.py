@@ -1,42 +1,66 @@
-"""schemathesis against the running gateway, over every operation in its own /openapi.json."""
+"""schemathesis against the running gateway, over every operation in its own /openapi.json.
+
+`make fuzz` runs it for longer, and with a new seed.
+"""
 
 import asyncio
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.acceptance import walk
-from tests.acceptance.expected import USERS
+from tests.acceptance.expected import USERS, email
+from tests.fuzz.effort import SCALE, SEED
 from tests.support.world import NO_LIMITS
 
 # All checks run, and `schema_hooks.py` narrows positive_data_acceptance. Two stay idle:
 # max_response_time, which would measure the machine, and object_level_authorization, which needs
 # a file of peer logins. `test_walk.py` tries each user on the rows of the others instead.
-CONFIG = """
-seed = 1
+CONFIG = f"""
+seed = {SEED}
 continue-on-failure = true
 checks.enabled = true
 request-timeout = 120
 suppress-health-check = ["too_slow"]
-generation.max-examples = 5
 generation.no-shrink = true
 generation.database = "none"
 # A NUL is refused in any string, by design. `test_bad_input.py` holds that.
 generation.allow-x00 = false
 """
+# A role's own run leaves the boundary values to the run over all tools, unless it is a long one.
+OF_A_ROLE = f"""
+generation.max-examples = {2 * SCALE}
+phases.coverage.enabled = {str(SCALE > 1).lower()}
+"""
+OF_ALL = f"""
+generation.max-examples = {5 * SCALE}
+phases.stateful.generation.max-examples = {40 * SCALE}
+"""
+ROLES = {role: user for user, (role, _) in reversed(USERS.items())}
 TOOLS = "/api/v1/tools"
 RAN = {"granted", "needs_confirmation"}  # A held write has run its handler too, as a rehearsal.
 
 
+# One kind of database keeps this short. PostgreSQL is the stricter about values.
+pytestmark = pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
+
+
+@pytest.fixture
+async def world(new_world):
+    return await new_world(policy={"policies/limits.yaml": NO_LIMITS})
+
+
+async def tools_of(world, user):
+    return [tool["name"] for tool in (await world.request(user, "GET", TOOLS)).json()["tools"]]
+
+
 async def callers(world):
     """For each tool, the user with the fewest tools who is granted it: its rows are theirs."""
-    granted = {}
-    for user in USERS:
-        listing = (await world.request(user, "GET", TOOLS)).json()
-        granted[user] = [tool["name"] for tool in listing["tools"]]
+    granted = {user: await tools_of(world, user) for user in USERS}
     return {
         tool: min((user for user in USERS if tool in granted[user]), key=lambda u: len(granted[u]))
         for tool in world.gateway.pack.tools_by_name
@@ -49,10 +73,16 @@ async def with_examples(world, users):
     spec = (await world.http.get("/openapi.json")).json()
     for user in dict.fromkeys(users.values()):
         for cell in walk.cells(world.gateway.pack, user, named):
-            if users[cell.tool] == user and cell.place in (None, "first") and cell.by != "words":
+            if (
+                users.get(cell.tool) == user
+                and cell.place in (None, "first")
+                and cell.by != "words"
+            ):
                 body = spec["paths"][f"{TOOLS}/{cell.tool}"]["post"]["requestBody"]
                 examples = body["content"]["application/json"].setdefault("examples", {})
                 examples[str(cell)] = {"value": cell.arguments}
+    body = spec["paths"]["/api/v1/console/explain"]["post"]["requestBody"]["content"]
+    body["application/json"]["example"] = {"user": email("agent"), "tool": "get_all_personnel"}
     change = {"property_id": named["property_id", "second"]["id"], "status": "hot_lead"}
     for how in ("confirm", "cancel"):
         pending = await world.propose("owner", "update_lead_status", **change)
@@ -61,39 +91,56 @@ async def with_examples(world, users):
     return spec
 
 
-def configuration(world, users):
-    def signed(user):
-        return f'headers.Authorization = "Bearer {world.token(user)}"\n'
-
-    operations = (
-        f'[[operations]]\ninclude-operation-id = "{tool}"\n{signed(user)}'
-        for tool, user in users.items()
-    )
-    return CONFIG + signed("owner") + "".join(operations)
-
-
-# One kind of database keeps this under a minute. PostgreSQL is the stricter about values.
-@pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
-async def test_the_gateway_keeps_to_its_schema(new_world, tmp_path):
-    world = await new_world(policy={"policies/limits.yaml": NO_LIMITS})
-    users = await callers(world)
-    (tmp_path / "openapi.json").write_text(json.dumps(await with_examples(world, users)))
-    (tmp_path / "schemathesis.toml").write_text(configuration(world, users))
+async def fuzz(world, folder, spec, settings, user, users):
+    """The records of a run that passed. `users` has who calls a tool, if it is not `user`."""
+    bearers = {name: f"Bearer {world.token(name)}" for name in {user, *users.values()}}
+    config = f'{CONFIG}{settings}\nheaders.Authorization = "{bearers[user]}"\n'
+    for tool, name in users.items():
+        config += f'[[operations]]\ninclude-operation-id = "{tool}"\n'
+        config += f'headers.Authorization = "{bearers[name]}"\n'
+    rows = await world.rows()
+    ours, rivals = walk.protected(rows, 1), walk.protected(rows, 2)
+    hidden = {"anyone else": [*ours, *rivals], bearers.get("owner", "nobody"): [*rivals - ours]}
+    (folder / "hidden.json").write_text(json.dumps(hidden))
+    (folder / "openapi.json").write_text(json.dumps(spec))
+    (folder / "schemathesis.toml").write_text(config)
     earlier = len(await world.audit("tool.call"))
 
     hooks = str(Path(__file__).with_name("schema_hooks.py"))
     run = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", world.url),
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"SCHEMATHESIS_HOOKS": hooks, "no_proxy": "127.0.0.1", "PYTHONUTF8": "1"},
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
     )
     report = (await run.communicate())[0].decode()
-    (tmp_path / "report.txt").write_text(report)
+    (folder / "report.txt").write_text(report)
     assert run.returncode == 0, report
+    return (await world.audit("tool.call"))[earlier:]
 
-    records = (await world.audit("tool.call"))[earlier:]
+
+@pytest.mark.parametrize("role", sorted(ROLES))
+async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp_path, role):
+    user = ROLES[role]
+    granted = await tools_of(world, user)
+    spec = await with_examples(world, dict.fromkeys(granted, user))
+    refused = [tool for tool in world.gateway.pack.tools_by_name if tool not in granted]
+    for tool in refused[SCALE:]:  # They are all refused alike, before a body is read.
+        del spec["paths"][f"{TOOLS}/{tool}"]
+    records = await fuzz(world, tmp_path, spec, OF_A_ROLE, user, {})
+
+    assert {record["actor"] for record in records} == {email(user)}
+    assert {record["tool"] for record in records} >= {*granted, *refused[:SCALE]}
+    opened = {record["outcome"] for record in await world.audit("console.%")}
+    assert opened == {"allowed" if role in ("OWNER", "AUDITOR") else "denied"}
+
+
+async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
+    users = await callers(world)
+    records = await fuzz(world, tmp_path, await with_examples(world, users), OF_ALL, "owner", users)
+    assert re.search(r"API Links: +[1-9]\d* covered", (tmp_path / "report.txt").read_text())
+
     direct = [record for record in records if record["channel"] == "api"]
     assert {record["tool"] for record in direct if record["reason"] in RAN} == users.keys()
     reasons = {record["reason"] for record in direct}
@@ -101,3 +148,4 @@ async def test_the_gateway_keeps_to_its_schema(new_world, tmp_path):
     assert not reasons & {"not_granted", "internal_error"}
     assert await world.audit("proposal.cancel")
     assert await world.audit("chatbot.query")
+    assert await world.audit("console.explain")

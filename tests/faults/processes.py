@@ -51,7 +51,7 @@ async def remote(folder, model, database_url, *options, command=_DOORWARD, **var
         "DOORWARD_MODEL": "scripted",
         "DOORWARD_MODEL_URL": f"{model.url}/v1",
         "DOORWARD_MODEL_TIMEOUT": "600",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
     }
     port, path = servers.free_port(), folder / "server.log"
     url, limits = f"http://127.0.0.1:{port}", httpx.Limits(max_keepalive_connections=0)
