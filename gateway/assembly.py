@@ -18,7 +18,9 @@ from doorward.gateway.identity.callers import Callers
 from doorward.gateway.identity.tokens import Tokens
 from doorward.gateway.keys import SECRET_KEY, Keys
 from doorward.gateway.limits import Limiter
+from doorward.gateway.outside.services import Services
 from doorward.gateway.policy import Policy
+from doorward.gateway.provenance.replies import CleanReplies
 from doorward.gateway.providers import Model, connect
 from doorward.gateway.review.shadow import Shadow
 from doorward.gateway.revisions.live import Live
@@ -55,11 +57,12 @@ class Gateway:
         self.chain = Chain(database, keys)
         self.metrics = metrics = Metrics()
         self.observer = Observer(settings, metrics)
+        self.services = Services(settings)
         callers = Callers(pack, policy, tokens, database, trail)
         self.live = Live(callers, Register(database, trail, policy), metrics, secret)
         self.shadow = Shadow(database, trail, metrics)
         self.scopes = Scopes(database.engine, pack)
-        self.gate = gate = Gate(pack, database, self.scopes, trail, self._observe)
+        self.gate = gate = Gate(database, self.scopes, self.services, trail, self._observe)
         self.proposals = Proposals(database, trail, gate, keys)
         self.conversations = Conversations(database, trail)
         self.snapshots = Snapshots(pack, gate)
@@ -68,6 +71,7 @@ class Gateway:
             gate=gate,
             trail=trail,
             keys=keys,
+            replies=CleanReplies(database, keys),
             proposals=self.proposals,
             conversations=self.conversations,
             snapshots=self.snapshots,
@@ -109,6 +113,7 @@ class Gateway:
     async def close(self) -> None:
         if self.model:
             await self.model.aclose()
+        await self.services.aclose()
         await self.database.close()
         await self.observer.close()
 

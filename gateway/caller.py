@@ -18,6 +18,8 @@ class Caller:
     channel: Channel
     address: str | None
     conversation_id: str | None = None
+    client_tools: frozenset[str] = frozenset()
+    """The tools that the client says it can run."""
 
     @property
     def owner(self) -> str:

@@ -21,7 +21,7 @@ from doorward.tools import Page
 _PAGE = 100
 _TITLE = 80
 _HISTORY = (
-    select(messages.c.role, messages.c.content)
+    select(messages.c.role, messages.c.content, messages.c.untrusted)
     .outerjoin_from(conversations, messages)
     .where(conversations.c.id == bindparam("id"), conversations.c.owner == bindparam("owner"))
     .order_by(messages.c.id.desc())
@@ -37,8 +37,8 @@ _SAVE = text("""
         UPDATE doorward_conversations SET updated_at = :now WHERE id = :id RETURNING id
     ), added AS (
         INSERT INTO doorward_messages
-            (conversation_id, role, content, calls, interrupted, created_at)
-        SELECT kept.id, role, content, calls, interrupted, :now
+            (conversation_id, role, content, calls, interrupted, untrusted, created_at)
+        SELECT kept.id, role, content, calls, interrupted, untrusted, :now
         FROM (TABLE made UNION ALL TABLE touched) AS kept,
             json_populate_recordset(CAST(NULL AS doorward_messages), :said) WITH ORDINALITY AS said
         ORDER BY said.ordinality RETURNING id
@@ -53,6 +53,8 @@ class Said:
     content: str
     calls: Sequence[Decision] = ()
     interrupted: bool = False
+    untrusted: bool = False
+    """A reply that was written after the conversation had seen untrusted text."""
 
 
 class Message(BaseModel):
@@ -112,7 +114,7 @@ class Conversations:
         own = {"id": conversation_id if is_id(conversation_id) else "", "owner": caller.owner}
         if not (rows := (await self._database.execute(_HISTORY, own)).all()):
             raise _missing()
-        return [Said(role, content) for role, content in reversed(rows) if role]
+        return [Said(r.role, r.content, untrusted=r.untrusted) for r in reversed(rows) if r.role]
 
     async def delete(self, caller: Caller, conversation_id: str) -> None:
         """Its proposals go with it, since they quote it. The audit trail keeps their decisions."""

@@ -1,7 +1,7 @@
 """What is known of one call as it passes the gate, and what is then reported and recorded."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
 from enum import Enum
@@ -20,6 +20,7 @@ from doorward.gateway.masking.values import HIDDEN, Masker, Secret
 from doorward.gateway.parsing import quotable
 from doorward.gateway.policy import Location
 from doorward.gateway.policy.fields import fold
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal, cite
 from doorward.gateway.rows.scope import Row
 from doorward.tools import Arguments
@@ -40,7 +41,7 @@ class Decision(BaseModel):
 
     tool: str
     outcome: str
-    """`allowed`, `denied`, `pending` or `failed`. It may gain values."""
+    """`allowed`, `denied`, `pending`, `failed` or `unknown`. It may gain values."""
     reason: str
     rule: str | None
     decision_id: str
@@ -64,6 +65,12 @@ class Passage:
     began: list[tuple[str, int]] = field(default_factory=list)
     """When each stage began, for traces."""
     arguments: Arguments | None = field(default=None, repr=False)
+    seen_untrusted: bool = False
+    unsourced: Sequence[str] = ()
+    resource: tuple[str, str] | None = None
+    """The type and id of an outside row."""
+    handed: bool = False
+    """It is allowed, and the client is to run it."""
     rows: dict[str, Row] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict, repr=False)
     versions: dict[str, str] = field(default_factory=dict)
@@ -119,9 +126,26 @@ class Passage:
 
     @property
     def outcome(self) -> str:
+        if self.reason is Reason.UNKNOWN:
+            return "unknown"
         if self.refusal:
             return "denied" if self.reason in _DENIALS else "failed"
         return "pending" if self.held else "allowed"
+
+    @property
+    def outside(self) -> OutsideTool | None:
+        tool = self.caller.policy.pack.tools_by_name.get(self.name)
+        return tool if isinstance(tool, OutsideTool) else None
+
+    @property
+    def steered(self) -> bool:
+        """An outsider's text may have chosen an argument."""
+        return self.seen_untrusted and bool(self.unsourced)
+
+    def sent_arguments(self) -> dict[str, Any]:
+        """What an outside tool gets: the very arguments that were judged."""
+        assert self.arguments is not None  # noqa: S101
+        return self.arguments.model_dump(mode="json", exclude_none=True, warnings=False)
 
     def in_words(self) -> str:
         """The result or the refusal, as the gateway tells it with no model."""
@@ -130,6 +154,8 @@ class Passage:
                 f"\n- #{c.id}: {markdown.escape(c.label)}" for c in self.refusal.candidates
             )
             return markdown.escape(self.refusal.message) + "".join(candidates)
+        if self.handed:
+            return f"Your app was told to run {markdown.escape(self.name)}. It is told only once."
         if self.is_receipt:
             return markdown.escape(self.result["summary"])
         return markdown.document(self.result)
@@ -163,16 +189,24 @@ class Passage:
             "kind": caller.principal.kind,
             "roles": sorted(caller.principal.assigned_roles),
             "arguments": self._recordable_arguments(),
+            "seen_untrusted": self.seen_untrusted,
+            "unsourced": self.unsourced,
             "changed": [*map(str, self.changed)],
             "conversation_id": caller.conversation_id,
             "confirms": self.confirms and self.confirms.decision_id,
             "cause": self.refusal and self.refusal.cause,
         }
         row = next(iter([*self.rows.values(), *self.changed]), None)
-        resource = (row.type.name, str(row.id)) if row else None
+        resource = (row.type.name, str(row.id)) if row else self.resource
         details = {name: value for name, value in details.items() if value}
         call = caller.record("tool.call", resource, details, self.outcome, self.id)
         return [call, *releases(caller, ((secret, self.id) for secret in self.released))]
+
+    def intent(self, key: str) -> Record:
+        """Recorded before an outside write is sent."""
+        arguments = self._recordable_arguments()
+        details = {"tool": self.name, "arguments": arguments, "decision_id": self.id, "key": key}
+        return self.caller.record("tool.send", self.resource, details)
 
     def _tool(self) -> str:
         return quotable(self.name) if self.reason is Reason.NOT_GRANTED else self.name

@@ -1,41 +1,59 @@
-"""The gate. Every tool call, by whichever route, passes `_admit`, `_resolve` and `_run`."""
+"""The gate. Every tool call, by whichever route, passes `_admit` and then layer 4.
 
+For a pack's tool that is `_resolve` and `_run`. For an outside one, `_judge_outside` and `send`.
+"""
+
+import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
-from doorward.gateway.actions.held import Held, describe
+from doorward.gateway.actions.held import Held
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
-from doorward.gateway.masking.placeholders import Kept, Placeholders
-from doorward.gateway.masking.values import Masker, Secret
+from doorward.gateway.masking.placeholders import Placeholders
+from doorward.gateway.outcomes import AnyTool, hold, masked, stored
+from doorward.gateway.outside import dispatch
+from doorward.gateway.outside.client import runs_in_client
+from doorward.gateway.outside.services import Services
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call
+from doorward.gateway.policy.outside import OutsideTool
+from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.refusals import Reason, Refusal, as_refusal
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.rows.names import resolve
 from doorward.gateway.rows.scope import Scope, lock_version
 from doorward.gateway.storage.database import Database
-from doorward.tools import Arguments, Pack, Result, Tool
+from doorward.tools import Arguments
 
-AnyTool = Tool[Any, Any]
 Given = Callable[[], Mapping[str, Any]]
 """Reads a call's arguments. It runs inside the gate, so that a malformed call is recorded too."""
 Observer = Callable[[Passage], None]
 """Hears of each call once it is recorded."""
 
 
+@dataclass
 class Gate:
-    def __init__(
-        self, pack: Pack, database: Database, scopes: Scopes, trail: Trail, observe: Observer
-    ) -> None:
-        self._pack, self._database, self._scopes, self._trail = pack, database, scopes, trail
-        self.observe = observe
+    _database: Database
+    _scopes: Scopes
+    _services: Services
+    _trail: Trail
+    observe: Observer
+
+    def offered(self, caller: Caller) -> list[AnyTool]:
+        tools = catalog.offered(caller.policy, caller.principal)
+        return [
+            tool
+            for tool in tools
+            if not isinstance(tool, OutsideTool)
+            or (within_reach(caller, tool) and not self._services.is_off(tool))
+        ]
 
     async def call(
         self,
@@ -44,6 +62,7 @@ class Gate:
         given: Given,
         placeholders: Placeholders | None = None,
         earlier: Sequence[Held] = (),
+        ledger: Ledger | None = None,
     ) -> Passage:
         """Judge a call, and run or hold it. It returns only once the decision is durable.
 
@@ -51,20 +70,17 @@ class Gate:
         """
         passage = Passage(caller, name, placeholders, placeholders.typed if placeholders else {})
         try:
-            tool, arguments = self._admit(passage, given)
-            database = self._database
-            async with database.write(caller.lock) if tool.writes else database.read() as db:
-                arguments = await self._resolve(db, passage, tool, arguments)
-                if tool.writes and earlier and self._holds(passage, tool, arguments):
-                    this = name, _stored(arguments)  # A model may well repeat a held call.
-                    before = takewhile(lambda held: held.key != this, earlier)
-                    await self.run_confirmed(db, self.passages(caller, before))
-                await self._run(db, passage, tool, arguments)
-                passage.begin("audit")
-                if passage.held:
-                    await db.rollback()  # It was a rehearsal.
-                elif tool.writes:
-                    await self._trail.append(db, passage.records())
+            tool, arguments = self._admit(passage, given, ledger)
+            if not isinstance(tool, OutsideTool):
+                await self._call_inside(passage, tool, arguments, earlier)
+            else:
+                await self._judge_outside(passage, tool, arguments)
+                if self._holds(passage, tool, arguments):
+                    hold(passage, tool, arguments)
+                else:
+                    if tool.writes and tool.via != "client":
+                        await self._trail.record(passage.intent(passage.id))
+                    return await asyncio.shield(self._send_and_record(passage))
         except Exception as error:  # noqa: BLE001 - any error denies
             passage.refuse(as_refusal(error))
         if passage.refusal or not passage.is_receipt:  # A write has committed with its record.
@@ -72,6 +88,23 @@ class Gate:
             await self._trail.record(*passage.records())
         self.observe(passage)
         return passage
+
+    async def _call_inside(
+        self, passage: Passage, tool: AnyTool, arguments: Arguments, earlier: Sequence[Held]
+    ) -> None:
+        caller, database = passage.caller, self._database
+        async with database.write(caller.lock) if tool.writes else database.read() as db:
+            arguments = await self._resolve(db, passage, tool, arguments)
+            if tool.writes and earlier and self._holds(passage, tool, arguments):
+                this = tool.name, stored(arguments)  # A model may well repeat a held call.
+                before = takewhile(lambda held: held.key != this, earlier)
+                await self.run_confirmed(db, self.passages(caller, before))
+            await self._run(db, passage, tool, arguments)
+            passage.begin("audit")
+            if passage.held:
+                await db.rollback()  # It was a rehearsal.
+            elif tool.writes:
+                await self._trail.append(db, passage.records())
 
     def passages(self, caller: Caller, calls: Iterable[Held]) -> list[Passage]:
         return [
@@ -83,7 +116,7 @@ class Gate:
         """Judge held calls afresh and run them, in a transaction that the caller ends."""
         ready = []
         try:
-            for passage in passages:
+            for passage in (p for p in passages if p.outside is None):
                 assert passage.confirms is not None  # noqa: S101
                 tool, arguments = self._admit(passage, passage.confirms.arguments.copy)
                 arguments = await self._resolve(db, passage, tool, arguments)
@@ -92,22 +125,61 @@ class Gate:
                 ready.append((passage, passage.confirms, tool, arguments))
             for passage, shown, tool, arguments in ready:
                 await self._run(db, passage, tool, arguments)
-                if (_stored(arguments), passage.effects) != (shown.arguments, shown.effects):
+                if (stored(arguments), passage.effects) != (shown.arguments, shown.effects):
                     raise _stale("its effects changed")
         except Exception as error:  # noqa: BLE001 - any error denies
-            refusal = as_refusal(error)
-            if refusal.reason.status in (404, 409, 422):  # None of these held when it was shown.
-                refusal = _stale(refusal.reason)
-            passage.refuse(refusal)
-            raise refusal from None
+            raise _refuse_confirmed(passage, error) from None
 
-    def _admit(self, passage: Passage, given: Given) -> tuple[AnyTool, Arguments]:
+    async def judge_confirmed_outside(self, passages: Sequence[Passage]) -> Refusal | None:
+        """The same judgement for the held calls of outside tools. Nothing is sent yet."""
+        try:
+            for passage in passages:
+                if (tool := passage.outside) and (shown := passage.confirms):
+                    arguments = self._admit(passage, shown.arguments.copy)[1]
+                    await self._judge_outside(passage, tool, arguments)
+                    if (stored(arguments), passage.versions) != (shown.arguments, shown.versions):
+                        raise _stale("its target or its tool changed")
+        except Exception as error:  # noqa: BLE001 - any error denies
+            return _refuse_confirmed(passage, error)
+        return None
+
+    async def send(self, passage: Passage, key: str) -> None:
+        """Send an outside call that was judged, once. A write's intent must be durable."""
+        tool, arguments = passage.outside, passage.arguments
+        assert tool and arguments is not None  # noqa: S101
+        passage.enter("handler")
+        passage.reason = Reason.CONFIRMED if passage.confirms else Reason.GRANTED
+        passage.handed, passage.is_receipt = tool.via == "client", tool.writes
+        try:
+            if not passage.handed:
+                result = await dispatch.send(self._services, passage, tool, key)
+                passage.result = masked(passage, tool, arguments, result)
+        except Exception as error:  # noqa: BLE001
+            refusal = as_refusal(error)
+            in_doubt = tool.writes and refusal.reason is Reason.INTERNAL
+            passage.refuse(dispatch.unknown(passage) if in_doubt else refusal)
+
+    async def _send_and_record(self, passage: Passage) -> Passage:
+        await self.send(passage, passage.id)
+        passage.begin("audit")
+        try:
+            await self._trail.record(*passage.records())
+        except Refusal:
+            if not passage.is_receipt or passage.handed:
+                raise
+            passage.refuse(dispatch.unknown(passage))  # As the trail has it: only the intent.
+        self.observe(passage)
+        return passage
+
+    def _admit(
+        self, passage: Passage, given: Given, ledger: Ledger | None = None
+    ) -> tuple[AnyTool, Arguments]:
         """Layer 3, and then the shape of the arguments."""
         caller = passage.caller
         tool = caller.policy.pack.tools_by_name.get(passage.name)
         grant = catalog.grant(caller.policy, caller.principal, tool)
         passage.enter("grant", grant.rule)
-        if tool is None or not grant.allowed:
+        if tool is None or not grant.allowed or not within_reach(caller, tool):
             message = f'You are not granted a tool named "{quotable(passage.name)}".'
             raise Refusal(Reason.NOT_GRANTED, message)
         passage.rule = grant.rule
@@ -115,10 +187,19 @@ class Gate:
         passage.enter("arguments")
         data = given()
         if passage.placeholders:  # Models write null for "not given", and "12" for 12.
-            data = passage.placeholders.fill({k: v for k, v in data.items() if v is not None})
+            data = {name: value for name, value in data.items() if value is not None}
+            data = passage.placeholders.fill(data, bare=isinstance(tool, OutsideTool))
         strict = caller.channel == "api" and passage.confirms is None
         passage.arguments = arguments = validate(tool.input, data, strict=strict)
+        passage.seen_untrusted, passage.unsourced = _origins(passage, tool, data, ledger)
         return tool, arguments
+
+    async def _judge_outside(
+        self, passage: Passage, tool: OutsideTool, arguments: Arguments
+    ) -> None:
+        """Layer 4. The rules come first, so that a forbidden call fetches nothing."""
+        self._judge_rules(passage, tool, arguments)
+        await dispatch.judge_target(self._services, passage, tool)
 
     async def _resolve(
         self, db: AsyncConnection, passage: Passage, tool: AnyTool, arguments: Arguments
@@ -130,7 +211,9 @@ class Gate:
             return arguments
         async with self._scopes.open(db, passage.caller, writable=False) as scope:
             for name, given in named.items():
-                row, label = await resolve(scope, self._pack, name, tool.refs[name], given)
+                row, label = await resolve(
+                    scope, passage.caller.policy.pack, name, tool.refs[name], given
+                )
                 passage.rows[name], passage.labels[name] = row, label
                 if tool.writes:
                     passage.versions[name] = await lock_version(db, row)
@@ -143,22 +226,17 @@ class Gate:
         caller = passage.caller
         async with self._scopes.open(db, caller, writable=tool.writes) as scope:
             await self._judge_target(scope, passage, tool)
-
-            forbid = caller.policy.forbidding(caller.principal, _call(caller, tool, arguments))
-            passage.enter("rules", forbid)
-            if forbid:
-                raise Refusal(Reason.FORBIDDEN, "Policy forbids this call.", rule=forbid)
-
+            self._judge_rules(passage, tool, arguments)
             holds = passage.confirms is None and self._holds(passage, tool, arguments)
             passage.enter("handler")
             if tool.writes or not holds:
                 result = await tool.handler(scope, arguments)
         passage.effects = scope.effects
         if holds:
-            self._hold(passage, tool, arguments)
+            hold(passage, tool, arguments)
         else:
             passage.changed, passage.is_receipt = scope.changed, tool.writes
-            passage.result = self._mask(passage, tool, arguments, result)
+            passage.result = masked(passage, tool, arguments, result)
 
     async def _judge_target(self, scope: Scope, passage: Passage, tool: AnyTool) -> None:
         targets = [row for row in passage.rows.values() if row.type.model is tool.target]
@@ -167,55 +245,53 @@ class Gate:
         if tool.target and not targets:
             passage.enter("rows", *scope.allowing(tool.action, tool.target))
 
+    def _judge_rules(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
+        caller = passage.caller
+        forbid = caller.policy.forbidding(caller.principal, _call(passage, tool, arguments))
+        passage.enter("rules", forbid)
+        if forbid:
+            message = "Policy forbids this call."
+            if passage.steered and caller.channel == "chat":
+                message += f" Not from the user or trusted data: {', '.join(passage.unsourced)}."
+            raise Refusal(Reason.FORBIDDEN, message, rule=forbid)
+
     def _holds(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> bool:
         caller = passage.caller
-        rule = caller.policy.confirming(caller.principal, _call(caller, tool, arguments))
+        rule = caller.policy.confirming(caller.principal, _call(passage, tool, arguments))
         if rule:
             passage.rule, passage.reason = rule, Reason.NEEDS_CONFIRMATION
         return rule is not None
 
-    def _hold(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
-        del passage.steps["handler"]
-        passage.enter("confirmation", passage.rule)
-        stored = _stored(arguments)
-        shown = passage.conceal({"arguments": stored | passage.labels, "do": passage.effects})
-        passage.held = Held(
-            tool=tool.name,
-            channel=passage.caller.channel,
-            arguments=stored,
-            versions=passage.versions,
-            effects=passage.effects,
-            typed=dict(passage.typed),
-            preview=describe(tool.name, shown["arguments"], shown["do"]),
-            decision_id=passage.id,
-        )
 
-    def _mask(self, passage: Passage, tool: AnyTool, arguments: Arguments, result: Result) -> Any:
-        passage.begin("masking")
-        caller, placeholders = passage.caller, passage.placeholders
-        asked = passage.confirms is None and (tool.reveal_if is None or tool.reveal_if(arguments))
-
-        def show(secret: Secret) -> Any:
-            passage.found[secret.field_class] += 1
-            allowed = asked and secret.field_class in caller.reveals
-            if placeholders:
-                return placeholders.keep(Kept(secret, released_by=passage.id if allowed else None))
-            if allowed and caller.channel == "api":  # On any other, a model reads the result.
-                passage.released.append(secret)
-                return secret.value
-            return secret.mask
-
-        if passage.confirms:
-            passage.reason = Reason.CONFIRMED
-        return passage.untype(Masker(caller.policy.fields, caller.reveals, show).result(result))
+def within_reach(caller: Caller, tool: AnyTool) -> bool:
+    return not runs_in_client(tool) or tool.name in caller.client_tools
 
 
-def _call(caller: Caller, tool: AnyTool, arguments: Arguments) -> Call:
-    return Call(tool.name, dict(arguments), tool.kind, tool.writes, caller.channel)
+def _origins(
+    passage: Passage, tool: AnyTool, data: Mapping[str, Any], ledger: Ledger | None
+) -> tuple[bool, Sequence[str]]:
+    """`call.seen_untrusted` and `call.unsourced`."""
+    if passage.confirms:
+        return passage.confirms.seen_untrusted, passage.confirms.unsourced
+    fields = tool.input.model_fields.items()
+    given = {n: v for n, f in fields if (v := data.get(f.alias or n)) not in (None, f.default)}
+    if ledger:
+        return ledger.seen_untrusted, ledger.unsourced(given) if given else ()
+    # An MCP host's conversation is out of sight. A direct call is the user's own.
+    return (True, list(given)) if passage.caller.channel == "mcp" else (False, ())
 
 
-def _stored(arguments: Arguments) -> dict[str, Any]:
-    return arguments.model_dump(mode="json", warnings=False)
+def _call(passage: Passage, tool: AnyTool, arguments: Arguments) -> Call:
+    known = passage.caller.channel, passage.seen_untrusted, passage.unsourced
+    return Call(tool.name, dict(arguments), tool.kind, tool.writes, *known)
+
+
+def _refuse_confirmed(passage: Passage, error: Exception) -> Refusal:
+    refusal = as_refusal(error)
+    if refusal.reason.status in (404, 409, 422):  # None of these held when it was shown.
+        refusal = _stale(refusal.reason)
+    passage.refuse(refusal)
+    return refusal
 
 
 def _stale(cause: str) -> Refusal:

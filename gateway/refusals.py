@@ -41,6 +41,8 @@ class Reason(StrEnum):
     AMBIGUOUS = "ambiguous", 422
     RATE_LIMITED = "rate_limited", 429
     INTERNAL = "internal_error", 500
+    BAD_ANSWER = "bad_answer", 502
+    UNKNOWN = "outcome_unknown", 502
     UNAVAILABLE = "unavailable", 503
 
 

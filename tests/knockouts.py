@@ -82,7 +82,7 @@ KNOCKOUTS = [
     ),
     Knockout(
         "4 anyone is shown a value",
-        "gateway/gate.py",
+        "gateway/outcomes.py",
         "asked and secret.field_class in caller.reveals",
         "asked",
         "only_a_named_actor_sees_a_value",
@@ -125,7 +125,7 @@ KNOCKOUTS = [
     Knockout(
         "6 a write is not recorded",
         "gateway/actions/proposals.py",
-        "await self._trail.append(db, [r for p in passages for r in p.records()])",
+        "await self._trail.append(db, [*chain(*records)])",
         "",
         "a_write_does_not_commit_without_its_record",
     ),

@@ -1,12 +1,17 @@
 """A call that policy holds for confirmation, and the words in which it is shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from doorward.gateway import markdown
 from doorward.gateway.policy import Channel
+
+_DOUBT = (
+    "\u26a0 Not from your own words or from trusted data, and this chat has read text that "
+    "outsiders wrote. Check it."
+)
 
 
 class Held(BaseModel):
@@ -24,23 +29,28 @@ class Held(BaseModel):
     typed: dict[str, str]
     preview: str
     decision_id: str
+    seen_untrusted: bool = False
+    unsourced: list[str] = []
 
     @property
     def key(self) -> tuple[str, dict[str, Any]]:
         return self.tool, self.arguments
 
 
-def describe(tool: str, arguments: Mapping[str, Any], effects: Sequence[str]) -> str:
+def describe(
+    tool: str, arguments: Mapping[str, Any], effects: Sequence[str], doubted: Collection[str]
+) -> str:
     """Every argument that has a value, whole, and then what the rehearsal did."""
     lines = [f"**{markdown.label(tool)}**"]
     lines += [
         f"- {markdown.label(name.removesuffix('_id'))}: {markdown.inline(name, value)}"
+        + " \u26a0" * (name in doubted)
         for name, value in arguments.items()
         if value is not None
     ]
     if effects:
         lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", _DOUBT] if doubted else lines)
 
 
 def preview(held: Sequence[Held], reference: str) -> str:

@@ -1,8 +1,10 @@
 """Storing a proposal, and then running it once or closing it."""
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -17,8 +19,9 @@ from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.conversations import Said, add_messages
 from doorward.gateway.decisions import Decision, Passage
-from doorward.gateway.gate import Gate
+from doorward.gateway.gate import Gate, within_reach
 from doorward.gateway.keys import Keys
+from doorward.gateway.outside.dispatch import unknown
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import is_id, proposals
@@ -40,7 +43,8 @@ class PendingAction(BaseModel):
 
 
 class Confirmed(BaseModel):
-    outcome: Literal["allowed"] = "allowed"
+    outcome: str
+    """`allowed`, or else that of the outside call that did not succeed: `failed` or `unknown`."""
     receipt: str
     result: dict[str, Any]
     """Of the first call."""
@@ -100,28 +104,71 @@ class Proposals:
         return found.first()
 
     async def confirm(self, caller: Caller, proposal_id: str) -> Attempt:
-        """The claim, the writes and their records commit together, or not at all."""
+        """The claim, the writes and their records commit together, or not at all.
+
+        Outside calls are judged before that transaction, and sent after it.
+        """
         passages: list[Passage] = []
         try:
+            row = await self.find(caller, "id", proposal_id) if is_id(proposal_id) else None
+            held = self._unseal(caller, row) if row and row.state != "done" else []
+            judged = self._gate.passages(caller, held)
+            objection = await self._gate.judge_confirmed_outside(judged)
             async with self._database.write(caller.lock) as db:
                 row = await self._own(db, caller, proposal_id)
                 if row.state == "done":
                     return Attempt(Confirmed.model_validate_json(row.outcome))
-                passages = self._gate.passages(caller, self._unseal(caller, row))
+                _require_pending(row)
+                passages = judged
+                if objection:
+                    raise objection
                 await self._gate.run_confirmed(db, passages)
-                confirmed = _confirmed(passages)
-                this = proposals.c.id == row.id
-                await _close(db, "done", this, outcome=confirmed.model_dump_json())
-                await _tell(db, caller, row, Said("assistant", confirmed.receipt, confirmed.calls))
-                await self._trail.append(db, [r for p in passages for r in p.records()])
+                confirmed = await self._claim(db, caller, row, passages)
         except Refusal as refusal:
             await self._refused(caller, proposal_id, passages, refusal)
             attempt = Attempt(refusal, passages)
         else:
+            if any(passage.outside for passage in passages):
+                confirmed = await asyncio.shield(self._send(caller, row, passages, confirmed))
             attempt = Attempt(confirmed, passages)
         for passage in passages:
             self._gate.observe(passage)
         return attempt
+
+    async def _claim(
+        self, db: AsyncConnection, caller: Caller, row: Row[Any], passages: Sequence[Passage]
+    ) -> Confirmed:
+        """Until an outside call's answer is stored, its stored outcome is that nobody knows."""
+        keys = _keys(row, passages)
+        confirmed = _confirmed([_unanswered(p) if p.outside else p for p in passages])
+        this = proposals.c.id == row.id
+        await _close(db, "done", this, outcome=confirmed.model_dump_json())
+        if not keys:
+            await _tell(db, caller, row, _receipt(confirmed, passages))
+        records = [[p.intent(keys[p.id])] if p.outside else p.records() for p in passages]
+        await self._trail.append(db, [*chain(*records)])
+        return confirmed
+
+    async def _send(
+        self, caller: Caller, row: Row[Any], passages: Sequence[Passage], claimed: Confirmed
+    ) -> Confirmed:
+        outside, keys, failed = [p for p in passages if p.outside], _keys(row, passages), False
+        for passage in outside:
+            if failed:
+                passage.refuse(Refusal(Reason.CANCELLED, f"{passage.name} was then not sent."))
+            else:
+                await self._gate.send(passage, keys[passage.id])
+            failed = failed or passage.refusal is not None
+        confirmed = _confirmed(passages)
+        try:
+            async with self._database.write() as db:
+                answered = confirmed.model_dump_json()
+                await _close(db, "done", proposals.c.id == row.id, outcome=answered)
+                await _tell(db, caller, row, _receipt(confirmed, passages))
+                await self._trail.append(db, [r for p in outside for r in p.records()])
+        except Refusal:  # A result leaves only with its record. A call's intent is that record.
+            return claimed
+        return confirmed
 
     async def expire(self, caller: Caller, proposal_id: str) -> None:
         async with self._database.write() as db:
@@ -155,9 +202,14 @@ class Proposals:
             raise Refusal(Reason.FORBIDDEN, "Only a person can confirm.")
         _require_pending(row)
         try:
-            return _CALLS.validate_json(self._keys.proposals.decrypt(row.sealed))
+            held = _CALLS.validate_json(self._keys.proposals.decrypt(row.sealed))
         except InvalidToken:  # The secret key was changed meanwhile.
             raise Refusal(Reason.STALE, _CLOSED[Reason.STALE]) from None
+        for tool in (caller.policy.pack.tools_by_name.get(call.tool) for call in held):
+            if tool and not within_reach(caller, tool):
+                message = f"Your app runs {tool.name}, so say yes in the chat that proposed it."
+                raise Refusal(Reason.WRONG_STATE, message)
+        return held
 
     async def _refused(
         self, caller: Caller, proposal_id: str, passages: Sequence[Passage], refusal: Refusal
@@ -204,9 +256,26 @@ async def _tell(db: AsyncConnection, caller: Caller, row: Row[Any], said: Said) 
         await add_messages(db, row.conversation_id, [said])
 
 
+def _keys(row: Row[Any], passages: Sequence[Passage]) -> dict[str, str]:
+    """Each outside call's idempotency key: the proposal's id, with a number after the first."""
+    outside = enumerate((passage.id for passage in passages if passage.outside), 1)
+    return {decision: f"{row.id}-{n}" if n > 1 else row.id for n, decision in outside}
+
+
+def _unanswered(passage: Passage) -> Passage:
+    return replace(passage, refusal=unknown(passage), reason=Reason.UNKNOWN)
+
+
+def _receipt(confirmed: Confirmed, passages: Sequence[Passage]) -> Said:
+    untrusted = any(passage.seen_untrusted or not passage.is_receipt for passage in passages)
+    return Said("assistant", confirmed.receipt, confirmed.calls, untrusted=untrusted)
+
+
 def _confirmed(passages: Sequence[Passage]) -> Confirmed:
-    results = [passage.result for passage in passages]
+    results = [passage.result or {"summary": passage.in_words()} for passage in passages]
+    outcome = next((passage.outcome for passage in passages if passage.refusal), "allowed")
     return Confirmed(
+        outcome="failed" if outcome == "denied" else outcome,
         receipt="\n\n".join(passage.in_words() for passage in passages),
         result=results[0],
         results=results,

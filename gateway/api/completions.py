@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
@@ -10,42 +10,23 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from doorward.gateway.actions.proposals import PendingAction
-from doorward.gateway.api.chatbot import history_of
 from doorward.gateway.api.errors import Error, as_json, describe
 from doorward.gateway.api.incoming import Calling, Chatting, Parts, read_model, takes
+from doorward.gateway.api.messages import ClientMessage, Function, ToolCall, read_messages
 from doorward.gateway.api.sse import answer_of, stream_of
 from doorward.gateway.chat.events import (
     MAX_HISTORY,
-    MAX_MESSAGE,
     Answer,
     Delta,
     Event,
-    Question,
     Tokens,
 )
 from doorward.gateway.decisions import Decision
-from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.outside.client import runs_in_client
 
 router = APIRouter(tags=["OpenAI and Groq"])
 
 _WITH_TOOLS, _WITHOUT_TOOLS = "doorward", "doorward-plain"
-_SYSTEM = ("system", "developer")
-
-
-class Part(BaseModel):
-    type: str
-    text: str | None = None
-
-
-class ClientMessage(BaseModel):
-    role: str
-    content: str | list[Part] | None = None
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "\n".join(part.text for part in self.content if part.text)
-        return self.content or ""
 
 
 class StreamOptions(BaseModel):
@@ -76,12 +57,13 @@ class Account(BaseModel):
 class Reply(BaseModel):
     role: Literal["assistant"] = "assistant"
     content: str
+    tool_calls: list[ToolCall] | None = Field(None, exclude_if=lambda calls: not calls)
 
 
 class Choice(BaseModel):
     index: int = 0
     message: Reply
-    finish_reason: Literal["stop"] = "stop"
+    finish_reason: Literal["stop", "tool_calls"]
     logprobs: None = None
 
 
@@ -125,13 +107,19 @@ async def read_model_card(name: str, _caller: Calling) -> ModelCard:
     openapi_extra=takes(CompletionRequest),
 )
 async def complete(request: Request, caller: Chatting, gateway: Parts) -> Response:
-    """One turn. The gateway runs the tools, so the answer is only ever text."""
+    """One turn. The answer is text, or calls to those of the client's tools that policy allows."""
     body = await read_model(request, CompletionRequest)
     plain = body.model == _WITHOUT_TOOLS
-    system = "\n\n".join(m.text for m in body.messages if m.role in _SYSTEM).strip()
-    kept = plain or len(system) <= caller.policy.limits.client_prompt_characters
-    question = _question(body, system if kept else "", plain=plain)
-    writer = _Writer(body, _ignored(body, system_prompt=not kept))
+    declared = {tool.name for tool in caller.policy.pack.tools if runs_in_client(tool)}
+    attached = [_name_of(tool) for tool in body.tools or ()]
+    caller = replace(
+        caller, client_tools=frozenset(() if plain else declared.intersection(attached))
+    )
+    question, ignored = read_messages(body.messages, caller, gateway.keys, plain=plain)
+    if body.functions or set(attached) - caller.client_tools:
+        ignored.insert("system_prompt" in ignored, "tools")
+    question = replace(question, stream=bool(body.stream))
+    writer = _Writer(body, ignored)
     events = (gateway.chat.aside if plain else gateway.chat.turn)(caller, question)
     try:
         if body.stream:
@@ -147,35 +135,18 @@ async def complete(request: Request, caller: Chatting, gateway: Parts) -> Respon
     return response
 
 
-def _question(body: CompletionRequest, instructions: str, *, plain: bool) -> Question:
-    said = [message for message in body.messages if message.role not in _SYSTEM]
-    # An earlier message must never pass for the latest: it might be a yes.
-    if not said or said[-1].role != "user":
-        raise Refusal(Reason.INVALID, "messages: the last one must be the user's.")
-    *earlier, last = said
-    if _has_attachment(last):
-        raise Refusal(Reason.INVALID, "messages: only text is read, not images, audio or files.")
-    if not last.text.strip():
-        raise Refusal(Reason.INVALID, "messages: the last one is blank.")
-    if len(last.text) > MAX_MESSAGE and not plain:
-        raise Refusal(Reason.INVALID, f"messages: the last one is over {MAX_MESSAGE} characters.")
-    history = history_of([(message.role, message.text) for message in earlier])
-    stream = bool(body.stream)
-    return Question(last.text, history, stream=stream, stored=False, instructions=instructions)
+def _name_of(tool: Any) -> str:
+    match tool:
+        case {"function": {"name": str(name)}}:
+            return name
+    return ""
 
 
-def _has_attachment(message: ClientMessage) -> bool:
-    return isinstance(message.content, list) and any(p.text is None for p in message.content)
-
-
-def _ignored(body: CompletionRequest, *, system_prompt: bool) -> list[str]:
-    found = {
-        "system_prompt": system_prompt,
-        "tools": body.tools or body.functions,
-        "tool_messages": any(m.role not in ("user", "assistant", *_SYSTEM) for m in body.messages),
-        "attachments": any(map(_has_attachment, body.messages)),
-    }
-    return [name for name, present in found.items() if present]
+def _tool_calls(answer: Answer) -> list[ToolCall]:
+    return [
+        ToolCall(id=one.id, function=Function(name=one.name, arguments=json.dumps(one.arguments)))
+        for one in answer.handed
+    ]
 
 
 @dataclass
@@ -187,9 +158,11 @@ class _Writer:
     opened: bool = False
 
     def completion(self, answer: Answer) -> Completion:
+        calls = _tool_calls(answer)
+        reply = Reply(content=answer.reply, tool_calls=calls)
         return Completion(
             **self._heading(),
-            choices=[Choice(message=Reply(content=answer.reply))],
+            choices=[Choice(message=reply, finish_reason="tool_calls" if calls else "stop")],
             usage=answer.usage,
             doorward=self._account(answer),
         )
@@ -205,12 +178,15 @@ class _Writer:
         if isinstance(event, Error):
             return text + f"data: {event.model_dump_json()}\n\n"
         usage, account = event.usage.model_dump(), self._account(event).model_dump(mode="json")
-        text += self._chunk({}, "stop", doorward=account, x_groq={"id": self.id, "usage": usage})
+        if calls := [c.model_dump() | {"index": i} for i, c in enumerate(_tool_calls(event))]:
+            text += self._chunk({"tool_calls": calls})
+        finish = "tool_calls" if calls else "stop"
+        text += self._chunk({}, finish, doorward=account, x_groq={"id": self.id, "usage": usage})
         if self.body.stream_options and self.body.stream_options.include_usage:
             text += self._chunk({}, choices=[], usage=usage)
         return text + "data: [DONE]\n\n"
 
-    def _chunk(self, delta: dict[str, str], finish: str | None = None, **more: object) -> str:
+    def _chunk(self, delta: dict[str, Any], finish: str | None = None, **more: object) -> str:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
         chunk = self._heading() | {"object": "chat.completion.chunk", "choices": choices} | more
         return f"data: {json.dumps(chunk, separators=(',', ':'))}\n\n"

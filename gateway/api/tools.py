@@ -45,9 +45,9 @@ class Cancelled(BaseModel):
 
 
 @router.get("/tools")
-async def list_tools(caller: Calling) -> Listing:
+async def list_tools(caller: Calling, gateway: Parts) -> Listing:
     """The tools that you are granted."""
-    tools = catalog.offered(caller.policy, caller.principal)
+    tools = gateway.gate.offered(caller)
     return Listing(tools=[Listed(**vars(t), input_schema=catalog.input_schema(t)) for t in tools])
 
 

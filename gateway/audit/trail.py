@@ -40,6 +40,8 @@ class Record:
     """Stored as `new_value`. Never a message, free text from arguments, or a result."""
     outcome: str
     id: str
+    clean_reply: str | None = None
+    """See `provenance.replies`. It is not part of the chain."""
 
     @staticmethod
     def of_gateway(
@@ -123,4 +125,5 @@ def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:
         "old_value": None,
         "new_value": json.dumps(record.details, separators=(",", ":"), default=str),
         "ip_address": record.address,
+        "clean_reply": record.clean_reply,
     }

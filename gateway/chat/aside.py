@@ -7,6 +7,7 @@ from doorward.gateway.chat import prompt
 from doorward.gateway.chat.budget import tokens
 from doorward.gateway.chat.events import Event, Question
 from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.conversations import Said
 from doorward.gateway.providers import Model, Text, Usage
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -26,7 +27,7 @@ async def complete(
     hide = transcript.placeholders
     messages = [
         {"role": "system", "content": f"{_SYSTEM}\n\n{hide.conceal(question.instructions)}"},
-        *prompt.recent(question.history, room, hide),
+        *prompt.recent([m for m in question.history if isinstance(m, Said)], room, hide),
         {"role": "user", "content": hide.conceal(question.text)},
     ]
     async with aclosing(model.complete(messages, (), stream=question.stream)) as reply:

@@ -34,7 +34,7 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     fields = catalog.fields(by_name[name]) if name in by_name else {}
     passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
-    if not passage.held:
+    if not (passage.held or passage.handed):
         events += await transcript.relay(passage.in_words(), last=True)
     if passage.reason is Reason.NOT_GRANTED and tools:
         events.append(transcript.state(_closest(name, tools)))

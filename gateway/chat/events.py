@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from doorward.gateway.actions.proposals import PendingAction
 from doorward.gateway.conversations import Said
 from doorward.gateway.decisions import Decision
+from doorward.gateway.outside.client import HandedCall, Ran
 
 MAX_MESSAGE = 8000
 MAX_HISTORY = 1000
 
 
 @dataclass(frozen=True)
+class Step:
+    """A reply that handed calls to the client, with their results."""
+
+    content: str
+    ran: Sequence[Ran]
+
+
+@dataclass(frozen=True)
 class Question:
     text: str
-    history: Sequence[Said] = ()
+    history: Sequence[Said | Step] = ()
     """From the client, so untrusted. A stored conversation takes its place."""
     conversation_id: str | None = None
     pending_id: str | None = None
@@ -25,6 +34,8 @@ class Question:
     """False for a protocol whose client keeps the whole conversation."""
     instructions: str = ""
     """The client's system prompt, where policy lets it through."""
+    since: Sequence[Step] = ()
+    """What the client has run since `text`, if this request only brings the results."""
 
 
 class Delta(BaseModel):
@@ -44,6 +55,7 @@ class Answer(BaseModel):
     pending_action: PendingAction | None
     usage: Tokens
     """Of all the turn's model calls."""
+    handed: list[HandedCall] = Field(default_factory=list, exclude=True)
 
 
 Event = Delta | Decision | Answer

@@ -9,9 +9,12 @@ from typing import Any
 from doorward.gateway import catalog
 from doorward.gateway.chat import prompt
 from doorward.gateway.chat.budget import compact, fit, tokens
-from doorward.gateway.chat.events import Event, Question
+from doorward.gateway.chat.events import Event, Question, Step
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.decisions import Passage
+from doorward.gateway.masking.placeholders import Kept
+from doorward.gateway.masking.values import Masker
+from doorward.gateway.outside.client import masked_result
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.providers import Model, ModelError, ProposedCall, Text
 from doorward.gateway.refusals import Refusal
@@ -43,10 +46,18 @@ async def converse(
     # An eighth of the context is kept for the reply.
     room = context * 7 // 8 - tokens(system) - sum(map(_cost, tools))
     room -= tokens(turn[0]["content"])
+    earlier = [
+        _replayed(transcript, one, context // 4) if isinstance(one, Step) else one
+        for one in question.history
+    ]
+    share = room // (1 + sum(len(step.ran) for step in question.since))
+    for step in question.since:
+        turn += (replayed := _replayed(transcript, step, min(context // 4, share)))
+        room -= tokens(compact(replayed))
 
     for steps_left in reversed(range(transcript.caller.policy.limits.model_calls_per_turn)):
         may_call = steps_left > 0 and len(transcript.calls) < MAX_CALLS
-        history = prompt.recent(question.history, room, hide)
+        history = prompt.recent(earlier, room, hide)
         messages = [{"role": "system", "content": system}, *history, *turn]
         said, proposed = "", []
         try:
@@ -81,12 +92,42 @@ async def converse(
         for left, call in zip(range(len(proposed), 0, -1), proposed, strict=True):
             passage = await transcript.call(call.name, partial(parse_object, call.arguments))
             yield transcript.calls[-1]
+            if passage.outcome == "unknown":  # Or the model would try it again.
+                yield transcript.state(passage.in_words())
+                return
+            if passage.handed:
+                continue
             share = max(_SMALLEST_RESULT, min(context // 4, room // (left + 1)))
             content = hide.conceal_masks(fit(_for_model(passage), share))
             turn.append({"role": "tool", "tool_call_id": call.id, "content": content})
             room -= tokens(content)
+        if transcript.handed:
+            for passage in transcript.passages:  # The model learns of these only from the client.
+                if passage.is_receipt and passage.result:
+                    yield transcript.state(passage.in_words())
+            return
+        if transcript.held and transcript.caller.client_tools:
+            return
     if not transcript.held:
         yield transcript.state(_UNFINISHED)
+
+
+def _replayed(transcript: Transcript, step: Step, share: int) -> list[dict[str, Any]]:
+    """Calls that the client ran, and their results, as the model may read them."""
+    hide, calls, results = transcript.placeholders, [], []
+    masker = Masker(transcript.caller.policy.fields, show=lambda secret: hide.keep(Kept(secret)))
+    for ran in step.ran:
+        result = masked_result(transcript.caller, ran, hide)
+        transcript.ledger.seen_untrusted |= ran.after_untrusted
+        transcript.ledger.read(ran.name, result, steered=ran.steered)
+        sent = _as_sent(ProposedCall(ran.id, ran.name, ran.arguments))
+        arguments = compact(masker.data(parse_object(sent["function"]["arguments"])))
+        sent["function"]["arguments"] = hide.conceal_masks(arguments)
+        calls.append(sent)
+        content = hide.conceal_masks(fit(result, max(_SMALLEST_RESULT, share)))
+        results.append({"role": "tool", "tool_call_id": ran.id, "content": content})
+    said = {"role": "assistant", "content": hide.conceal(step.content), "tool_calls": calls}
+    return [said, *results]
 
 
 @lru_cache(2048)

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from doorward.gateway.chat.budget import tokens
+from doorward.gateway.chat.budget import compact, tokens
 from doorward.gateway.conversations import Said
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.tools import Pack, Principal
+
+Earlier = Said | list[dict[str, Any]]
+"""A list is one step of calls and results, masked already."""
 
 _SNAPSHOT_TOKENS = 400  # By the estimate, which leaves room under 500 for text dense in figures.
 _INSTRUCTIONS = """\
@@ -35,10 +39,16 @@ def system(pack: Pack, principal: Principal, snapshot: Sequence[str], hide: Plac
     return "\n\n".join([*parts, block] if "\n" in block else parts)
 
 
-def recent(history: Sequence[Said], budget: int, hide: Placeholders) -> list[dict[str, str]]:
+def recent(history: Sequence[Earlier], budget: int, hide: Placeholders) -> list[dict[str, Any]]:
     """The latest messages that fit, masked again, and starting with one of the user's."""
-    kept = []
+    kept: list[dict[str, Any]] = []
     for said in reversed(history):
+        if isinstance(said, list):
+            budget -= tokens(compact(said))
+            if budget < 0:
+                break
+            kept += reversed(said)
+            continue
         if tokens(said.content) > budget:
             break
         content = hide.conceal(said.content)

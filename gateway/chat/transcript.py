@@ -10,6 +10,8 @@ from doorward.gateway.gate import Gate, Given
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.reply import ReplyFilter
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.outside.client import HandedCall
+from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.providers import Usage
 
 
@@ -18,6 +20,7 @@ class Transcript:
         self.caller, self._gate, self._trail = caller, gate, trail
         self.masker = Masker(caller.policy.fields)
         self.placeholders = Placeholders(caller.policy.fields)
+        self.ledger = Ledger(caller.policy.fields.untrusted, self.placeholders)
         self._filter = ReplyFilter(self.masker, self.placeholders)
         self.reply = ""
         self.masked_reply = ""
@@ -28,12 +31,23 @@ class Transcript:
         self._gap = ""
 
     async def call(self, name: str, given: Given) -> Passage:
-        passage = await self._gate.call(self.caller, name, given, self.placeholders, self.held)
-        self.passages.append(passage)
+        passage = await self._gate.call(
+            self.caller, name, given, self.placeholders, self.held, self.ledger
+        )
+        self.note(passage)
         self.calls.append(passage.decision())
         if passage.held and all(passage.held.key != other.key for other in self.held):
             self.held.append(passage.held)
         return passage
+
+    def note(self, passage: Passage) -> None:
+        self.passages.append(passage)
+        if passage.result:
+            self.ledger.read(passage.name, passage.result, steered=passage.steered)
+
+    @property
+    def handed(self) -> list[Passage]:
+        return [passage for passage in self.passages if passage.handed and not passage.refusal]
 
     async def relay(self, piece: str, *, last: bool = False) -> list[Delta]:
         """Pass on text that a model or a row had a hand in. `last` ends a paragraph."""
@@ -54,7 +68,7 @@ class Transcript:
         self._gap = "\n\n"
         return Delta(text=text)
 
-    def answer(self, pending: PendingAction | None) -> Answer:
+    def answer(self, pending: PendingAction | None, handed: list[HandedCall]) -> Answer:
         read = sum(usage.prompt_tokens for usage in self.usage)
         written = sum(usage.completion_tokens for usage in self.usage)
         return Answer(
@@ -62,6 +76,7 @@ class Transcript:
             conversation_id=self.caller.conversation_id,
             calls=self.calls,
             pending_action=pending,
+            handed=handed,
             usage=Tokens(
                 prompt_tokens=read, completion_tokens=written, total_tokens=read + written
             ),

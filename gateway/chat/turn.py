@@ -4,25 +4,28 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import Row
 
-from doorward.gateway import catalog, markdown
+from doorward.gateway import markdown
 from doorward.gateway.actions.proposals import CANCELLED, Proposals
 from doorward.gateway.actions.references import REFERENCE, strip_references
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.chat import aside, commands, prompt
 from doorward.gateway.chat.consent import consent, opens_with_yes
-from doorward.gateway.chat.events import Event, Question
+from doorward.gateway.chat.events import Event, Question, Step
 from doorward.gateway.chat.loop import converse
 from doorward.gateway.chat.snapshot import Snapshots
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.conversations import Conversations, Said
 from doorward.gateway.gate import Gate
 from doorward.gateway.keys import Keys
+from doorward.gateway.outside.client import hand
+from doorward.gateway.provenance.replies import CleanReplies
 from doorward.gateway.providers import Model, ModelError
 from doorward.gateway.refusals import Refusal
 from doorward.tools import Pack
@@ -38,6 +41,7 @@ class Chat:
     gate: Gate
     trail: Trail
     keys: Keys
+    replies: CleanReplies
     proposals: Proposals
     conversations: Conversations
     snapshots: Snapshots
@@ -55,6 +59,7 @@ class Chat:
             caller = replace(caller, conversation_id=known or uuid4().hex)
 
         transcript = Transcript(caller, self.gate, self.trail)
+        await self._recall(transcript, question)
         if selected and (answer := consent(question.text)):
             events = self._settle(transcript, proposal, answer == "yes")
         else:
@@ -68,8 +73,27 @@ class Chat:
     def aside(self, caller: Caller, question: Question) -> AsyncGenerator[Event, None]:
         """A turn that can call nothing and settle nothing."""
         transcript = Transcript(caller, self.gate, self.trail)
+        transcript.ledger.seen_untrusted = True  # Nothing is known of what it is sent.
         events = aside.complete(transcript, self.model, self.context, question)
         return self._recorded(transcript, question, events, new=False)
+
+    async def _recall(self, transcript: Transcript, question: Question) -> None:
+        """Enter what was said before in the ledger. The loop enters the results of calls."""
+        ledger, caller = transcript.ledger, transcript.caller
+        said = [one for one in question.history if isinstance(one, Said)]
+        said = list(dropwhile(lambda one: one.role != "user", said))  # No model reads a greeting.
+        replies = {one.content for one in said if one.role == "assistant" and one.content.strip()}
+        if not caller.policy.fields.untrusted.marks_any:
+            clean = replies
+        elif question.conversation_id is None:
+            clean = await self.replies.among(caller, replies)
+        else:
+            clean = replies - {one.content for one in said if one.untrusted}
+            ledger.seen_untrusted = any(one.untrusted for one in said if one.role == "assistant")
+        ledger.seen_untrusted |= clean != replies
+        words = (one.content for one in said if one.role == "user")
+        ledger.trust(question.text, question.instructions, *words, *clean)
+        ledger.trust(caller.principal.name, caller.principal.email)
 
     async def _recorded(
         self,
@@ -85,7 +109,7 @@ class Chat:
             async with aclosing(events):
                 async for event in events:
                     yield event
-            if transcript.held:
+            if transcript.held and not transcript.handed:  # Else the model will ask again.
                 pending = await self.proposals.propose(transcript.caller, transcript.held)
                 closing = transcript.state(pending.preview)
             failure = None
@@ -96,10 +120,14 @@ class Chat:
             await asyncio.shield(self._save(transcript, question, failure, new=new))
         if closing:  # Only now, so that a prompt yes finds the conversation.
             yield closing
-        yield transcript.answer(pending)
+        seen = transcript.ledger.seen_untrusted
+        handed = [hand(self.keys, call, seen_untrusted=seen) for call in transcript.handed]
+        yield transcript.answer(pending, handed)
 
     async def _selected(self, caller: Caller, question: Question) -> tuple[bool, Row[Any] | None]:
         """Whether the message points at a proposal, and that proposal if it is the caller's."""
+        if question.since:
+            return False, None
         if question.pending_id is not None:
             proposal = await self.proposals.find(caller, "id", question.pending_id)
         elif reference := _reference_just_before(question.history):
@@ -131,13 +159,19 @@ class Chat:
                 yield transcript.state(CANCELLED)
             return
         attempt = await self.proposals.confirm(caller, proposal.id)
-        transcript.passages += attempt.passages
+        for passage in attempt.passages:
+            transcript.note(passage)
+        # A receipt quotes its call, and nothing is known of a stored one's.
+        seen = [passage.seen_untrusted for passage in attempt.passages]
+        transcript.ledger.seen_untrusted |= any(seen) or not seen
         if isinstance(attempt.answer, Refusal):
             transcript.calls += [passage.decision() for passage in attempt.passages]
             told = transcript.state(_said(attempt.answer))
         else:
             transcript.calls += attempt.answer.calls
-            told = transcript.state(attempt.answer.receipt)
+            words = [passage.in_words() for passage in attempt.passages if not passage.handed]
+            receipt = "\n\n".join(words) if transcript.handed else attempt.answer.receipt
+            told = transcript.state(receipt)
         for call in transcript.calls:
             yield call
         yield told
@@ -149,14 +183,15 @@ class Chat:
         if passed_over and passed_over.state == "pending":
             await self.proposals.expire(caller, passed_over.id)
             yield transcript.state(_PASSED_OVER)
-        tools = catalog.offered(caller.policy, caller.principal)
-        if commands.split(question.text):
+        tools = self.gate.offered(caller)
+        if commands.split(question.text) and not question.since:
             for event in await commands.run(transcript, question.text, tools):
                 yield event
         elif self.model is None:
             yield transcript.state(commands.without_model(question.text, tools))
         else:
             snapshot = await self.snapshots.recent(caller)
+            transcript.ledger.trust(*snapshot.lines)
             system = prompt.system(
                 self.pack, caller.principal, snapshot.lines, transcript.placeholders
             )
@@ -185,24 +220,29 @@ class Chat:
         record = transcript.record(self.keys.digest("messages", question.text), failure)
         if record.details["write_executed"]:
             self.snapshots.forget(transcript.caller)
+        seen = transcript.ledger.seen_untrusted
+        if question.conversation_id is None and not seen:  # The client may send it back.
+            record = replace(
+                record, clean_reply=self.replies.mark(transcript.caller, transcript.reply)
+            )
         if not question.stored:
             await self.trail.record(record)
             return
         said = [
             Said("user", strip_references(transcript.masker.text(question.text))),
-            Said("assistant", transcript.masked_reply, transcript.calls, failure is not None),
+            Said("assistant", transcript.masked_reply, transcript.calls, failure is not None, seen),
         ]
         await self.conversations.save(transcript.caller, said, record, new)
 
 
-def _reference_just_before(history: Sequence[Said]) -> str | None:
-    if not history or history[-1].role != "assistant":
+def _reference_just_before(history: Sequence[Said | Step]) -> str | None:
+    if not history or not isinstance(history[-1], Said) or history[-1].role != "assistant":
         return None
     references = set(REFERENCE.findall(history[-1].content))
     return references.pop() if len(references) == 1 else None
 
 
-def _without_repeats(question: Question) -> Sequence[Said]:
+def _without_repeats(question: Question) -> Sequence[Said | Step]:
     """The history before the first of several tries of this same message."""
     history = question.history
     while history[-2:-1] == [Said("user", question.text)]:

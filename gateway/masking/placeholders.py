@@ -61,15 +61,22 @@ class Placeholders:
                 text = text.replace(found, self.keep(Kept(Secret(name, found, found), typed)))
         return strip_references(text)
 
-    def fill(self, arguments: Any, name: str = "") -> Any:
-        """Arguments with the values that the user typed. Any other placeholder is refused."""
+    def values_in(self, text: str) -> str:
+        """The text as it was before it was concealed. It is for comparing, never for showing."""
+        return PLACEHOLDER.sub(lambda t: str(k.secret.value) if (k := self.get(t[0])) else "", text)
+
+    def fill(self, arguments: Any, name: str = "", *, bare: bool = False) -> Any:
+        """Arguments with the values that the user typed. Any other placeholder is refused.
+
+        With `bare`, an argument that is only a placeholder becomes only its value.
+        """
         if isinstance(arguments, dict):
-            return {key: self.fill(value, key) for key, value in arguments.items()}
+            return {key: self.fill(value, key, bare=bare) for key, value in arguments.items()}
         if isinstance(arguments, list):
-            return [self.fill(value, name) for value in arguments]
+            return [self.fill(value, name, bare=bare) for value in arguments]
         if not isinstance(arguments, str):
             return arguments
-        if fold(name) in self._fields.by_name:  # Its name says what it is.
+        if fold(name) in self._fields.by_name or (bare and PLACEHOLDER.fullmatch(arguments)):
             return PLACEHOLDER.sub(lambda token: str(self._typed(token[0]).value), arguments)
         text, *rest = PLACEHOLDER.split(arguments)
         for token, after in zip(PLACEHOLDER.findall(arguments), rest, strict=True):
@@ -80,12 +87,17 @@ class Placeholders:
     @property
     def typed(self) -> Mapping[str, str]:
         """From each typed value to its mask. Out of its sentence, detection might miss it."""
-        typed = (kept.secret for kept in self._kept.values() if kept.typed)
-        return {secret.value: secret.mask or HIDDEN for secret in typed}
+        typed = (kept.secret for kept in self._kept.values() if self._fills(kept))
+        return {str(secret.value): secret.mask or HIDDEN for secret in typed}
+
+    def _fills(self, kept: Kept) -> bool:
+        secret = kept.secret
+        passed_on = self._fields.classes[secret.field_class].into_arguments
+        return kept.typed or (passed_on and secret.value != secret.mask)
 
     def _typed(self, token: str) -> Secret:
         kept = self.get(token)
-        if kept is None or not kept.typed:
+        if kept is None or not self._fills(kept):
             raise Refusal(
                 Reason.INVALID,
                 "A protected value can be an argument only if the user typed it in this message.",

@@ -12,7 +12,7 @@ from doorward.redaction import Finding, find, mask
 from doorward.tools import Item
 
 HIDDEN = "[hidden]"
-_fold = lru_cache(4096)(fold)
+folded = lru_cache(4096)(fold)
 
 Subject = tuple[str, str]
 """The type and the id of the row that a value is about."""
@@ -79,7 +79,7 @@ class Masker:
         }
 
     def _field(self, key: str, value: Any, source: object, subject: Subject | None) -> Any:
-        name = self.fields.by_name.get(_fold(key))
+        name = self.fields.by_name.get(folded(key))
         if name is None or value is None:
             return self.data(value, source, subject)
         field_class = self.fields.classes[name]

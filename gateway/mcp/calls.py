@@ -67,7 +67,9 @@ class Calls:
         if isinstance(confirmed, Exception):
             return _refused(confirmed)
         self._gateway.snapshots.forget(caller)
-        return _result(confirmed.result, confirmed.calls[0])
+        return _result(
+            confirmed.result, confirmed.calls[0], is_error=confirmed.outcome != "allowed"
+        )
 
     def _seal(self, proposal_id: str, call: types.CallToolRequestParams) -> str:
         return self._gateway.keys.proposals.encrypt(_digest(call) + proposal_id.encode()).decode()

@@ -15,8 +15,8 @@ from starlette.types import Message
 from doorward.gateway import catalog, markdown
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.caller import Caller
-from doorward.gateway.gate import AnyTool
 from doorward.gateway.mcp.calls import Calls, Outcome
+from doorward.gateway.outcomes import AnyTool
 
 _Context = ServerRequestContext[Any, Any]
 _INSTRUCTIONS = (
@@ -28,7 +28,7 @@ _INSTRUCTIONS = (
 
 class McpServer:
     def __init__(self, gateway: Gateway) -> None:
-        self._calls = Calls(gateway)
+        self._gate, self._calls = gateway.gate, Calls(gateway)
         self._server: Server[Any] = Server(
             "doorward",
             version=version("doorward"),
@@ -65,7 +65,7 @@ class McpServer:
 
     async def _list_tools(self, context: _Context, _page: object) -> types.ListToolsResult:
         caller, _ = _sender(context)
-        offered = catalog.offered(caller.policy, caller.principal)
+        offered = self._gate.offered(caller)
         return types.ListToolsResult(tools=[_listed(tool) for tool in offered])
 
     async def _call_tool(self, context: _Context, call: types.CallToolRequestParams) -> Outcome:

@@ -34,6 +34,7 @@ class FieldClass(Strict):
     detect: tuple[Kind, ...] = ()
     mask: str | None = Field(None, max_length=40)
     model_may_read: bool = False
+    into_arguments: bool = False
 
     @field_validator("mask")
     @classmethod
@@ -52,6 +53,10 @@ class Untrusted(Strict):
     tools: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     """A name, at any depth of any result, or `tool.name`."""
+
+    @property
+    def marks_any(self) -> bool:
+        return bool(self.tools or self.fields)
 
     def fields_of(self, tool: str) -> frozenset[str]:
         parts = (entry.rpartition(".") for entry in self.fields)

@@ -12,17 +12,20 @@ from sqlalchemy import (
     Table,
     Text,
     select,
+    text,
+    true,
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.tools import UtcDateTime
 
 metadata = MetaData()
+_SOME = text("clean_reply IS NOT NULL")
 
 
-def is_id(text: str) -> bool:
+def is_id(given: str) -> bool:
     """Whether it could name a conversation or a proposal. PostgreSQL refuses some other text."""
-    return len(text) == 32 and text.isascii() and text.isalnum()
+    return len(given) == 32 and given.isascii() and given.isalnum()
 
 
 facts = Table(
@@ -49,6 +52,8 @@ audit_logs = Table(
     Column("new_value", Text, nullable=False),
     Column("ip_address", Text),
     Column("hash", Text, nullable=False),
+    Column("clean_reply", Text),
+    Index("ix_audit_logs_reply", "clean_reply", postgresql_where=_SOME, sqlite_where=_SOME),
     Index("ix_audit_logs_org", "org_id", "seq"),
     Index("ix_audit_logs_action", "action", "seq"),
 )
@@ -90,6 +95,7 @@ messages = Table(
     Column("content", Text, nullable=False),
     Column("calls", JSON, nullable=False),
     Column("interrupted", Boolean, nullable=False),
+    Column("untrusted", Boolean, nullable=False, server_default=true()),
     Column("created_at", UtcDateTime, nullable=False),
     Index("ix_doorward_messages_conversation", "conversation_id", "id"),
 )

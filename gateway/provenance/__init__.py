@@ -1,0 +1,1 @@
+"""Where the text in a conversation came from. It is bookkeeping, and no classifier."""
