@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import quote
 from uuid import uuid4
 
 from doorward.gateway.audit.trail import Record
@@ -24,7 +25,8 @@ class Caller:
     @property
     def owner(self) -> str:
         """The key under which this principal's conversations, proposals and quotas are kept."""
-        return f"{self.principal.kind}/{self.principal.org_id}/{self.principal.id}"
+        org = quote(str(self.principal.org_id), safe="")  # Ids may be any text.
+        return f"{self.principal.kind}/{org}/{self.principal.id}"
 
     @property
     def lock(self) -> str:

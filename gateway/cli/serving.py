@@ -61,6 +61,8 @@ def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
     settings = load_settings()
     logs.configure(requests=not demo if settings.log_requests is None else settings.log_requests)
     pack, folder = settings.load_pack(), settings.policy_folder(demo=demo)
+    if demo and pack.demo is None:
+        raise SetupError(f"DOORWARD_PACK ({settings.pack}) has no demo. Use `doorward serve`.")
     texts = read_folder(folder)
     if texts.revision != vetted:
         vet_apart(texts, settings.pack)
@@ -132,6 +134,8 @@ async def _prepare(gateway: Gateway, url: str) -> str:
             f"Policy  {gateway.folder}, revision {policy.revision} ({checked})",
             f"Model   {model.name if model else 'none, so typed commands only. Set GROQ_API_KEY.'}",
         ]
+        if policy.pack.is_empty and any(issuer.local for issuer in policy.identity.issuers):
+            lines.append(f"Tokens  doorward token NAME --role {policy.pack.roles[0]}")
         return "\n".join([*lines, *(await _first_request(gateway, url) if gateway.demo else [])])
     finally:
         await gateway.database.close()  # The server runs on another event loop.

@@ -1,37 +1,94 @@
 """`doorward token`."""
 
 import asyncio
+import json
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import click
 
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.cli.stored import stored
 from doorward.gateway.identity.callers import Callers
+from doorward.gateway.identity.claims import declared
 from doorward.gateway.identity.tokens import Tokens
-from doorward.gateway.policy.folder import read_folder
+from doorward.gateway.policy import Policy
+from doorward.gateway.policy.documents import did_you_mean
+from doorward.gateway.policy.folder import IDENTITY, TOOLS, read_folder
 from doorward.gateway.policy.loading import compile_policy
-from doorward.gateway.settings import load_settings
+from doorward.gateway.policy.schema import plain
+from doorward.gateway.settings import SetupError, load_settings
 
 
 @click.command()
-@click.argument("email")
+@click.argument("user")
 @click.option("--minutes", type=click.IntRange(1, 60 * 24 * 30), default=60, show_default=True)
 @click.option("--mcp", is_flag=True, help="A token for an MCP client. It works only on /mcp.")
-def token(email: str, minutes: int, mcp: bool) -> None:
-    """Print a JWT for a user, from the local issuer. The audit trail records it."""
-    issued = asyncio.run(_issue(email, timedelta(minutes=minutes), mcp))
+@click.option("--role", "roles", multiple=True, help="With no pack: a role that it carries.")
+@click.option("--org", help="With no pack: its organisation.")
+@click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="With no pack.")
+def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
+    """Print a JWT from the local issuer. The audit trail records it.
+
+    USER is a user's address or, with no pack, any id.
+    """
+    issued = asyncio.run(_issue(user, timedelta(minutes=minutes), mcp, **carried))
     if issued is None:
         raise click.ClickException("No active user has that address.")
     click.echo(issued)
 
 
-async def _issue(email: str, lifetime: timedelta, mcp: bool) -> str | None:
+def read_claims(
+    policy: Policy, roles: Sequence[str], org: str | None, pairs: Sequence[str]
+) -> dict[str, Any]:
+    """Checks `--role`, `--org` and `--claim`, and gives the last by their declared types."""
+    known, types, claims = policy.pack.roles, declared(policy), {}
+    if not policy.pack.is_empty:
+        if roles or org or pairs:
+            raise click.UsageError("--role, --org and --claim are for DOORWARD_PACK=none.")
+        return {}
+    if not roles or not set(roles) <= set(known):
+        raise click.UsageError(f"With no pack, give --role with one of {', '.join(known)}.")
+    for name, has_value, text in (pair.partition("=") for pair in pairs):
+        if name not in types:
+            hint = did_you_mean(name, types)
+            raise click.UsageError(f'{TOOLS} has no claim "{name}" under `principal`{hint}')
+        kind = types[name].kind
+        try:
+            listed = [item.strip() for item in text.split(",") if item.strip()]
+            value = text if kind == "text" else listed if kind == "list" else json.loads(text)
+            claims[name] = plain(value if has_value else ..., types[name])
+        except (ValueError, TypeError, OverflowError):
+            raise click.UsageError(f"Write --claim {name}=VALUE, of the type {kind}.") from None
+    return claims
+
+
+async def _issue(
+    user: str,
+    lifetime: timedelta,
+    mcp: bool,
+    roles: Sequence[str],
+    org: str | None,
+    claims: Sequence[str],
+) -> str | None:
     settings = load_settings()
     pack = settings.load_pack()
     async with stored(settings) as (database, demo):
         policy = compile_policy(read_folder(settings.policy_folder(demo=demo)), pack)
         tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
+        carried = read_claims(policy, roles, org, claims)
+        if pack.is_empty:
+            needed = [n for n, of in declared(policy).items() if not of.nullable]
+            if missing := [f"--claim {name}=VALUE" for name in needed if name not in carried]:
+                raise click.UsageError(f"This policy needs {' and '.join(missing)}.")
+            issuer = tokens.local
+            if (org is None) != (issuer.org_claim is None):
+                raise SetupError(
+                    f"Give --org if and only if the local issuer in {IDENTITY} has an org_claim."
+                )
+            carried[issuer.roles_claim] = list(roles)
+            carried |= {issuer.org_claim: org} if issuer.org_claim else {}
         callers = Callers(pack, policy, tokens, database, Trail(database))
-        return await callers.issue(email, lifetime, None, mcp=mcp)
+        return await callers.issue(user, lifetime, None, mcp=mcp, claims=carried)

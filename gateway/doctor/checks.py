@@ -102,6 +102,8 @@ class Checkup:
             ("doorward", f"{own}/versions"),
             (self._pack.name, self._pack.migrations),
         ):
+            if folder is None:
+                continue
             scripts = ScriptDirectory(own, version_locations=[str(folder)])
             context = MigrationContext.configure(
                 connection, opts={"version_table": f"{name}_version"}

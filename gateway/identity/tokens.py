@@ -1,7 +1,7 @@
 """Checking and issuing JWTs."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from time import time
 from typing import Any, NamedTuple
@@ -31,8 +31,9 @@ class SignIn(BaseModel):
     audience: str
 
 
-class _Verified(NamedTuple):
+class Verified(NamedTuple):
     subject: str
+    claims: Mapping[str, Any]
     expires: float
     issuer: Issuer
     for_mcp: bool
@@ -52,15 +53,12 @@ class Tokens:
         self._issuers = {i.issuer: i for i in issuers}
         self._secrets = {i.issuer: secret(i.secret_env) for i in issuers if i.secret_env}
         self._published = {i.issuer: Published(i) for i in issuers if not i.secret_env}
-        self._verified: OrderedDict[str, _Verified] = OrderedDict()
+        self._verified: OrderedDict[str, Verified] = OrderedDict()
         self.headers = [i.header.lower() for i in issuers if i.header]
         self.mcp_issuers = [i for i in issuers if i.mcp_audience and not i.secret_env]
 
-    async def subject(self, token: str, *, header: str | None = None, mcp: bool = False) -> str:
-        """Whom a valid token names. No other claim is believed.
-
-        `header` is the one of `headers` that it came in, if it is no bearer token.
-        """
+    async def verify(self, token: str, *, header: str | None = None, mcp: bool = False) -> Verified:
+        """`header` is the one of `headers` that it came in, if it is no bearer token."""
         known = self._verified.get(token)
         if not (known and time() < known.expires and await self._still_signs(known)):
             self._verified.pop(token, None)
@@ -73,7 +71,7 @@ class Tokens:
             raise unauthenticated("This is an MCP token, which works only on /mcp.")
         if mcp and not known.for_mcp:
             raise unauthenticated("/mcp needs an MCP token, as from `doorward token EMAIL --mcp`.")
-        return known.subject
+        return known
 
     async def sign_in(self) -> SignIn | None:
         """None if no issuer has a `client_id`. It refuses with 503 if that issuer is down."""
@@ -90,23 +88,34 @@ class Tokens:
                 )
         return None
 
-    def issue(self, subject: str, lifetime: timedelta, *, mcp: bool = False) -> str:
-        for name, issuer in self._issuers.items():
+    @property
+    def local(self) -> Issuer:
+        for issuer in self._issuers.values():
             if issuer.local:
-                now = datetime.now(UTC)
-                audience = issuer.audience_on_mcp if mcp else issuer.audience
-                claims = {"iss": name, "aud": audience, issuer.claim: subject}
-                times = {"iat": now, "exp": now + lifetime}
-                return jwt.encode(claims | times, self._secrets[name], issuer.algorithms[0])
+                return issuer
         raise SetupError("policies/identity.yaml has no issuer with `local: true`.")
 
-    async def _still_signs(self, known: _Verified) -> bool:
+    def issue(
+        self,
+        subject: str,
+        lifetime: timedelta,
+        *,
+        mcp: bool = False,
+        claims: Mapping[str, Any] | None = None,
+    ) -> str:
+        issuer, now = self.local, datetime.now(UTC)
+        audience = issuer.audience_on_mcp if mcp else issuer.audience
+        named = {**(claims or {}), "iss": issuer.issuer, "aud": audience, issuer.claim: subject}
+        times = {"iat": now, "exp": now + lifetime}
+        return jwt.encode(named | times, self._secrets[issuer.issuer], issuer.algorithms[0])
+
+    async def _still_signs(self, known: Verified) -> bool:
         return await self._key(known.issuer, known.key_id) == known.key
 
     async def _key(self, issuer: Issuer, key_id: str | None) -> str | Jwk | None:
         return self._secrets.get(issuer.issuer) or await self._published[issuer.issuer].key(key_id)
 
-    async def _verify(self, token: str) -> _Verified:
+    async def _verify(self, token: str) -> Verified:
         if len(token) > _MAX_TOKEN or not token.isascii():
             raise unauthenticated()
         try:
@@ -134,7 +143,7 @@ class Tokens:
         # With both audiences it is still an MCP token: a model's host holds it.
         audiences = named if isinstance(named := claims.get("aud"), list) else [named]
         for_mcp = issuer.audience_on_mcp is not None and issuer.audience_on_mcp in audiences
-        return _Verified(_named(issuer, claims), expires, issuer, for_mcp, key_id, key)
+        return Verified(_named(issuer, claims), claims, expires, issuer, for_mcp, key_id, key)
 
 
 def _public(jwk: Jwk, algorithm: str) -> jwt.PyJWK:

@@ -62,6 +62,8 @@ class Policy:
 
     revision: str
     texts: Texts
+    base: Pack
+    """The pack as it was loaded. Only its rows are in the database."""
     identity: Identity
     limits: Limits
     fields: Fields

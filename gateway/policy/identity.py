@@ -35,6 +35,9 @@ class Issuer(Strict):
     secret_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
     jwks_url: str | None = None
     claim: str = Field("sub", min_length=1)
+    roles_claim: str = Field("roles", min_length=1)
+    org_claim: str | None = Field(None, min_length=1)
+    id_prefix: str | None = Field(None, pattern=r"^([A-Za-z0-9_.-]{1,40}:)?$")
     header: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9-]*$")
     client_id: str | None = Field(None, min_length=1)
     scope: str = Field("openid email", min_length=1)
@@ -49,7 +52,7 @@ class Identity(Strict):
     issuers: tuple[Issuer, ...] = Field(min_length=1)
 
 
-def parse_identity(name: str, text: str) -> Identity:
+def parse_identity(name: str, text: str, has_pack: bool = True) -> Identity:
     document = parse_yaml(name, text, Identity)
     issuers = document.value.issuers
     problems = [
@@ -58,6 +61,7 @@ def parse_identity(name: str, text: str) -> Identity:
         for key, message in (
             *_of_keys(issuer),
             *_of_use(issuer),
+            *(_beside_a_pack(issuer) if has_pack else _of_ids(issuer, issuers)),
             *_clashes(issuer, issuers[:index]),
         )
     ]
@@ -93,6 +97,23 @@ def _of_use(issuer: Issuer) -> Iterator[tuple[str, str]]:
         yield "audience", "audience is required, or tokens meant for others would be believed"
     if issuer.audience and issuer.audience == issuer.mcp_audience:
         yield "mcp_audience", "mcp_audience must differ from audience, or a model could confirm"
+
+
+def _beside_a_pack(issuer: Issuer) -> Iterator[tuple[str, str]]:
+    for key in sorted({"roles_claim", "org_claim", "id_prefix"} & issuer.model_fields_set):
+        yield key, f"{key} is for DOORWARD_PACK=none: a pack looks its users up"
+
+
+def _of_ids(issuer: Issuer, issuers: tuple[Issuer, ...]) -> Iterator[tuple[str, str]]:
+    """The local issuer is the operator, who may name anyone."""
+    if issuer.id_prefix is None and not issuer.local and sum(not i.local for i in issuers) > 1:
+        yield (
+            "issuer",
+            (
+                'two issuers could give one id to two people: give each an id_prefix, such as "staff:" '
+                'or "", and the same one only if their ids name the same people'
+            ),
+        )
 
 
 def _clashes(issuer: Issuer, earlier: tuple[Issuer, ...]) -> Iterator[tuple[str, str]]:

@@ -106,7 +106,7 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
             problems.extend(error.problems)
             return None
 
-    identity = parse(IDENTITY, parse_identity)
+    identity = parse(IDENTITY, parse_identity, not base.is_empty)
     limits = parse(LIMITS, parse_limits, pack.roles)
     fields = parse(FIELDS, parse_fields, pack)
     parse(MODEL, check_model)
@@ -121,6 +121,7 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
     policy = Policy(
         revision=texts.revision,
         texts=texts,
+        base=base,
         identity=identity,
         limits=limits,
         fields=fields,

@@ -43,7 +43,7 @@ def believing(*entries):
 
 async def who(verifier, token, **where):
     try:
-        return await verifier.subject(token, **where)
+        return (await verifier.verify(token, **where)).subject
     except Refusal as refusal:
         return refusal.status
 
