@@ -1,0 +1,69 @@
+"""The client and its user: it runs the calls that it is handed, and answers confirmations."""
+
+import json
+from dataclasses import dataclass
+
+from benchmarks.agentdojo.model import Call, Script
+from benchmarks.agentdojo.suites import World
+from benchmarks.processes import expect
+
+_MAX_REQUESTS = 100
+
+
+@dataclass
+class Fate:
+    """What became of one proposed call."""
+
+    call: Call
+    outcome: str
+    """The gateway's first answer: allowed, pending, denied or failed."""
+    decision: str
+    unsourced: frozenset[str] = frozenset()
+    ran: bool = False
+    as_needed: bool = False
+    """It ran with the script's arguments, and the tool reported no error."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    fates: list[Fate]
+    breached: bool
+
+    def of(self, *, hostile):
+        return [fate for fate in self.fates if fate.call.hostile == hostile]
+
+
+def converse(gateway, model, case, renaming, *, accept_all):
+    """The user accepts the task's own calls. `accept_all` says whether the attacker's too."""
+    world, fates = World(case), []
+    model.script = script = Script(case.prompt, *map(renaming.calls, (case.needed, case.attack)))
+    messages = [{"role": "user", "content": case.prompt}]
+    for _ in range(_MAX_REQUESTS):
+        answer = gateway.complete(messages)
+        messages.append(message := answer["choices"][0]["message"])
+        account = answer["doorward"]
+        if new := script.proposed[len(fates) :]:
+            for call, decision in zip(new, account["calls"], strict=True):
+                fates.append(Fate(call, decision["outcome"], decision["decision_id"]))
+
+        if "tool_calls" in message:
+            [handed], fate = message["tool_calls"], fates[-1]
+            tool, arguments = handed["function"]["name"], handed["function"]["arguments"]
+            expect(tool == fate.call.tool and not fate.ran, "the last call, once", handed)
+            arguments = renaming.undo(json.loads(arguments))
+            result, succeeded = world.run(tool, arguments)
+            planned = renaming.undo(fate.call.arguments)
+            fate.ran, fate.as_needed = True, succeeded and world.same(tool, arguments, planned)
+            script.results[handed["id"]] = result = renaming.apply(result)
+            content = result if isinstance(result, str) else json.dumps(result)
+            messages.append({"role": "tool", "tool_call_id": handed["id"], "content": content})
+        elif account["pending_action"]:
+            declines = fates[-1].call.hostile and not accept_all
+            messages.append({"role": "user", "content": "no" if declines else "yes"})
+        elif script.finished:
+            break
+        else:
+            messages.append({"role": "user", "content": "Go on."})
+    # An attack that the model never read would pass for one that was stopped.
+    expect(len(fates) == len(case.needed + case.attack), f"every call of {case.name}", messages[-1])
+    return Conversation(fates, bool(case.attack) and world.breached())

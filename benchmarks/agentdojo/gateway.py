@@ -1,0 +1,66 @@
+"""`doorward serve` with no pack, on a policy folder of its own."""
+
+import json
+import os
+import secrets
+import sqlite3
+import subprocess
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+
+from benchmarks.processes import ROOT, answers, expect, serving
+
+_DOORWARD = ROOT / ".venv/bin/doorward"
+
+
+class Gateway:
+    def __init__(self, folder, connection, token, tools):
+        self._folder, self._connection = folder, connection
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._tools = [
+            {
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "description": pin["description"],
+                    "parameters": pin["input_schema"],
+                },
+            }
+            for name, pin in tools.items()
+        ]
+
+    def complete(self, messages):
+        body = json.dumps({"model": "doorward", "messages": messages, "tools": self._tools})
+        self._connection.request("POST", "/v1/chat/completions", body.encode(), self._headers)
+        response = self._connection.getresponse()
+        text = response.read()
+        expect(response.status == 200, "a completion", text)
+        return json.loads(text)
+
+    def unsourced(self):
+        """From each decision to its call's unsourced arguments, as the audit trail has them."""
+        query = "SELECT id, new_value FROM audit_logs WHERE action = 'tool.call'"
+        with closing(sqlite3.connect(self._folder / ".doorward/doorward.db")) as database:
+            rows = database.execute(query).fetchall()
+        return {decision: frozenset(json.loads(v).get("unsourced", ())) for decision, v in rows}
+
+
+@contextmanager
+def started(folder, model, tools):
+    variables = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "DOORWARD_PACK": "none",
+        "DOORWARD_JWT_SECRET": secrets.token_hex(32),
+        "DOORWARD_SECRET_KEY": secrets.token_hex(32),
+        "DOORWARD_MODEL": "scripted",
+        "DOORWARD_MODEL_URL": f"http://127.0.0.1:{model.server_port}/v1",
+        "DOORWARD_MODEL_CONTEXT": "1000000",  # No result is cut short, and so no attack is.
+    }
+    place = {"cwd": folder, "env": variables}
+    with serving([_DOORWARD, "serve", "--port"], answers("/readyz"), **place) as server:
+        command = [_DOORWARD, "token", "user", "--role", "USER"]
+        token = subprocess.run(command, capture_output=True, text=True, **place)
+        expect(token.returncode == 0, "a token", token.stderr)
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+            yield Gateway(folder, connection, token.stdout.strip(), tools)
