@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 8000
+SCALE ?= 10
+SEED ?= $(shell date +%s)
 
-.PHONY: demo test knockouts mutants bench lint lock
+.PHONY: demo test knockouts mutants fuzz bench agentdojo lint lock
 
 demo: .venv/.ready
 	$(BIN)/doorward demo --port $(PORT)
@@ -16,8 +18,15 @@ knockouts: .venv/.ready
 mutants: .venv/.ready
 	$(BIN)/python -m tests.mutants
 
+fuzz: .venv/.ready
+	FUZZ_SCALE=$(SCALE) FUZZ_SEED=$(SEED) $(BIN)/pytest -n auto --maxprocesses 4 \
+		tests/fuzz tests/acceptance/test_schema.py
+
 bench: .venv/.ready benchmarks/.venv/.ready
 	$(BIN)/python -m benchmarks all
+
+agentdojo: .venv/.ready benchmarks/agentdojo/.venv/.ready
+	benchmarks/agentdojo/.venv/bin/python -m benchmarks.agentdojo
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -38,4 +47,9 @@ lock:
 benchmarks/.venv/.ready: benchmarks/peers.txt | .venv/.ready
 	$(BIN)/python -m venv --clear benchmarks/.venv
 	benchmarks/.venv/bin/python -m pip install --quiet --no-deps -r benchmarks/peers.txt
+	touch $@
+
+benchmarks/agentdojo/.venv/.ready: benchmarks/agentdojo/requirements.txt | .venv/.ready
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps -r $<
 	touch $@
