@@ -26,7 +26,7 @@ OF_YAML = [
 
 @without_hanging()
 def accepted_or_refused(name, text):
-    texts = Texts(FILES | {name: text})
+    texts = Texts(FILES | {name: re.sub(r"\r\n?", "\n", text)})  # As reading a file does.
     try:
         (examine if name in (POLAR, *texts.tests) else compile_policy)(texts, office.pack)
     except PolicyError as error:
