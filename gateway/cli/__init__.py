@@ -17,6 +17,7 @@ _COMMANDS = {
     "redact": "redact:redact",
     "serve": "serving:serve",
     "token": "token:token",
+    "tools": "tools:tools",
     "user": "people:user",
 }
 

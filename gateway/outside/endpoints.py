@@ -17,7 +17,16 @@ from doorward.tools import Principal
 PRINCIPAL_HEADER = "Doorward-Principal"
 KEY_HEADER = "Idempotency-Key"
 _PREFIX = "DOORWARD_SERVICE_"
-_ENDINGS = ("URL", "COMMAND", "ENV", "CREDENTIAL", "CREDENTIAL_HEADER", "SIGNING_KEY", "TIMEOUT")
+ENDINGS = (
+    "URL",
+    "COMMAND",
+    "ENV",
+    "CREDENTIAL",
+    "CREDENTIAL_HEADER",
+    "SIGNING_KEY",
+    "TIMEOUT",
+    "SPEC",
+)
 _TAKEN_HEADER = rf"(?i){PRINCIPAL_HEADER}|{KEY_HEADER}|host|connection|(content|transfer|mcp)-.*"
 _CLAIM_SECONDS = 60
 
@@ -60,15 +69,15 @@ def variable(service: str, ending: str) -> str:
 def misspelt(settings: Settings) -> list[str]:
     """Most of the variables are optional, so a wrong name would go unnoticed."""
     return [
-        f"{name} is not a setting. A service's end in {', '.join(_ENDINGS)}."
+        f"{name} is not a setting. A service's end in {', '.join(ENDINGS)}."
         for name in settings.variables
-        if name.startswith(_PREFIX) and not name.endswith(tuple(f"_{e}" for e in _ENDINGS))
+        if name.startswith(_PREFIX) and not name.endswith(tuple(f"_{e}" for e in ENDINGS))
     ]
 
 
 def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
     """The error names every variable that is wrong, and quotes none."""
-    found = {ending: settings.variables.get(variable(service, ending), "") for ending in _ENDINGS}
+    found = {ending: settings.variables.get(variable(service, ending), "") for ending in ENDINGS}
     problems: list[str] = []
 
     def require(holds: object, ending: str, otherwise: str) -> None:

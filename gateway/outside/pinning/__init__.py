@@ -1,0 +1,1 @@
+"""Reading what a service offers, for `doorward tools` and `doorward init`. No call needs it."""

@@ -1,0 +1,225 @@
+"""A policy folder that names a service's tools and grants none of them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from doorward.gateway.outside.pinning.lock import lock_text, visible
+from doorward.gateway.outside.pinning.offers import MALFORMED, Offer, Offers
+from doorward.gateway.policy import folder
+from doorward.gateway.settings import packaged_policy
+
+_KINDS = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
+
+_TOOLS = """\
+# The roles that a token may carry, in its `roles` claim.
+roles: [MEMBER]
+
+# More claims, which rules read as actor.team.
+# principal: {{team: text}}
+
+# Row types, for `returns` and `target` below. Keep the fields that your rules read.
+rows:
+{rows}
+# Delete the tools that you do not need. A tool with no `returns` passes on all that it is given.
+services:
+  {service}:
+    via: {via}
+    tools:
+{tools}"""
+
+_GRANTS = """\
+# Which tools each role is offered and may call. Anything else is denied.
+#   p, ROLE, tool     the role may call the tool
+#   g, ROLE, PARENT   the role has all that its parent has
+
+"""
+
+_POLAR = """\
+# Every write waits for a yes, on every channel.
+needs_confirmation(_actor: Principal, call: Call) if call.writes = true;
+
+# A read can carry data out in its arguments. This holds one that an outsider may have steered.
+# needs_confirmation(_actor: Principal, call: Call) if
+#     call.seen_untrusted and _argument in call.unsourced;
+
+# Nobody sees an SSN or bank data until a rule like this one says so.
+# reveal(actor: Principal, "bank") if "MEMBER" in actor.roles;
+"""
+
+_ROW_RULE = """
+# Once policies/tools.yaml declares {name}, none can be read until a rule allows it.
+# allow(actor: Principal, "read", _row: {name}) if "MEMBER" in actor.roles;
+"""
+_ORG_RULE = "# forbid(actor: Principal, _action, row: {name}) if row.org_id != actor.org_id;\n"
+
+_INVARIANTS = """\
+# What must stay true however the other files change. `doorward policy prove` checks it.
+
+# Every write is confirmed.
+violation_unconfirmed(_actor: Principal, call: Call) if call.writes;
+"""
+
+_IDENTITY = """\
+# Whose tokens are believed. A token's claims give the user's id, roles and organisation.
+issuers:
+  # The gateway's own issuer, for `doorward token`. Remove it, and that command stops working.
+  - issuer: doorward-local
+    audience: doorward
+    algorithms: [HS256]
+    secret_env: DOORWARD_JWT_SECRET # the name of the variable, never the secret
+    claim: sub
+    org_claim: org
+    local: true
+
+  # An OIDC provider, by discovery.
+  # - issuer: https://id.example.com/realms/acme
+  #   audience: doorward
+  #   algorithms: [RS256]
+  #   claim: sub
+  #   roles_claim: roles
+  #   org_claim: org
+"""
+
+_FIELDS = """\
+# Protected values: masked in a field of one of these names, and wherever they are detected in text.
+classes:
+  ssn:
+    names: [ssn, social_security_number, itin]
+    detect: [ssn, itin]
+    mask: "***-**-{{last4}}"
+  bank:
+    names: [bank_account, account_number, routing_number, iban, card_number]
+    detect: [bank_account, routing, iban, card]
+    mask: "****{{last4}}"
+
+# Results that may hold text which outsiders wrote. Take out a tool only if none can, or narrow it
+# to some of its fields with `fields: [tool.field]`.
+untrusted:
+  tools:
+{tools}"""
+
+_CASES = """\
+# The gateway refuses a revision in which one of these fails. Add a case with each grant and rule.
+principals:
+  member: {id: ana, org_id: acme, roles: [MEMBER]}
+  stranger: {id: sam, org_id: acme, roles: []}
+
+cases:
+"""
+
+_CASE = """\
+  - name: Someone with no role cannot call {name}
+    principal: stranger
+    call: {{tool: {quoted}}}
+    expect: denied
+
+  # - name: A member {does} {name}
+  #   principal: member
+  #   call: {{tool: {quoted}}}
+  #   expect: {outcome}
+
+"""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    name: str
+    at: str | None
+    fields: dict[str, str]
+
+
+def starter(service: str, via: str, offers: Offers) -> dict[str, str]:
+    """By each file's path. A service's own text goes into the lock alone, and never a comment."""
+    tools = dict(sorted(offers.tools.items()))
+    rows = {name: found for name, offer in tools.items() if (found := _rows(offer.result))}
+    types = {found.name: found.fields for found in rows.values()}
+    declared = _TOOLS.format(
+        rows="".join(
+            f"  # {name}:\n" + "".join(f"  #   {_word(f)}: {kind}\n" for f, kind in fields.items())
+            for name, fields in types.items()
+        )
+        or "  # Item: {id: integer, owner: text, note: text?}\n",
+        service=_word(service),
+        via=via,
+        tools="".join(_declared(name, via, offer, rows.get(name)) for name, offer in tools.items()),
+    )
+    rules = (
+        (_ROW_RULE + _ORG_RULE * (fields.get("org_id") == "text")).format(name=name)
+        for name, fields in types.items()
+    )
+    cases = (
+        _CASE.format(
+            name=name,
+            quoted=_word(name),
+            does="may call" if offer.reads else "must confirm",
+            outcome="allowed" if offer.reads else "pending",
+        )
+        for name, offer in tools.items()
+    )
+    return {
+        folder.POLAR: _POLAR + "".join(rules),
+        folder.MODEL: (packaged_policy() / folder.MODEL).read_text(),
+        folder.GRANTS: _GRANTS + "".join(f"# p, MEMBER, {name}\n" for name in tools),
+        folder.IDENTITY: _IDENTITY,
+        folder.LIMITS: (packaged_policy() / folder.LIMITS).read_text().replace("OWNER", "MEMBER"),
+        folder.FIELDS: _FIELDS.format(tools="".join(f"    - {_word(name)}\n" for name in tools)),
+        folder.INVARIANTS: _INVARIANTS,
+        folder.TOOLS: declared,
+        folder.PINS: lock_text({service: {name: offer.pin for name, offer in tools.items()}}),
+        "policies/tests/tools.yaml": (_CASES + "".join(cases)).rstrip() + "\n",
+    }
+
+
+def _declared(name: str, via: str, offer: Offer, rows: _Rows | None) -> str:
+    if operation := offer.pin.operation:
+        why = visible(f"{operation.method} {operation.path}")
+    elif offer.reads:
+        why = "on the server's word alone: check it, since a read is not confirmed"
+    else:
+        why = "make it a read if you know that it changes nothing"
+    lines = [f"{_word(name)}:", f"  kind: {'read' if offer.reads else 'write'} # {why}"]
+    if rows:
+        lines += [f"  # returns: {rows.name}", *([f"  # at: {_word(rows.at)}"] if rows.at else [])]
+    if rows and not offer.reads and via != "client":
+        lines += [f"  # target: {rows.name}", "  # fetch: {tool: READ, arguments: {ITS: OURS}}"]
+    return "".join(f"      {line}\n" for line in lines)
+
+
+def _word(name: str) -> str:
+    """YAML would read `no` or `12` as something other than a name."""
+    plain = name[0].isalpha() and yaml.safe_load(name) == name
+    return name if plain else f'"{name}"'
+
+
+def _rows(schema: Any) -> _Rows | None:
+    """A guess: a list of objects, the one such list in an object with no id, or the object."""
+    try:
+        own, at = schema.get("properties", {}), None
+        lists = [key for key, part in own.items() if "properties" in part.get("items", {})]
+        if len(lists) == 1 and "id" not in own and _is_name(lists[0]):
+            at, schema = lists[0], own[lists[0]]
+        row = schema.get("items", schema)
+        name = "".join(w[0].upper() + w[1:] for w in re.findall("[A-Za-z0-9]+", row["title"]))
+        fields = {
+            key: kind + "?" * (nullable or key not in row.get("required", ()))
+            for key, part in row["properties"].items()
+            for kind, nullable in [_kind(part)]
+            if kind and _is_name(key)
+        }
+    except MALFORMED:
+        return None
+    return _Rows(name, at, fields) if fields and _is_name(name) else None
+
+
+def _kind(schema: Any) -> tuple[str, bool]:
+    kinds = schema.get("type") or [option.get("type") for option in schema.get("anyOf", [])]
+    kinds = {kinds} if isinstance(kinds, str) else set(kinds)
+    others = kinds - {"null"}
+    return _KINDS.get(others.pop(), "") if len(others) == 1 else "", "null" in kinds
+
+
+def _is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z]\w{0,63}", text, re.ASCII))
