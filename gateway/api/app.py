@@ -1,6 +1,6 @@
 """The web application around a gateway."""
 
-from functools import cache
+from functools import lru_cache
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -37,7 +37,8 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:
         app.include_router(demo.router, include_in_schema=False)
-    app.openapi = cache(lambda: openapi.document(app, gateway.pack))  # type: ignore[method-assign]
+    document = lru_cache(1)(lambda pack: openapi.document(app, pack))
+    app.openapi = lambda: document(gateway.policy.pack)  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, errors.translate)
     app.add_exception_handler(RequestValidationError, errors.translate)
     app.add_middleware(errors.Answering)

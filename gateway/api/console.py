@@ -17,8 +17,9 @@ from doorward.gateway.policy.folder import IDENTITY
 from doorward.gateway.policy.grants import CONSOLE
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.review import causes
-from doorward.gateway.review.explain import Explanation, explain
+from doorward.gateway.review.explain import Explanation, explain, explain_without_pack
 from doorward.gateway.review.matrix import Access, matrix
+from doorward.gateway.review.supposing import last_seen
 from doorward.gateway.revisions import register
 
 router = APIRouter(prefix="/api/v1/console", tags=["console"])
@@ -117,16 +118,18 @@ def read_matrix(caller: Reviewing) -> list[Access]:
 
 
 @router.get("/tools")
-async def list_arguments(_caller: Reviewing, gateway: Parts) -> dict[str, dict[str, Any]]:
+async def list_arguments(caller: Reviewing) -> dict[str, dict[str, Any]]:
     """Every tool, granted or not, with each argument's schema. `refers` marks a row's id."""
-    return {
-        tool.name: {
-            name: {**schema, "refers": name in tool.refs, "required": field.is_required()}
-            for name, schema in catalog.fields(tool).items()
-            if (field := tool.input.model_fields.get(name))
-        }
-        for tool in gateway.pack.tools
-    }
+    found: dict[str, dict[str, Any]] = {}
+    for tool in caller.policy.pack.tools:
+        schemas, found[tool.name] = catalog.fields(tool), {}
+        for name, field in tool.input.model_fields.items():
+            marks = {"refers": name in tool.refs, "required": field.is_required()}
+            schema = schemas.get(field.alias or name)
+            found[tool.name][field.alias or name] = (
+                schema if isinstance(schema, dict) else {}
+            ) | marks
+    return found
 
 
 @router.get("/policy")
@@ -148,13 +151,20 @@ async def read_policy(
 
 @router.post("/explain", openapi_extra=takes(Supposed))
 async def explain_call(request: Request, caller: Reviewing, gateway: Parts) -> Explanation:
-    """How a colleague's call would be judged. Nothing runs."""
-    asked = await read_model(request, Supposed)
-    other = await gateway.callers.find(asked.user, asked.channel, None)
+    """How a colleague's call would be judged. Nothing runs.
+
+    With no pack, a colleague has the roles of their last call, and their other claims are unknown.
+    """
+    asked, person = await read_model(request, Supposed), None
+    if caller.policy.pack.is_empty:
+        person = await last_seen(gateway.database, caller, asked.user, asked.channel)
+    other = person.caller if person else await gateway.callers.find(asked.user, asked.channel, None)
     if other is None or other.principal.org_id != caller.principal.org_id:
         raise Refusal(Reason.NOT_FOUND, "Your organisation has no such active user.")
     await gateway.trail.record(
         caller.record("console.explain", None, {"as": other.principal.email})
     )
+    if person:
+        return await explain_without_pack(person, asked.tool, asked.arguments)
     async with gateway.database.read() as db:
         return await explain(gateway.scopes, db, other, asked.tool, asked.arguments, by_name=False)

@@ -7,7 +7,10 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from doorward.gateway import catalog
 from doorward.gateway.api.tools import Proposed
+from doorward.gateway.outside.client import runs_in_client
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.tools import Pack, Tool
 
 _Schemas = dict[Any, Any]
@@ -17,8 +20,10 @@ def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
     operations = [operation for path in spec["paths"].values() for operation in path.values()]
     bodies = [(o, pkgutil.resolve_name(o.pop("x-body"))) for o in operations if "x-body" in o]
-    inputs = [*(model for _, model in bodies), *(tool.input for tool in pack.tools)]
-    outputs = [Proposed, *(tool.output for tool in pack.tools)]
+    tools = [tool for tool in pack.tools if not runs_in_client(tool)]
+    own = [tool.input for tool in tools if not isinstance(tool, OutsideTool)]
+    inputs = [*(model for _, model in bodies), *own]
+    outputs = [Proposed, *(tool.output for tool in tools)]
     models: list[tuple[Any, JsonSchemaMode]] = [(model, "validation") for model in inputs]
     models += [(model, "serialization") for model in outputs]
     # The prefix keeps a pack's names apart from those that FastAPI chose.
@@ -30,7 +35,7 @@ def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
     for operation, model in bodies:
         operation["requestBody"] = {"required": True, **_json(schemas[model, "validation"])}
     listing = spec["paths"]["/api/v1/tools"]["get"]
-    for tool in pack.tools:
+    for tool in tools:
         spec["paths"][f"/api/v1/tools/{tool.name}"] = {"post": _operation(tool, schemas, listing)}
     answered = spec["paths"]["/api/v1/chatbot/message"]["post"]["responses"]["200"]
     answered["links"] = _links("conversation_id", "read_conversation", "delete_conversation")
@@ -41,11 +46,13 @@ def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) ->
     result = schemas[tool.output, "serialization"]
     returned = {"type": "object", "required": ["result"], "properties": {"result": result}}
     required = any(field.is_required() for field in tool.input.model_fields.values())
+    pinned = isinstance(tool, OutsideTool)
+    taken = catalog.input_schema(tool) if pinned else schemas[tool.input, "validation"]
     return like | {
         "operationId": tool.name,
         "summary": tool.name,
         "description": tool.description,
-        "requestBody": {"required": required, **_json(schemas[tool.input, "validation"])},
+        "requestBody": {"required": required, **_json(taken)},
         "responses": like["responses"]
         | {
             "200": {"description": "It ran", **_json(returned)},

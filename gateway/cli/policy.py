@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from doorward.gateway.policy.folder import Texts
     from doorward.tools import Pack
 
+_LISTED = 10
 _folder = click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
@@ -63,12 +64,15 @@ def check(folder: Path | None, strict: bool) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the results here, as JUnit XML.",
 )
-@click.option("--strict", is_flag=True, help="Exit 1 if no case exercises some rule or grant.")
+@click.option(
+    "--strict", is_flag=True, help="List each rule and grant that no case exercises, and exit 1."
+)
 def test(folder: Path | None, report: Path | None, strict: bool) -> None:
     """Run the cases in FOLDER/policies/tests. List those that fail, and the rules left untested."""
     from doorward.gateway.policy import PolicyError
     from doorward.gateway.policy.coverage import coverage, junit
     from doorward.gateway.policy.documents import Problem
+    from doorward.gateway.policy.folder import GRANTS
     from doorward.gateway.policy.loading import examine
 
     try:
@@ -85,8 +89,11 @@ def test(folder: Path | None, report: Path | None, strict: bool) -> None:
     click.echo(f"{len(results) - len(failed)} passed, {len(failed)} failed. {_cross_check(loaded)}")
     total, untested = coverage(loaded, results)
     click.echo(f"Passing cases exercise {total - len(untested)} of {total} rules and grants.")
-    for rule in untested:
+    listed = untested if strict else [r for r in untested if r.location.file != GRANTS][:_LISTED]
+    for rule in () if failed else listed:  # A failure must stay in sight.
         click.echo(f"{rule.location}: not exercised: {rule.title}")
+    if len(listed) < len(untested) and not failed:
+        click.echo(f"--strict lists all {len(untested)} that are not exercised.")
     _write(report, junit(results))
     raise click.exceptions.Exit(int(bool(failed or (strict and untested))))
 

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -34,25 +34,25 @@ since_option = click.option(
 
 
 @click.command()
-@click.option("--as", "user", metavar="EMAIL", required=True, help="Whose call it is.")
+@click.option(
+    "--as", "user", metavar="USER", help="Whose call it is: an address or, with no pack, an id."
+)
+@click.option("--role", "roles", multiple=True, help="With no pack: a role in their token.")
+@click.option("--org", help="With no pack: their organisation.")
+@click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="With no pack.")
+@click.option("--seen-untrusted", is_flag=True, help="The chat has seen an outsider's text.")
+@click.option("--unsourced", multiple=True, metavar="ARGUMENT", help="The user did not give it.")
 @click.option("--channel", type=click.Choice(_CHANNELS), default="chat", show_default=True)
 @click.option("--policy", "folder", type=_Folder, help="Another folder than the gateway's.")
 @click.option("--json", "as_json", is_flag=True)
 @click.argument("tool")
 @click.argument("args", nargs=-1)
-def explain(
-    user: str,
-    channel: "Channel",
-    folder: Path | None,
-    as_json: bool,
-    tool: str,
-    args: tuple[str, ...],
-) -> None:
+def explain(as_json: bool, **asked: Any) -> None:
     """Show each layer's verdict on a call, and run nothing.
 
     ARGS are name=value pairs, or one JSON object. Exits 1 if the call would be refused.
     """
-    found = asyncio.run(_explain(user, channel, folder, tool, args))
+    found = asyncio.run(_explain(**asked))
     if as_json:
         click.echo(found.model_dump_json())
     for layer in () if as_json else found.layers:
@@ -69,28 +69,52 @@ def explain(
 
 
 async def _explain(
-    user: str, channel: "Channel", folder: Path | None, name: str, args: tuple[str, ...]
+    *,
+    user: str | None,
+    roles: tuple[str, ...],
+    org: str | None,
+    claims: tuple[str, ...],
+    seen_untrusted: bool,
+    unsourced: tuple[str, ...],
+    channel: "Channel",
+    folder: Path | None,
+    tool: str,
+    args: tuple[str, ...],
 ) -> "Explanation":
     from doorward.gateway import catalog
     from doorward.gateway.caller import Caller
     from doorward.gateway.chat import pairs
     from doorward.gateway.cli.stored import stored
+    from doorward.gateway.cli.token import read_claims
     from doorward.gateway.review import explain as explaining
+    from doorward.gateway.review.supposing import supposed
     from doorward.gateway.rows.guard import Scopes
     from doorward.gateway.settings import SetupError, load_settings
 
-    settings = load_settings()
+    def given(policy: "Policy") -> dict[str, Any]:
+        known = policy.pack.tools_by_name.get(tool)
+        return pairs.read_words(args, catalog.fields(known) if known else {})
+
+    settings, origins = load_settings(), explaining.Origins(seen_untrusted, unsourced)
+    if settings.load_pack().is_empty:
+        policy = _policy(settings, folder)
+        person = supposed(
+            policy, user, org, roles, read_claims(policy, roles, org, claims), channel
+        )
+        return await explaining.explain_without_pack(person, tool, given(policy), origins)
+    if user is None:
+        raise click.UsageError("Missing option '--as'.")
     async with stored(settings) as (database, demo), database.read() as db:
         policy = _policy(settings, folder, demo=demo)
-        pack = policy.schema.pack
-        principal = await pack.find_principal(db, user)
+        read_claims(policy, roles, org, claims)
+        principal = await policy.base.find_principal(db, user)
         if principal is None:
             raise SetupError("No active user has that address.")
-        tool = pack.tools_by_name.get(name)
-        given = pairs.read_words(args, catalog.fields(tool) if tool else {})
         caller = Caller(policy.with_roles(principal), policy, channel, None)
-        scopes = Scopes(database.engine, pack)
-        return await explaining.explain(scopes, db, caller, name, given, by_name=True)
+        scopes = Scopes(database.engine, policy.base)
+        return await explaining.explain(
+            scopes, db, caller, tool, given(policy), by_name=True, origins=origins
+        )
 
 
 @click.command()

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema import (  # type: ignore[import-untyped]
+    Draft202012Validator,
+    FormatChecker,
+    ValidationError,
+    validators,
+)
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012, specification_with
@@ -36,7 +41,7 @@ class Constraints:
                 waiting += specification.subresources_of(part)
         formats = FormatChecker(_FORMATS)
         formats.checks("date-time", ValueError)(_is_instant)
-        extended = validators.extend(standard, {"pattern": self._pattern})  # type: ignore[no-untyped-call]
+        extended = validators.extend(standard, {"pattern": self._pattern})
         # With $schema left in, the library would go back to its own class.
         body = {key: value for key, value in schema.items() if key != "$schema"}
         self._validator = extended(body, registry=Registry(), format_checker=formats)

@@ -50,7 +50,7 @@ def _principal_type(claims: Mapping[str, str]) -> type[Principal]:
 def _row_type(name: str, fields: Mapping[str, str]) -> RowType:
     """Mapped so that rules and proofs read it as they do a pack's. Its table is never made."""
     key = "id" if not fields.get("id", "?").endswith("?") else "_key"
-    columns = [
+    columns: list[sa.Column[Any]] = [
         sa.Column(field, _COLUMNS[kind.rstrip("?")], nullable="?" in kind, primary_key=field == key)
         for field, kind in {key: "integer", **fields}.items()
     ]

@@ -116,6 +116,8 @@ def _check_columns(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
             where, column = ("classes", name, "columns", index), known.get(entry)
             if column is None:
                 yield document.problem(where, f'no column "{entry}"{did_you_mean(entry, known)}')
+            elif entry.partition(".")[0] in (row.name for row in pack.rows if row.outside):
+                yield document.problem(where, f'"{entry}" is in no query: use `names` alone')
             elif column.primary_key:
                 yield document.problem(where, f'"{entry}" is a key, which cannot be hidden')
             elif field_class.mask is not None and not isinstance(column.type, String):

@@ -110,8 +110,8 @@ def _of_ids(issuer: Issuer, issuers: tuple[Issuer, ...]) -> Iterator[tuple[str, 
         yield (
             "issuer",
             (
-                'two issuers could give one id to two people: give each an id_prefix, such as "staff:" '
-                'or "", and the same one only if their ids name the same people'
+                "two issuers could give one id to two people: give each an id_prefix, such as "
+                '"staff:" or "", and the same one only if their ids name the same people'
             ),
         )
 

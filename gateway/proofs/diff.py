@@ -8,7 +8,7 @@ from doorward.gateway.policy import Policy, PolicyError, tree
 from doorward.gateway.policy.folder import INVARIANTS
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.tree import Expr, all_of, any_of, negate
-from doorward.gateway.proofs import documents
+from doorward.gateway.proofs import documents, outside
 from doorward.gateway.proofs.changes import Change, Effect
 from doorward.gateway.proofs.meaning import Access, Kind, Meaning
 from doorward.gateway.proofs.prove import invariants
@@ -28,8 +28,9 @@ _ASKED_FIRST: dict[Kind, Kind] = {"call": "grant", "unconfirmed": "call"}
 
 
 def diff(old: Policy, new: Policy, seconds: float = SECONDS) -> list[Change]:
-    comparison = _Comparison(Meaning(old), Meaning(new), Solver(seconds))
-    return [*comparison.changes(), *documents.changes(old, new), *comparison.invariants()]
+    comparison = _Comparison(Meaning(old, new), Meaning(new, old), Solver(seconds))
+    files = [*documents.changes(old, new), *outside.changes(old, new)]
+    return [*comparison.changes(), *files, *comparison.invariants()]
 
 
 class _Comparison:
@@ -37,15 +38,12 @@ class _Comparison:
         self._old, self._new, self._solver = old, new, solver
 
     def changes(self) -> Iterator[Change]:
-        schema = self._new.schema
+        old, new = self._old.schema, self._new.schema
+        tools, actions = new.calls | old.calls, sorted(new.pack.actions | old.pack.actions)
         accesses = [
-            *(Access("grant", name) for name in (*schema.calls, *FEATURES)),
-            *(
-                Access("row", n, action)
-                for n in schema.rows
-                for action in schema.action.values or ()
-            ),
-            *(Access(kind, name) for kind in ("call", "unconfirmed") for name in schema.calls),
+            *(Access("grant", name) for name in (*tools, *FEATURES)),
+            *(Access("row", name, action) for name in new.rows | old.rows for action in actions),
+            *(Access(kind, name) for kind in ("call", "unconfirmed") for name in tools),
         ]
         for access in accesses:
             yield from self._compare(access, access, str(access))

@@ -16,7 +16,7 @@ from doorward.gateway.proofs.changes import Change, Effect
 
 _JUDGED = (
     folder.POLAR, folder.MODEL, folder.GRANTS, folder.IDENTITY, folder.LIMITS, folder.FIELDS,
-    folder.INVARIANTS,
+    folder.INVARIANTS, folder.TOOLS, folder.PINS,
 )  # fmt: skip
 _MORE_IS_WIDER = ("model_calls_per_turn", "client_prompt_characters", "confirm_within_seconds")
 _OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
@@ -24,6 +24,7 @@ _OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
 
 def changes(old: Policy, new: Policy) -> Iterator[Change]:
     yield from _fields(old.fields, new.fields)
+    yield from _untrusted(old, new)
     yield from _limits(old, new)
     yield from _identity(old.identity, new.identity)
     for name in sorted({*old.texts, *new.texts} - {*_JUDGED, *old.texts.tests, *new.texts.tests}):
@@ -75,7 +76,26 @@ def _fields(old: Fields, new: Fields) -> Iterator[Change]:
             ]
             yield _change(_effect(second.model_may_read), "fields", summary, example, *reads)
         yield from _unjudged("fields", f"{what}: ", first, second, _OF_A_CLASS)
-    yield from _unjudged("fields", "", old, new, ["classes"])
+    yield from _unjudged("fields", "", old, new, ["classes", "untrusted"])
+
+
+def _untrusted(old: Policy, new: Policy) -> Iterator[Change]:
+    """Tool by tool, so that neither a respelling nor a tool that is gone counts."""
+    found: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    before, after = old.fields.untrusted, new.fields.untrusted
+    spelt = {fold(n): n for n in (e.rpartition(".")[2] for e in (*before.fields, *after.fields))}
+    tools = [name for name in new.schema.calls if name in old.schema.calls]
+    for tool in tools:
+        if (tool in before.tools) != (tool in after.tools):
+            found[tool in before.tools, "the result"].append(tool)
+        elif tool not in after.tools:
+            for name in sorted(before.fields_of(tool) ^ after.fields_of(tool)):
+                found[name in before.fields_of(tool), f"the field {spelt[name]}"].append(tool)
+    for (trusted, what), names in found.items():
+        whose = "every tool" if names == tools else ", ".join(names)
+        summary = f"{what} of {whose} is {'no longer' if trusted else 'now'} marked as untrusted"
+        yield Change(_effect(trusted), "fields", summary)
+    yield from _unjudged("fields", "untrusted.", before, after, ["tools", "fields"])
 
 
 def _treatment(fields: Fields, name: str | None) -> str:

@@ -8,9 +8,11 @@ from typing import Any, Literal
 from doorward.gateway import catalog
 from doorward.gateway.policy import Location, Policy, tree
 from doorward.gateway.policy.filling import call_of, principal_of, row_of
+from doorward.gateway.policy.folder import PINS, TOOLS
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.schema import Type
 from doorward.gateway.policy.tree import Expr, all_of, any_of, negate
+from doorward.gateway.proofs.merging import merged, retyped
 
 Kind = Literal["row", "grant", "call", "unconfirmed", "reveal"]
 
@@ -47,18 +49,28 @@ class Answer:
 class Meaning:
     """Its expressions read `assigned_roles` and never `roles`, so two revisions can be compared."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, other: Policy | None = None) -> None:
+        """With `other`, the solver ranges over what either revision declares."""
         self.policy, self.schema = policy, policy.schema
+        differs = other and any(policy.texts.get(n) != other.texts.get(n) for n in (TOOLS, PINS))
+        self._schemas = [self.schema, *([other.schema] if other and differs else [])]
+        self.roles = list(dict.fromkeys(r for schema in self._schemas for r in schema.pack.roles))
         self.actor = tree.Path("actor", (), (self.schema.principal,))
         self._allowed: dict[Access, Expr] = {}
 
     def roots(self, access: Access) -> Mapping[str, Type]:
-        roots = {"actor": self.schema.principal}
+        found = {"actor": [schema.principal for schema in self._schemas]}
         if access.kind == "row":
-            roots["row"] = self.schema.rows[access.name]
+            found["row"] = [s.rows[access.name] for s in self._schemas if access.name in s.rows]
         elif access.kind in ("call", "unconfirmed"):
-            roots["call"] = self.schema.calls[access.name]
-        return roots
+            found["call"] = [s.calls[access.name] for s in self._schemas if access.name in s.calls]
+        return {
+            root: merged(of, others[0], root, {}) if others else of
+            for root, (of, *others) in found.items()
+        }
+
+    def fitted(self, expr: Expr, roots: Mapping[str, Type]) -> Expr:
+        return retyped(expr, roots) if len(self._schemas) > 1 else expr
 
     def allows(self, access: Access) -> Expr:
         if access not in self._allowed:
@@ -89,6 +101,8 @@ class Meaning:
             rule = policy.reveals(actor).get(name)
             return Answer(rule is not None, "shown" if rule else "masked", rule)
         if access.kind == "row":
+            if name not in self.schema.rows:
+                return Answer(False, "denied", None)
             row = row_of(self.schema, name, given["row"])
             verdict = policy.judge_row(actor, access.action, name, row)
         else:
@@ -155,7 +169,7 @@ class Meaning:
     def _grant(self, actor: Any, name: str) -> Any:
         if name in FEATURES:
             return self.policy.grant(actor, name)
-        return catalog.grant(self.policy, actor, self.schema.pack.tools_by_name[name])
+        return catalog.grant(self.policy, actor, self.schema.pack.tools_by_name.get(name))
 
     @cached_property
     def _actors(self) -> Mapping[str, Mapping[str, Any]]:

@@ -102,7 +102,7 @@ class Solver:
             read = {name: self.read(encoding, root) for name, root in encoding.roots.items()}
             if predicate(expr)({name: value for name, (value, _) in read.items()}):
                 return {name: given for name, (_, given) in read.items()}
-        except OverflowError:
+        except (OverflowError, TypeError, AttributeError):  # A nil that only one revision has.
             pass
         finally:
             self._send("(pop)")

@@ -28,24 +28,27 @@ def witnesses(
     solver: Solver, meaning: Meaning, access: Access, expr: tree.Expr
 ) -> Iterator[Witness]:
     """Each role that is enough alone, then no role, then the smallest mixes of the other roles."""
-    roots, roles = meaning.roots(access), meaning.schema.pack.roles
+    roots, roles = meaning.roots(access), meaning.roles
     a_person = tree.one_of(meaning.actor.then("kind"), ["user"])
+
+    def solve(asked: tree.Expr, *preferred: tree.Expr) -> Given | None:
+        return solver.solve(meaning.fitted(asked, roots), roots, *preferred)
 
     def holding(assigned: Sequence[str]) -> Witness | None:
         known = {"assigned_roles": list(assigned)}
-        given = solver.solve(tree.fold(expr, {"actor": known}), roots, a_person)
+        given = solve(tree.fold(expr, {"actor": known}), a_person)
         return (
             None if given is None else Witness(assigned, given | {"actor": known | given["actor"]})
         )
 
-    if solver.solve(expr, roots) is None:
+    if solve(expr) is None:
         return
     rest = [expr, meaning.holds_any(roles)]
     alone = [found for assigned in (*([r] for r in roles), []) if (found := holding(assigned))]
     yield from alone
     rest += [tree.negate(meaning.holds_any(found.roles)) for found in alone]
     mixed = False
-    while (given := solver.solve(tree.all_of(rest), roots)) is not None:
+    while (given := solve(tree.all_of(rest))) is not None:
         found = holding(given["actor"]["assigned_roles"])
         if found is None:
             raise Undecided("Z3's answers contradict each other")

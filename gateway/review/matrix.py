@@ -9,6 +9,7 @@ from doorward.gateway import catalog
 from doorward.gateway.policy import Policy, tree
 from doorward.gateway.policy.fields import fold
 from doorward.gateway.policy.grants import FEATURES
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.review.phrasing import left, phrase, reach
 from doorward.tools import Tool
 
@@ -53,14 +54,16 @@ def _access(
         kind=tool.kind,
         confirmation=_when(left(policy, ("needs_confirmation", tool.name), known)),
         refused=_when(left(policy, ("forbid_call", tool.name), known)),
-        rows="of each type, as its own rules say",
+        rows="not judged"
+        if isinstance(tool, OutsideTool)
+        else "of each type, as its own rules say",
     )
     if tool.target:
         name = tool.target.__name__
         rows = reach(policy, name, tool.action, known)
         which = (": all" if rows else ": none") if isinstance(rows, bool) else f" {_when(rows)}"
         access.rows = f"{tool.action} {name}{which}"
-    for field in _fields(tool):
+    for field in _fields(policy, tool):
         field_class = policy.fields.by_name.get(fold(field))
         shown = True if field_class is None else left(policy, ("reveal", field_class), known)
         name = field if isinstance(shown, bool) else f"{field} if {phrase(shown)}"
@@ -76,7 +79,10 @@ def _when(condition: tree.Expr) -> str:
     return f"if {phrase(condition)}"
 
 
-def _fields(tool: Tool[Any, Any]) -> list[str]:
+def _fields(policy: Policy, tool: Tool[Any, Any]) -> list[str]:
+    if isinstance(tool, OutsideTool):  # A service may return more than is declared.
+        declared = policy.schema.rows[tool.rows.type_name].fields if tool.rows else ()
+        return [name for name in declared if not name.startswith("_")]
     schema = tool.output.model_json_schema(mode="serialization")
     records = [schema, *schema.get("$defs", {}).values()]
     found = {name: None for record in records for name in record.get("properties", ())}

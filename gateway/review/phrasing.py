@@ -5,18 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from doorward.gateway.policy import Policy, tree
-from doorward.gateway.policy.schema import plain
-from doorward.tools import Principal
 
 
 def phrase(expr: tree.Expr) -> str:
     return _phrase(expr, {})
-
-
-def facts(policy: Policy, principal: Principal) -> dict[str, Any]:
-    """What `tree.fold` can know of a principal."""
-    fields = policy.schema.principal.fields.items()
-    return {"actor": {name: plain(getattr(principal, name), of) for name, of in fields}}
 
 
 def left(policy: Policy, subject: tree.Subject, known: Mapping[str, Any]) -> tree.Expr:

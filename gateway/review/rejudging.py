@@ -4,34 +4,38 @@ No handler runs, and rows are read as they are now. Where that cannot settle it,
 "unknown", never a guess.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
-from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Policy, sql, tree
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason
-from doorward.gateway.review.phrasing import facts, left, reach
+from doorward.gateway.review.phrasing import left, reach
+from doorward.gateway.review.supposing import Person
 from doorward.gateway.rows.scope import Row
 from doorward.tools import Pack, RowType, Tool
 
 _BEFORE_RULES = (Reason.INVALID, Reason.AMBIGUOUS, Reason.NOT_FOUND)
+_WAITS = "runs at once", "waits for a yes"
 _STALE = "its rows have changed since"
 
 
 @dataclass(frozen=True)
 class Judged:
-    caller: Caller
+    person: Person
     tool: str
     reason: str
     arguments: Mapping[str, Any]
     """Those that are known, as rules see them."""
     rows: Mapping[str, Row]
     """By argument. A 404's unreadable row is under ""."""
+    seen_untrusted: bool
+    unsourced: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -41,31 +45,56 @@ class Change:
 
 
 SAME = Change("same")
+_REDECLARED = Change("unknown", "its pin or its declaration differs")
 
 
 async def rejudge(db: AsyncConnection, call: Judged, policy: Policy) -> Change:
-    before = call.caller
-    after = replace(before, policy=policy, principal=policy.with_roles(before.principal))
-    pack = policy.schema.pack
-    tool = pack.tools_by_name.get(call.tool)
-    granted = catalog.grant(policy, after.principal, tool).allowed
-    if granted == (call.reason == Reason.NOT_GRANTED):
-        return Change("changed", "not granted -> granted" if granted else "granted -> not granted")
-    if tool is None or not granted:
+    before, after = call.person, call.person.under(policy)
+    old, new = _Side(before, call), _Side(after, call)
+    if (call.reason == Reason.NOT_GRANTED) == (old.tool is not None):  # A client lacked the tool.
+        return SAME if new.tool is None or new.declared == old.declared else _REDECLARED
+    if (old.tool is None) != (new.tool is None):
+        return Change("changed", "not granted -> granted" if new.tool else "granted -> not granted")
+    if new.tool is None:
         return SAME
-    return await _Comparison(db, pack, call, tool, _Side(before), _Side(after)).run()
+    if old.declared != new.declared:
+        return _REDECLARED
+    comparison = _Comparison(db, policy.base, call, new.tool, old, new)
+    return (
+        comparison.outside(new.tool)
+        if isinstance(new.tool, OutsideTool)
+        else await comparison.run()
+    )
 
 
 class _Side:
-    def __init__(self, caller: Caller) -> None:
-        self.caller, self.known = caller, facts(caller.policy, caller.principal)
+    def __init__(self, person: Person, call: Judged) -> None:
+        self.caller, self.known, policy = person.caller, person.facts, person.caller.policy
+        tool = policy.pack.tools_by_name.get(call.tool)
+        self.tool = tool if catalog.grant(policy, self.caller.principal, tool).allowed else None
+        self.declared = _declared(tool) if isinstance(tool, OutsideTool) else None
+        self._call: dict[str, Any] = {"args": call.arguments, "channel": self.caller.channel}
+        # These two were worked out from what the judging revision marks. Only a chat reads marks.
+        marks = call.person.caller.policy.fields.untrusted
+        if policy.fields.untrusted == marks or self.caller.channel != "chat":
+            self._call |= {"seen_untrusted": call.seen_untrusted, "unsourced": call.unsourced}
 
     def reach(self, row: RowType, action: str) -> tree.Expr:
         return reach(self.caller.policy, row.name, action, self.known)
 
+    def scope(self, name: str, action: str) -> object:
+        """With the types that it reads, since a value of another type denies."""
+        condition = reach(self.caller.policy, name, action, self.known)
+        return condition, [(path.type.kind, path.type.nullable) for path in tree.paths(condition)]
+
     def holds(self, entry: str, call: Judged) -> tree.Expr:
-        given = {"args": call.arguments, "channel": self.caller.channel}
-        return left(self.caller.policy, (entry, call.tool), self.known | {"call": given})
+        return left(self.caller.policy, (entry, call.tool), self.known | {"call": self._call})
+
+
+def _declared(tool: OutsideTool) -> object:
+    """All that decides a call of it, other than the rules."""
+    fetch = tool.fetch and (_declared(tool.fetch.tool), tool.fetch.arguments)
+    return tool.service, tool.via, tool.pin, tool.kind, tool.action, tool.rows, fetch
 
 
 @dataclass(frozen=True)
@@ -95,10 +124,29 @@ class _Comparison:
         if call.reason == Reason.FORBIDDEN:
             return SAME
         return (
-            self._on_call("needs_confirmation", "runs at once", "waits for a yes")
+            self._on_call("needs_confirmation", *_WAITS)
             or (self._on_writes(checks) if tool.writes else await self._on_reads(checks))
             or SAME
         )
+
+    def outside(self, tool: OutsideTool) -> Change:
+        """Its rules come before its rows, which only the service has."""
+        reason = self.call.reason
+        if reason == Reason.INVALID:
+            return SAME
+        if change := self._on_call("forbid_call", "not forbidden", "forbidden"):
+            return change
+        if reason == Reason.FORBIDDEN:
+            return SAME
+        asked = not (tool.fetch and reason in (Reason.NOT_FOUND, Reason.ROW_DENIED))
+        if asked and (change := self._on_call("needs_confirmation", *_WAITS)):
+            return change
+        checks = [(tool.rows.type_name, "read")] if tool.rows else []
+        checks += [(tool.target.__name__, a) for a in ("read", tool.action) if tool.target]
+        for name, action in checks:
+            if self.old.scope(name, action) != self.new.scope(name, action):
+                return Change("unknown", f"{name} rules differ, and its rows are not kept")
+        return SAME
 
     def _differs(self, row: RowType, action: str) -> bool:
         return self.old.reach(row, action) != self.new.reach(row, action)

@@ -11,10 +11,11 @@ from sqlalchemy import Row as Stored
 
 from doorward.gateway.audit.verify import records
 from doorward.gateway.caller import Caller
-from doorward.gateway.policy import Policy, PolicyError
+from doorward.gateway.policy import Policy, PolicyError, tree
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.review.causes import unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
+from doorward.gateway.review.supposing import Person, supposed
 from doorward.gateway.revisions.register import texts_of
 from doorward.gateway.rows.names import as_key
 from doorward.gateway.rows.scope import Row
@@ -32,6 +33,8 @@ _DECISIVE = (
     "roles",
     "kind",
     "arguments",
+    "seen_untrusted",
+    "unsourced",
     "cause",
     "class",
 )
@@ -39,7 +42,7 @@ _DECISIVE = (
 
 class Replay:
     def __init__(self, database: Database, policy: Policy) -> None:
-        self._database, self._policy, self._pack = database, policy, policy.schema.pack
+        self._database, self._policy, self._pack = database, policy, policy.base
         self._revisions: dict[str, Policy | None] = {}
         self._people: dict[str, Principal | None] = {}
 
@@ -50,7 +53,9 @@ class Replay:
         known: dict[str, Change] = {}
         async for record in records(self._database, *wanted):
             details = json.loads(record.new_value)
-            key = json.dumps([record.actor, record.actor_id, *map(details.get, _DECISIVE)])
+            key = json.dumps(
+                [record.actor, record.actor_id, record.org_id, *map(details.get, _DECISIVE)]
+            )
             if key not in known:
                 if len(known) >= _MAX_REMEMBERED:
                     known.clear()
@@ -58,29 +63,35 @@ class Replay:
             yield record, details.get("tool") or f"reveal {details.get('class')}", known[key]
 
     async def _one(self, record: Stored[Any], details: dict[str, Any]) -> Change:
-        principal = await self._principal(record, details)
-        if principal is None:
-            return Change("unknown", "its user is gone or suspended")
-        if record.action == "value.reveal":
-            shown = details["class"] in self._policy.reveals(self._policy.with_roles(principal))
-            return SAME if shown else Change("changed", "shown -> masked")
-        policy = await self._revision(details["revision"])
+        is_call = record.action == "tool.call"
+        policy = await self._revision(details["revision"]) if is_call else self._policy
         if policy is None:
             return Change("unknown", "the revision that judged it no longer loads")
-        caller = Caller(policy.with_roles(principal), policy, details["channel"], None)
-        async with self._database.read() as db:
-            return await rejudge(db, self._call(caller, details), self._policy)
+        person = await self._person(policy, record, details)
+        if person is None:
+            return Change("unknown", "its user is gone or suspended")
+        if is_call:
+            async with self._database.read() as db:
+                return await rejudge(db, self._call(person, details), self._policy)
+        if not isinstance(shown := person.sees(details["class"]), bool):
+            return Change("unknown", f"{next(tree.paths(shown))} is not kept")
+        return SAME if shown else Change("changed", "shown -> masked")
 
-    async def _principal(self, record: Stored[Any], details: dict[str, Any]) -> Principal | None:
+    async def _person(
+        self, policy: Policy, record: Stored[Any], details: dict[str, Any]
+    ) -> Person | None:
         """With the roles that they had then."""
+        roles, channel = frozenset(details.get("roles", ())), details.get("channel", "api")
+        if self._pack.is_empty:
+            return supposed(policy, record.actor_id, record.org_id, roles, {}, channel)
         if record.actor not in self._people:
             async with self._database.read() as db:
                 self._people[record.actor] = await self._pack.find_principal(db, record.actor)
         found = self._people[record.actor]
         if found is None or (str(found.id), str(found.org_id)) != (record.actor_id, record.org_id):
             return None
-        roles = frozenset(details.get("roles", ()))
-        return replace(found, assigned_roles=roles, kind=details.get("kind", found.kind))
+        found = replace(found, assigned_roles=roles, kind=details.get("kind", found.kind))
+        return Person(Caller(policy.with_roles(found), policy, channel, None))
 
     async def _revision(self, revision: str) -> Policy | None:
         if revision not in self._revisions:
@@ -91,9 +102,10 @@ class Replay:
                 self._revisions[revision] = None
         return self._revisions[revision]
 
-    def _call(self, caller: Caller, details: dict[str, Any]) -> Judged:
+    def _call(self, person: Person, details: dict[str, Any]) -> Judged:
+        caller = person.caller
         name, arguments, rows = details.get("tool", ""), {}, {}
-        if tool := self._pack.tools_by_name.get(name):
+        if tool := caller.policy.pack.tools_by_name.get(name):
             types = caller.policy.schema.calls[name].fields["args"].fields
             for argument, value in details.get("arguments", {}).items():
                 if value is not None and argument in tool.refs:
@@ -105,4 +117,5 @@ class Replay:
                 arguments[argument] = value
         if hidden := unreadable(caller.policy, details.get("cause")):
             rows = {"": hidden}
-        return Judged(caller, name, details["reason"], arguments, rows)
+        origins = details.get("seen_untrusted", False), details.get("unsourced", ())
+        return Judged(person, name, details["reason"], arguments, rows, *origins)

@@ -4,11 +4,12 @@ import asyncio
 
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.decisions import Passage
-from doorward.gateway.policy import Policy
+from doorward.gateway.policy import Policy, tree
 from doorward.gateway.policy.schema import plain
 from doorward.gateway.refusals import as_refusal
 from doorward.gateway.review.causes import screened, unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
+from doorward.gateway.review.supposing import Person, by_rule_names
 from doorward.gateway.storage.database import Database
 from doorward.gateway.telemetry.metrics import Metrics
 
@@ -56,21 +57,23 @@ def _judged(passage: Passage, cause: str | None) -> Judged:
     policy, arguments = passage.caller.policy, {}
     if passage.arguments is not None:
         types = policy.schema.calls[passage.name].fields["args"].fields
-        for name, value in passage.arguments.model_dump().items():
+        for name, value in by_rule_names(passage.arguments).items():
             if name in passage.rows:
                 arguments[name] = passage.rows[name].id
             elif value is None or name not in policy.schema.pack.tools_by_name[passage.name].refs:
                 arguments[name] = plain(value, types[name])
     hidden = unreadable(policy, cause)
     rows = {"": hidden} if hidden else passage.rows
-    return Judged(passage.caller, passage.name, passage.reason, arguments, rows)
+    person, origins = Person(passage.caller), (passage.seen_untrusted, passage.unsourced)
+    return Judged(person, passage.name, passage.reason, arguments, rows, *origins)
 
 
 def _on_fields(passage: Passage, candidate: Policy) -> Change:
     caller = passage.caller
-    reveals = candidate.reveals(candidate.with_roles(caller.principal))
     for name in passage.found:
-        if (name in reveals) != (name in caller.reveals):
-            way = "masked -> shown" if name in reveals else "shown -> masked"
+        if not isinstance(shown := Person(caller).under(candidate).sees(name), bool):
+            return Change("unknown", f"{next(tree.paths(shown))} is not kept")
+        if shown != (name in caller.reveals):
+            way = "masked -> shown" if shown else "shown -> masked"
             return Change("changed", f"{name}: {way}")
     return SAME

@@ -1,0 +1,35 @@
+"""One line of an explanation."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from doorward.gateway.policy import Location, Policy, tree
+from doorward.gateway.refusals import cite
+from doorward.gateway.review.phrasing import phrase
+
+Outcome = Literal["allowed", "denied", "pending", "failed", "unknown"]
+
+
+class Nearest(BaseModel):
+    rule: str
+    failed: list[str]
+    """Its conditions that do not hold."""
+
+
+class Finding(BaseModel):
+    layer: str
+    outcome: Outcome
+    says: str
+    rule: str | None = None
+    nearest: Nearest | None = None
+    sql: str | None = None
+
+
+def ok(layer: str, says: str, rule: Location | None = None) -> Finding:
+    return Finding(layer=layer, outcome="allowed", says=says, rule=cite(rule))
+
+
+def condition_at(policy: Policy, subject: tree.Subject, at: Location) -> str:
+    rules = policy.rules.get(subject, ())
+    return next((phrase(r.condition) for r in rules if r.location == at), "a rule failed")
