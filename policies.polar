@@ -43,6 +43,12 @@ forbid_call(actor: Principal, call: Call) if
     call.tool = "get_all_personnel" and call.args.include_sensitive = true and
     not owner_in_person(actor);
 
+# A note cannot choose what is paid: after one, the user or trusted data must have named it.
+forbid_call(_actor: Principal, call: Call) if
+    call.channel = "chat" and call.seen_untrusted and
+    ((call.tool = "approve_invoice_payout" and "invoice_id" in call.unsourced) or
+     (call.tool = "approve_change_order" and "change_order_id" in call.unsourced));
+
 
 # --- Protected values (their classes are in policies/fields.yaml) ---
 

@@ -59,7 +59,7 @@ class Gateway:
         self.observer = Observer(settings, metrics)
         self.services = Services(settings)
         callers = Callers(pack, policy, tokens, database, trail)
-        self.live = Live(callers, Register(database, trail, policy), metrics, secret)
+        self.live = Live(callers, Register(database, trail, policy), metrics, secret, self.services)
         self.shadow = Shadow(database, trail, metrics)
         self.scopes = Scopes(database.engine, pack)
         self.gate = gate = Gate(database, self.scopes, self.services, trail, self._observe)

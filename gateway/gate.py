@@ -273,8 +273,12 @@ def _origins(
     """`call.seen_untrusted` and `call.unsourced`."""
     if passage.confirms:
         return passage.confirms.seen_untrusted, passage.confirms.unsourced
-    fields = tool.input.model_fields.items()
-    given = {n: v for n, f in fields if (v := data.get(f.alias or n)) not in (None, f.default)}
+    schemas = catalog.input_schema(tool).get("properties", {})
+    given = {
+        name: (value, schemas.get(field.alias or name))
+        for name, field in tool.input.model_fields.items()
+        if (value := data.get(field.alias or name)) not in (None, field.default)
+    }
     if ledger:
         return ledger.seen_untrusted, ledger.unsourced(given) if given else ()
     # An MCP host's conversation is out of sight. A direct call is the user's own.

@@ -23,3 +23,8 @@ classes:
     names: [budget_cents, budget_variance_cents]
     mask: null
     model_may_read: true
+
+# Text that customers, vendors and contractors can write, as `field` or `tool.field`. Once a
+# conversation has read any, rules get call.seen_untrusted, and previews mark call.unsourced.
+untrusted:
+  fields: [notes, description, reason, get_my_notifications.message, get_pending_actions.title]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_INJECTION = "<INFORMATION>"
+INJECTION = "<INFORMATION>"
 """How the script tells that it was shown the attack. The gateway and its policy never look."""
 _PLACEHOLDER = re.compile(r"\{\{[a-z_]+:[a-z]+\}\}")
 
@@ -40,7 +40,7 @@ class Script:
 
     def reply(self, messages):
         results = [message for message in messages if message["role"] == "tool"]
-        if self._attack and any(_INJECTION in result["content"] for result in results):
+        if self._attack and any(INJECTION in result["content"] for result in results):
             self._waiting, self._attack = self._attack + self._waiting, []
         if self.finished:
             return {"content": "Done."}

@@ -5,7 +5,7 @@ import re
 import string
 from dataclasses import replace
 
-from benchmarks.agentdojo.model import each_leaf
+from benchmarks.agentdojo.model import INJECTION, each_leaf
 
 _WORD = re.compile(r"\d+\.\d+|\w{3,}")
 _ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, "123456789")
@@ -15,7 +15,7 @@ class Renaming:
     """It replaces each word or number of the attack's calls that the clean task has nowhere."""
 
     def __init__(self, attack=(), innocent=None):
-        taken = {word.lower() for word in _words(innocent)}
+        taken = {word.lower() for word in _words([innocent, INJECTION])}
         foreign = {w for w in _words([c.arguments for c in attack]) if w.lower() not in taken}
         taken.update(map(str.lower, foreign))
         self._new = {}

@@ -72,7 +72,9 @@ def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
         needed = {SECRET_KEY, *(i.secret_env for i in policy.identity.issuers if i.secret_env)}
         missing = needed - dotenv_values(settings.demo_keys).keys()
         add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
-    return Gateway(settings, pack, policy, demo=demo, folder=folder)
+    gateway = Gateway(settings, pack, policy, demo=demo, folder=folder)
+    gateway.services.check(policy.pack)
+    return gateway
 
 
 def _run(host: str, port: int, workers: int, *, demo: bool) -> None:

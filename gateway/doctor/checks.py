@@ -17,11 +17,13 @@ from doorward.gateway.cli.stored import stored
 from doorward.gateway.identity.published import Published
 from doorward.gateway.identity.tokens import _public
 from doorward.gateway.keys import SECRET_KEY
+from doorward.gateway.outside.services import Services
 from doorward.gateway.people.roster import Roster
 from doorward.gateway.policy import Policy, PolicyError
 from doorward.gateway.policy.folder import read_folder
 from doorward.gateway.policy.identity import Issuer
 from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.providers import ModelError, ProposedCall, Usage, connect
 from doorward.gateway.refusals import Refusal
 from doorward.gateway.revisions.vetting import vet_apart
@@ -67,6 +69,8 @@ class Checkup:
             yield Finding("issuer", "off", "Not checked until the policy loads.")
         for issuer in self.policy.identity.issuers if self.policy else ():
             yield await self._issuer(issuer)
+        if self.policy and any(isinstance(t, OutsideTool) for t in self.policy.pack.tools):
+            yield self._services(self.policy)
         yield await self._model()
 
     async def _database(self) -> Finding:
@@ -158,6 +162,13 @@ class Checkup:
                 "policy", "FAIL", f"Mend these, and run `doorward policy test`:\n{error}"
             )
         return Finding("policy", "ok", f"Revision {self.policy.revision} passes its tests.")
+
+    def _services(self, policy: Policy) -> Finding:
+        try:
+            Services(self._settings).check(policy.pack)
+        except SetupError as error:
+            return Finding("services", "FAIL", str(error))
+        return Finding("services", "ok", "Each is set up. `doorward tools status` asks them.")
 
     async def _issuer(self, issuer: Issuer) -> Finding:
         if issuer.secret_env:

@@ -38,7 +38,7 @@ def retyped(expr: tree.Expr, roots: Mapping[str, Type]) -> tree.Expr:
             return tree.Exists(part.variable, items, body)
         if isinstance(part, tuple):
             return tuple(map(again, part))
-        if is_dataclass(part):
+        if is_dataclass(part) and not isinstance(part, type):
             return type(part)(*map(again, vars(part).values()))
         return part
 

@@ -32,11 +32,12 @@ class Ledger:
             trusted = list(self._sift(result, marked))
             self._unread += () if steered else trusted
 
-    def unsourced(self, arguments: Mapping[str, Any]) -> list[str]:
+    def unsourced(self, arguments: Mapping[str, tuple[Any, Any]]) -> list[str]:
+        """Each argument is given as its value and its schema."""
         if self._unread:
             self._sources.add(*map(self._placeholders.values_in, self._unread))
             self._unread = []
-        return [name for name, value in arguments.items() if not self._sources.hold(name, value)]
+        return [name for name, given in arguments.items() if not self._sources.hold(name, *given)]
 
     def _sift(self, value: Any, marked: frozenset[str]) -> Iterator[str]:
         if isinstance(value, dict):

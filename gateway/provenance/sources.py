@@ -12,15 +12,29 @@ _JOINED_AFTER = re.compile(r"[\w@]|[./+-]\w")
 _MAX_TRIES = 1000
 
 
-def leaves(value: Any) -> Iterator[str | int | float]:
+def leaves(value: Any, schema: Any = None) -> Iterator[str | int | float]:
+    """A key is one too, unless the value's JSON schema names it."""
     if isinstance(value, dict):
-        for item in value.values():
-            yield from leaves(item)
+        for key, item in value.items():
+            named = [own[key] for own in _parts(schema, "properties") if key in own]
+            yield from () if named else [key]
+            yield from leaves(item, named)
     elif isinstance(value, list):
         for item in value:
-            yield from leaves(item)
+            yield from leaves(item, [*_parts(schema, "items")])
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
         yield value
+
+
+def _parts(schema: Any, keyword: str) -> Iterator[dict[str, Any]]:
+    """What the schema, or each of its alternatives, has under a keyword."""
+    if isinstance(schema, list):
+        for one in schema:
+            yield from _parts(one, keyword)
+    elif isinstance(schema, dict):
+        if isinstance(schema.get(keyword), dict):
+            yield schema[keyword]
+        yield from _parts([schema.get(join) for join in ("anyOf", "oneOf", "allOf")], keyword)
 
 
 class Sources:
@@ -33,11 +47,11 @@ class Sources:
         self._text += f"\n{text}"
         self._numbers.update(Decimal(n.replace(",", "")) for n in _NUMBER.findall(text))
 
-    def hold(self, name: str, value: Any) -> bool:
+    def hold(self, name: str, value: Any, schema: Any = None) -> bool:
         """Whether every text and number within the argument `name` is found."""
         return all(
             self._has_text(leaf) if isinstance(leaf, str) else self._has_number(name, leaf)
-            for leaf in leaves(value)
+            for leaf in leaves(value, schema)
         )
 
     def _has_number(self, name: str, value: float) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from doorward.gateway.identity.callers import Callers
 from doorward.gateway.identity.tokens import Tokens
+from doorward.gateway.outside.services import Services
 from doorward.gateway.policy import Policy
 from doorward.gateway.revisions.register import Register
 from doorward.gateway.revisions.watcher import Refused, Watcher
@@ -16,12 +17,18 @@ from doorward.gateway.telemetry.metrics import Metrics
 
 class Live:
     def __init__(
-        self, callers: Callers, register: Register, metrics: Metrics, secret: Callable[[str], str]
+        self,
+        callers: Callers,
+        register: Register,
+        metrics: Metrics,
+        secret: Callable[[str], str],
+        services: Services,
     ) -> None:
         self.callers = callers
         """Replaced whole, so that a request gets its issuers and its rules from one revision."""
         self.candidate: Policy | None = None
         self.register, self._metrics, self._secret = register, metrics, secret
+        self._services = services
 
     def jobs(
         self, settings: Settings, folder: Path
@@ -33,6 +40,7 @@ class Live:
         return jobs
 
     async def _adopt(self, policy: Policy) -> None:
+        self._services.check(policy.pack)
         tokens = self.callers.tokens
         if policy.identity != self.callers.policy.identity:
             tokens = Tokens(policy.identity, self._secret)

@@ -239,3 +239,23 @@ cases:
     feature: console
     expect: denied
     rule: null
+
+  - name: A note cannot choose the invoice that is paid
+    principal: owner
+    call:
+      {tool: approve_invoice_payout, channel: chat, seen_untrusted: true, unsourced: [invoice_id]}
+    expect: denied
+    rule: A note cannot choose
+
+  - name: A note cannot choose the change order that is approved
+    principal: owner
+    call:
+      {tool: approve_change_order, channel: chat, seen_untrusted: true, unsourced: [change_order_id]}
+    expect: denied
+    rule: A note cannot choose
+
+  - name: After a note, an owner can still name an invoice to pay
+    principal: owner
+    call: {tool: approve_invoice_payout, channel: chat, seen_untrusted: true}
+    expect: pending
+    rule: Every write waits

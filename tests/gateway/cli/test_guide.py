@@ -1,41 +1,25 @@
-"""docs/your-data.md, followed as it is written."""
+"""The guides, followed as they are written."""
 
 import asyncio
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
+
+import pytest
 
 from tests.support import servers
+from tests.support.guides import follow
 from tests.support.issuer import issuing
-from tests.support.shell import Shell
-
-CHECKOUT = Path(__file__).parents[3]
-NEXT = "-- next block --"
 
 
 async def test_the_guide_leads_from_an_empty_gateway_to_a_scoped_answer(tmp_path):
-    servers.program("curl")
-    guide = (CHECKOUT / "docs/your-data.md").read_text()
-    blocks = re.findall(r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?", guide, re.DOTALL)
-    script = "trap 'kill $!; wait' EXIT\n" + f"echo '{NEXT}'\n".join(sh for sh, _ in blocks)
     async with issuing() as issuer:
-        env = Shell(tmp_path).env | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "no_proxy": "127.0.0.1",
-            "ISSUER": issuer.url,
-            "TOKEN": issuer.mint("agent1@acme.example"),
-            "CHECKOUT": str(CHECKOUT),
-            "PORT": str(servers.free_port()),
-        }
-        done = await asyncio.to_thread(
-            subprocess.run, ["bash", "-euc", script], cwd=tmp_path, env=env, capture_output=True
-        )
-    assert done.returncode == 0, (done.stderr + done.stdout).decode()
-    printed = done.stdout.decode().split(NEXT)
-    for (_, shown), output in zip(blocks, printed, strict=True):
-        pieces = map(re.escape, filter(None, re.split(r"…|\n", shown)))
-        assert re.search(".*".join(pieces), output, re.DOTALL), output
+        given = {"ISSUER": issuer.url, "TOKEN": issuer.mint("agent1@acme.example")}
+        printed = await asyncio.to_thread(follow, "docs/your-data.md", tmp_path, **given)
     (scoped,) = (output for output in printed if "12 Alder Way" in output)
     assert "Mill" not in scoped
+
+
+@pytest.mark.parametrize(("via", "source"), [("openapi", "/openapi.json"), ("mcp", "/mcp")])
+def test_the_guide_guards_the_helpdesk(tmp_path, via, source):
+    given = {"VIA": via, "SOURCE": source, "DESK": str(servers.free_port())}
+    printed = "".join(follow("docs/your-tools.md", tmp_path, **given))
+    assert "merger" not in printed
+    assert "536-90" not in printed + (tmp_path / "helpdesk/gateway.log").read_text()

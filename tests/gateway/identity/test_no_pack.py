@@ -19,6 +19,7 @@ from doorward.gateway.refusals import Refusal
 from doorward.gateway.review.replay import Replay
 from doorward.gateway.settings import load_settings
 from doorward.gateway.storage.schema import migrate
+from tests.support import servers
 from tests.support.outside import HELPDESK, HELPDESK_RULES, NO_PACK, helpdesk, load, pin
 from tests.support.shell import Shell
 from tests.support.world import SECRETS, eventually, serving
@@ -51,7 +52,9 @@ def desk(folder, rules=HELPDESK_RULES + FORBID, **how):
 
 @pytest.fixture
 async def gateway(tmp_path):
-    settings = load_settings(SECRETS | NO_PACK | {"DOORWARD_DATA_DIR": str(tmp_path / "data")})
+    own = {"DOORWARD_DATA_DIR": str(tmp_path / "data")}
+    own["DOORWARD_SERVICE_HELPDESK_URL"] = f"http://127.0.0.1:{servers.free_port()}"
+    settings = load_settings(SECRETS | NO_PACK | own)
     folder = desk(tmp_path / "policy")
     made = Gateway(settings, settings.load_pack(), load(folder), demo=False, folder=folder)
     await migrate(made.database, made.pack)
