@@ -4,7 +4,7 @@ default:
   messages_per_day: 500
   calls_per_minute: 300 # everything outside a chat message, such as direct tool calls
 
-# Exceptions by assigned role, for example `OWNER: {messages_per_day: 2000}`.
+# Exceptions by assigned role, for example `ROLE: {messages_per_day: 2000}`.
 roles: {}
 
 # A turn ends after this many calls to the model. The last one is offered no tools.

@@ -1,3 +1,4 @@
+import gc
 import shutil
 from uuid import uuid4
 
@@ -12,6 +13,12 @@ pytest_plugins = ["tests.support.browser", "tests.support.world", "tests.support
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or each full collection would walk every imported module again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

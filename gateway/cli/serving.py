@@ -1,6 +1,7 @@
 """`doorward demo` and `doorward serve`."""
 
 import asyncio
+import gc
 import json
 import os
 import shlex
@@ -29,6 +30,7 @@ from doorward.gateway.telemetry import logs
 from doorward.gateway.telemetry.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 30
+_YOUNG_OBJECTS = 10_000
 _port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 _workers = click.option(
     "--workers", type=click.IntRange(1, 64), default=1, help="Over 1 needs PostgreSQL and Redis."
@@ -53,7 +55,15 @@ def serve(host: str, port: int, workers: int) -> None:
 
 
 def _worker(vetted: str, *, demo: bool) -> FastAPI:
-    return create_app(_gateway(demo=demo, vetted=vetted))
+    return _app(_gateway(demo=demo, vetted=vetted))
+
+
+def _app(gateway: Gateway) -> FastAPI:
+    app = create_app(gateway)
+    gc.collect()
+    gc.freeze()  # What is loaded by now stays, so no later collection need walk it.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    return app
 
 
 def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
@@ -94,7 +104,7 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
 
     factory = partial(_worker, gateway.policy.revision, demo=demo)
     config = uvicorn.Config(
-        factory if workers > 1 else create_app(gateway),
+        factory if workers > 1 else _app(gateway),
         factory=workers > 1,
         workers=workers,
         log_config=None,

@@ -13,6 +13,7 @@ from doorward.gateway.rows.compiler import ScopedCompiler
 from doorward.gateway.rows.scope import SCOPE, Scope
 from doorward.gateway.rows.view import View
 from doorward.gateway.settings import SetupError
+from doorward.gateway.storage.database import discard
 from doorward.tools import Pack
 
 _MAX_VIEWS = 512
@@ -92,7 +93,7 @@ def _refuse_hazards(
 def _refuse_commit(connection: Connection) -> None:
     """The gateway commits, once the call's audit record is in the transaction."""
     if scope := _scope(connection):
-        connection.invalidate()  # After a failed commit, SQLAlchemy would pool it unrolled-back.
+        discard(connection)  # After a failed commit, SQLAlchemy would pool it unrolled-back.
         scope.unsafe("commits")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     URL,
     BigInteger,
+    Connection,
     Executable,
     Result,
     Text,
@@ -109,7 +110,8 @@ class Database:
             yield connection
         except Exception as error:
             # A caller may have wrapped the driver's error, so the connection is asked too.
-            if _is_outage(error) or (driver and driver.is_closed()):
+            lost = driver and driver.is_closed() and not _was_discarded(connection)
+            if lost or _is_outage(error):
                 raise _unavailable(error) from None
             raise
         else:
@@ -188,6 +190,16 @@ class Database:
                 return False
             connection.terminate()
         return True
+
+
+def discard(connection: Connection) -> None:
+    """Close it for good, in a way that is not taken for an outage."""
+    connection.execution_options(discarded=True).invalidate()
+
+
+def _was_discarded(connection: AsyncConnection) -> bool:
+    sync = connection.sync_connection
+    return sync is not None and "discarded" in sync.get_execution_options()
 
 
 def lock_key(name: str) -> int:

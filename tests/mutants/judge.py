@@ -31,6 +31,10 @@ class _Blank:
         if field.kind == "record":
             absent = field.nullable and getattr(self, f"{name}_id") is None
             return None if absent else _Blank(path, field, chosen)
+        if path == "call.unsourced":  # A list of the call's own argument names.
+            names = sorted(of.fields["args"].fields)
+            if path not in chosen:
+                raise _Unset(path, [[], *([name] for name in names)])
         if path not in chosen:
             raise _Unset(path, _values(field))
         if field.item.kind == "record":

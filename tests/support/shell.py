@@ -1,16 +1,32 @@
 """The installed `doorward` command, run in a folder of its own as a user would run it."""
 
+import multiprocessing
 import os
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 
+from doorward.gateway.cli import main
 from tests.support import servers
 
 _PROGRAM = str(Path(sys.executable).with_name("doorward"))
+# Importing takes longer than most commands, so each is forked from a process that has done it.
+# Servers, and the commands in the guides, start from nothing.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["doorward.gateway.cli.serving", "httpx", "pytest"])
+
+
+def _main(arguments, folder, env, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, stream in enumerate(streams):
+        os.dup2(os.open(stream, os.O_RDWR | os.O_CREAT), number)
+    sys.stdin = os.fdopen(0)
+    main(arguments, prog_name="doorward")
 
 
 class Shell:
@@ -21,17 +37,18 @@ class Shell:
 
     def run(self, *arguments, exits=0, stdin=None, **variables):
         """What it printed: to standard output if it succeeds, and otherwise all of it."""
-        done = subprocess.run(
-            [_PROGRAM, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.env | variables,
-            input=stdin or b"",
-            capture_output=True,
-            timeout=120,
-        )
-        assert done.returncode == exits, done.stdout + done.stderr
-        assert b"Traceback" not in done.stderr
-        return (done.stdout + (done.stderr if exits else b"")).decode()
+        with TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "err")]
+            streams[0].write_bytes(stdin or b"")
+            given = [*map(str, arguments)], self.folder, self.env | variables, streams
+            process = _FORKS.Process(target=_main, args=given)
+            process.start()
+            process.join(120)
+            process.kill()
+            output, errors = (stream.read_bytes() for stream in streams[1:])
+        assert process.exitcode == exits, output + errors
+        assert b"Traceback" not in errors
+        return (output + (errors if exits else b"")).decode()
 
     def bearer(self, user):
         return {"Authorization": f"Bearer {self.run('token', f'{user}@lynkedup.example').strip()}"}

@@ -164,7 +164,7 @@ def starter(service: str, via: str, offers: Offers) -> dict[str, str]:
         folder.MODEL: (packaged_policy() / folder.MODEL).read_text(),
         folder.GRANTS: _GRANTS + "".join(f"# p, MEMBER, {name}\n" for name in tools),
         folder.IDENTITY: _IDENTITY,
-        folder.LIMITS: (packaged_policy() / folder.LIMITS).read_text().replace("OWNER", "MEMBER"),
+        folder.LIMITS: (packaged_policy() / folder.LIMITS).read_text(),
         folder.FIELDS: _FIELDS.format(tools="".join(f"    - {_word(name)}\n" for name in tools)),
         folder.INVARIANTS: _INVARIANTS,
         folder.TOOLS: declared,
