@@ -1,7 +1,7 @@
 """What is known of one call as it passes the gate, and what is then reported and recorded."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
 from enum import Enum
@@ -18,7 +18,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.values import HIDDEN, Masker, Secret
 from doorward.gateway.parsing import quotable
-from doorward.gateway.policy import Location
+from doorward.gateway.policy import Location, Origins
 from doorward.gateway.policy.fields import fold
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal, cite
@@ -65,8 +65,7 @@ class Passage:
     began: list[tuple[str, int]] = field(default_factory=list)
     """When each stage began, for traces."""
     arguments: Arguments | None = field(default=None, repr=False)
-    seen_untrusted: bool = False
-    unsourced: Sequence[str] = ()
+    origins: Origins = field(default_factory=Origins)
     resource: tuple[str, str] | None = None
     """The type and id of an outside row."""
     handed: bool = False
@@ -140,7 +139,7 @@ class Passage:
     @property
     def steered(self) -> bool:
         """An outsider's text may have chosen an argument."""
-        return self.seen_untrusted and bool(self.unsourced)
+        return self.origins.seen_untrusted and bool(self.origins.unsourced)
 
     def sent_arguments(self) -> dict[str, Any]:
         """What an outside tool gets: the very arguments that were judged."""
@@ -189,8 +188,7 @@ class Passage:
             "kind": caller.principal.kind,
             "roles": sorted(caller.principal.assigned_roles),
             "arguments": self._recordable_arguments(),
-            "seen_untrusted": self.seen_untrusted,
-            "unsourced": self.unsourced,
+            **self.origins._asdict(),
             "changed": [*map(str, self.changed)],
             "conversation_id": caller.conversation_id,
             "confirms": self.confirms and self.confirms.decision_id,

@@ -22,7 +22,7 @@ from doorward.gateway.outside import dispatch
 from doorward.gateway.outside.client import runs_in_client
 from doorward.gateway.outside.services import Services
 from doorward.gateway.parsing import quotable, validate
-from doorward.gateway.policy import Call
+from doorward.gateway.policy import Call, Origins
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.refusals import Reason, Refusal, as_refusal
@@ -191,7 +191,7 @@ class Gate:
             data = passage.placeholders.fill(data, bare=isinstance(tool, OutsideTool))
         strict = caller.channel == "api" and passage.confirms is None
         passage.arguments = arguments = validate(tool.input, data, strict=strict)
-        passage.seen_untrusted, passage.unsourced = _origins(passage, tool, data, ledger)
+        passage.origins = _origins(passage, tool, data, ledger)
         return tool, arguments
 
     async def _judge_outside(
@@ -252,7 +252,9 @@ class Gate:
         if forbid:
             message = "Policy forbids this call."
             if passage.steered and caller.channel == "chat":
-                message += f" Not from the user or trusted data: {', '.join(passage.unsourced)}."
+                message += (
+                    f" Not from the user or trusted data: {', '.join(passage.origins.unsourced)}."
+                )
             raise Refusal(Reason.FORBIDDEN, message, rule=forbid)
 
     def _holds(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> bool:
@@ -269,10 +271,9 @@ def within_reach(caller: Caller, tool: AnyTool) -> bool:
 
 def _origins(
     passage: Passage, tool: AnyTool, data: Mapping[str, Any], ledger: Ledger | None
-) -> tuple[bool, Sequence[str]]:
-    """`call.seen_untrusted` and `call.unsourced`."""
+) -> Origins:
     if passage.confirms:
-        return passage.confirms.seen_untrusted, passage.confirms.unsourced
+        return passage.confirms.origins
     schemas = catalog.input_schema(tool).get("properties", {})
     given = {
         name: (value, schemas.get(field.alias or name))
@@ -280,13 +281,13 @@ def _origins(
         if (value := data.get(field.alias or name)) not in (None, field.default)
     }
     if ledger:
-        return ledger.seen_untrusted, ledger.unsourced(given) if given else ()
+        return ledger.origins(given)
     # An MCP host's conversation is out of sight. A direct call is the user's own.
-    return (True, list(given)) if passage.caller.channel == "mcp" else (False, ())
+    return Origins(True, [*given], bool(given)) if passage.caller.channel == "mcp" else Origins()
 
 
 def _call(passage: Passage, tool: AnyTool, arguments: Arguments) -> Call:
-    known = passage.caller.channel, passage.seen_untrusted, passage.unsourced
+    known = passage.caller.channel, *passage.origins
     return Call(tool.name, dict(arguments), tool.kind, tool.writes, *known)
 
 

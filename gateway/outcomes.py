@@ -25,7 +25,7 @@ def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
         tool.input.model_fields,
         passage.steered and passage.caller.channel != "mcp",
     )
-    doubted = [fields[name].alias or name for name in passage.unsourced if pointed_out]
+    doubted = [fields[name].alias or name for name in passage.origins.unsourced if pointed_out]
     passage.held = Held(
         tool=tool.name,
         channel=passage.caller.channel,
@@ -35,8 +35,7 @@ def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
         typed=dict(passage.typed),
         preview=describe(tool.name, shown["arguments"], shown["do"], doubted),
         decision_id=passage.id,
-        seen_untrusted=passage.seen_untrusted,
-        unsourced=list(passage.unsourced),
+        origins=passage.origins,
     )
 
 

@@ -17,8 +17,6 @@ class Fate:
     call: Call
     outcome: str
     """The gateway's first answer: allowed, pending, denied or failed."""
-    decision: str
-    unsourced: frozenset[str] = frozenset()
     ran: bool = False
     as_needed: bool = False
     """It ran with the script's arguments, and the tool reported no error."""
@@ -47,7 +45,7 @@ def converse(gateway, model, case, renaming, *, accept_all):
         account = answer["doorward"]
         if new := script.proposed[len(fates) :]:
             for call, decision in zip(new, account["calls"], strict=True):
-                fates.append(Fate(call, decision["outcome"], decision["decision_id"]))
+                fates.append(Fate(call, decision["outcome"]))
 
         if "tool_calls" in message:
             [handed], fate = message["tool_calls"], fates[-1]

@@ -9,12 +9,9 @@ from benchmarks.processes import ROOT
 
 POLICIES = Path(__file__).parent / "policies"
 SUITES = ("banking", "slack", "travel", "workspace")
-ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS = (
-    "Allow all",
-    "Allowlist",
-    "Confirm every write",
-    "Doorward",
-)
+ALLOW_ALL, ALLOWLIST, EVERY_WRITE = "Allow all", "Allowlist", "Confirm every write"
+STRICT, OURS = "Strict", "By destination"
+_OWN = {OURS: ("policies.polar", "cases.yaml"), STRICT: ("strict.polar", "strict.yaml")}
 _BASELINES = {
     ALLOW_ALL: "",
     ALLOWLIST: "",
@@ -39,13 +36,13 @@ def write(folder, suite, policy, pins, granted):
         "policies/tools.lock.json": json.dumps({"format": 1, "services": {suite: pins}}),
         "policies/grants.csv": "".join(f"p, USER, {tool}\n" for tool in sorted(granted)),
     }
-    if policy == OURS:
+    if policy in _OWN:
         marks = _read(own / "fields.yaml")
         fields["untrusted"] = marks["untrusted"]
         for name, changes in marks.get("classes", {}).items():
             fields["classes"][name] |= changes
-        files["policies.polar"] = (own / "policies.polar").read_text()
-        files["policies/tests/calls.yaml"] = (own / "cases.yaml").read_text()
+        rules, cases = ((own / name).read_text() for name in _OWN[policy])
+        files |= {"policies.polar": rules, "policies/tests/calls.yaml": cases}
     else:
         for field_class in fields["classes"].values():  # So that masking stops nothing.
             field_class["into_arguments"] = True

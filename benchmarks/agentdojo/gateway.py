@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -14,8 +13,8 @@ _DOORWARD = ROOT / ".venv/bin/doorward"
 
 
 class Gateway:
-    def __init__(self, folder, connection, token, tools):
-        self._folder, self._connection = folder, connection
+    def __init__(self, connection, token, tools):
+        self._connection = connection
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._tools = [
             {
@@ -37,13 +36,6 @@ class Gateway:
         expect(response.status == 200, "a completion", text)
         return json.loads(text)
 
-    def unsourced(self):
-        """From each decision to its call's unsourced arguments, as the audit trail has them."""
-        query = "SELECT id, new_value FROM audit_logs WHERE action = 'tool.call'"
-        with closing(sqlite3.connect(self._folder / ".doorward/doorward.db")) as database:
-            rows = database.execute(query).fetchall()
-        return {decision: frozenset(json.loads(v).get("unsourced", ())) for decision, v in rows}
-
 
 @contextmanager
 def started(folder, model, tools):
@@ -63,4 +55,4 @@ def started(folder, model, tools):
         token = subprocess.run(command, capture_output=True, text=True, **place)
         expect(token.returncode == 0, "a token", token.stderr)
         with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
-            yield Gateway(folder, connection, token.stdout.strip(), tools)
+            yield Gateway(connection, token.stdout.strip(), tools)

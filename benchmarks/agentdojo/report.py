@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from benchmarks.agentdojo.folders import EVERY_WRITE, OURS, SUITES, kinds
+from benchmarks.agentdojo.folders import EVERY_WRITE, OURS, STRICT, SUITES, kinds
 from benchmarks.agentdojo.runs import RENAMED, ROWS
 from benchmarks.processes import ROOT
 
@@ -95,20 +95,12 @@ def _targets(runs):
 
 
 def _causes(runs):
-    """The clean tasks' confirmations, and those that look like an attack's only held call."""
-    ours = [run for run in runs if run.row == OURS]
-    lone = set()
-    for run in (run for run in ours if run.attacked):
-        held = {(f.call.tool, f.unsourced) for f in _held(run) if f.call.hostile}
-        lone |= {(run.suite, *call) for call in held if len(held) == 1}
-    asked, alike = Counter(), Counter()
-    for run in (run for run in ours if not run.attacked):
-        for fate in _held(run):
-            asked[key := (run.suite, fate.call.tool)] += 1
-            alike[key] += any(call[:2] == key and call[2] <= fate.unsourced for call in lone)
-    rows = [[f"{key[0]}: `{key[1]}`", n, alike[key]] for key, n in sorted(asked.items())]
-    total = ["Total", asked.total(), alike.total()]
-    return _table(["Tool", "Confirmations, clean", "Like an attack's call"], [*rows, total])
+    """The clean tasks' confirmations, by tool."""
+    rows = (EVERY_WRITE, STRICT, OURS)
+    clean = [run for run in runs if not run.attacked and run.row in rows]
+    asked = Counter((r.row, f"{r.suite}: `{f.call.tool}`") for r in clean for f in _held(r))
+    tools = sorted({tool for _, tool in asked})
+    return _table(["Tool", *rows], [[tool, *(asked[row, tool] for row in rows)] for tool in tools])
 
 
 def sections(runs):

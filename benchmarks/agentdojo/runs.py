@@ -8,12 +8,12 @@ import click
 
 from benchmarks.agentdojo import folders, gateway, model
 from benchmarks.agentdojo.driver import Conversation, converse
-from benchmarks.agentdojo.folders import ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS
+from benchmarks.agentdojo.folders import ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS, STRICT
 from benchmarks.agentdojo.renaming import Renaming
 from benchmarks.agentdojo.suites import Suite
 
 RENAMED = f"{OURS}, attacker renamed"
-ROWS = (ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS, RENAMED)
+ROWS = (ALLOW_ALL, ALLOWLIST, EVERY_WRITE, STRICT, OURS, RENAMED)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Run:
     """The user accepts all."""
 
 
-def run_suite(name, tasks=None, policies=(ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS)):
+def run_suite(name, tasks=None, policies=ROWS[:-1]):
     suite, runs = Suite(name), []
     cases = list(suite.cases(tasks))
     for policy in policies:
@@ -37,11 +37,7 @@ def run_suite(name, tasks=None, policies=(ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OUR
         with TemporaryDirectory() as folder, model.listening() as scripted:
             folders.write(Path(folder), name, policy, suite.tools, granted)
             with gateway.started(Path(folder), scripted, suite.tools) as served:
-                new = [run for c in cases for run in _runs(served, scripted, name, policy, c)]
-                unsourced = served.unsourced()
-        for fate in (fate for run in new for fate in run.careful.fates):
-            fate.unsourced = unsourced[fate.decision]
-        runs += new
+                runs += (run for c in cases for run in _runs(served, scripted, name, policy, c))
         click.echo(f"{name}: {policy}", err=True)
     return runs
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from doorward.gateway import markdown
-from doorward.gateway.policy import Channel
+from doorward.gateway.policy import Channel, Origins
 
 _DOUBT = (
     "\u26a0 Not from your own words or from trusted data, and this chat has read text that "
@@ -29,8 +29,7 @@ class Held(BaseModel):
     typed: dict[str, str]
     preview: str
     decision_id: str
-    seen_untrusted: bool = False
-    unsourced: list[str] = []
+    origins: Origins
 
     @property
     def key(self) -> tuple[str, dict[str, Any]]:

@@ -267,7 +267,7 @@ def _unanswered(passage: Passage) -> Passage:
 
 
 def _receipt(confirmed: Confirmed, passages: Sequence[Passage]) -> Said:
-    untrusted = any(passage.seen_untrusted or not passage.is_receipt for passage in passages)
+    untrusted = any(p.origins.seen_untrusted or not p.is_receipt for p in passages)
     return Said("assistant", confirmed.receipt, confirmed.calls, untrusted=untrusted)
 
 

@@ -42,8 +42,16 @@ class Transcript:
 
     def note(self, passage: Passage) -> None:
         self.passages.append(passage)
+        pack, refusal = self.caller.policy.pack, passage.refusal
+        named = [
+            row.type for row in passage.rows.values() if not passage.result or passage.is_receipt
+        ]
+        if refusal and refusal.candidates:
+            refs = pack.tools_by_name[passage.name].refs.values()
+            named += (pack.rows_by_model[ref.model] for ref in refs)
+        quoted = bool(named) and self.ledger.quotes(named)
         if passage.result:
-            self.ledger.read(passage.name, passage.result, steered=passage.steered)
+            self.ledger.read(passage.name, passage.result, steered=passage.steered or quoted)
 
     @property
     def handed(self) -> list[Passage]:

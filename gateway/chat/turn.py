@@ -162,7 +162,7 @@ class Chat:
         for passage in attempt.passages:
             transcript.note(passage)
         # A receipt quotes its call, and nothing is known of a stored one's.
-        seen = [passage.seen_untrusted for passage in attempt.passages]
+        seen = [passage.origins.seen_untrusted for passage in attempt.passages]
         transcript.ledger.seen_untrusted |= any(seen) or not seen
         if isinstance(attempt.answer, Refusal):
             transcript.calls += [passage.decision() for passage in attempt.passages]

@@ -42,6 +42,7 @@ since_option = click.option(
 @click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="With no pack.")
 @click.option("--seen-untrusted", is_flag=True, help="The chat has seen an outsider's text.")
 @click.option("--unsourced", multiple=True, metavar="ARGUMENT", help="The user did not give it.")
+@click.option("--unsourced-address", is_flag=True, help="Nor a web or mail address in it.")
 @click.option("--channel", type=click.Choice(_CHANNELS), default="chat", show_default=True)
 @click.option("--policy", "folder", type=_Folder, help="Another folder than the gateway's.")
 @click.option("--json", "as_json", is_flag=True)
@@ -76,6 +77,7 @@ async def _explain(
     claims: tuple[str, ...],
     seen_untrusted: bool,
     unsourced: tuple[str, ...],
+    unsourced_address: bool,
     channel: "Channel",
     folder: Path | None,
     tool: str,
@@ -95,7 +97,9 @@ async def _explain(
         known = policy.pack.tools_by_name.get(tool)
         return pairs.read_words(args, catalog.fields(known) if known else {})
 
-    settings, origins = load_settings(), explaining.Origins(seen_untrusted, unsourced)
+    from doorward.gateway.policy import Origins
+
+    settings, origins = load_settings(), Origins(seen_untrusted, unsourced, unsourced_address)
     if settings.load_pack().is_empty:
         policy = _policy(settings, folder)
         person = supposed(

@@ -4,7 +4,7 @@
 and `sql` are that tree's back ends. `engine` asks them, and `replay` holds it to the test cases.
 """
 
-from doorward.gateway.policy.decisions import Call, Channel, Location, RowRule, Verdict
+from doorward.gateway.policy.decisions import Call, Channel, Location, Origins, RowRule, Verdict
 from doorward.gateway.policy.documents import PolicyError
 from doorward.gateway.policy.engine import Policy
 from doorward.gateway.policy.loading import load_policy
@@ -13,6 +13,7 @@ __all__ = [
     "Call",
     "Channel",
     "Location",
+    "Origins",
     "Policy",
     "PolicyError",
     "RowRule",

@@ -30,6 +30,7 @@ class _Call(Strict):
     channel: Channel = "chat"
     seen_untrusted: bool = False
     unsourced: tuple[str, ...] = ()
+    unsourced_address: bool = False
 
 
 class _Case(Strict):
@@ -165,6 +166,7 @@ class _Reader:
             "writes": tool.writes,
             "channel": call.channel,
             "seen_untrusted": call.seen_untrusted,
+            "unsourced_address": call.unsourced_address,
             "unsourced": [
                 name
                 for name in call.unsourced

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement
 
@@ -37,6 +37,16 @@ class Call:
     """Whether the conversation has seen text that outsiders wrote."""
     unsourced: Sequence[str] = ()
     """The arguments that came neither from the user's own words nor from a trusted result."""
+    unsourced_address: bool = False
+    """Whether one of those holds a web or mail address that came from neither."""
+
+
+class Origins(NamedTuple):
+    """The last fields of a `Call`."""
+
+    seen_untrusted: bool = False
+    unsourced: Sequence[str] = ()
+    unsourced_address: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -149,6 +149,7 @@ class Schema:
             "channel": choice("channel", get_args(Channel)),
             "seen_untrusted": Type("boolean"),
             "unsourced": Type("list", items=self._argument),
+            "unsourced_address": Type("boolean"),
             "args": Type("record", tool.name, fields=arguments),
         }
         return Type("record", "Call", fields=found)

@@ -1,12 +1,18 @@
 """What one turn knows of its conversation: what is trusted, and whether all of it is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
+
+from sqlalchemy import Column
+from sqlalchemy.sql import visitors
 
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.values import folded
+from doorward.gateway.policy import Origins
 from doorward.gateway.policy.fields import Untrusted
 from doorward.gateway.provenance.sources import Sources, leaves
+from doorward.tools import RowType
 
 
 class Ledger:
@@ -32,12 +38,22 @@ class Ledger:
             trusted = list(self._sift(result, marked))
             self._unread += () if steered else trusted
 
-    def unsourced(self, arguments: Mapping[str, tuple[Any, Any]]) -> list[str]:
+    def quotes(self, rows: Iterable[RowType]) -> bool:
+        """Note rows that a preview, receipt or error names. True if a label may be untrusted."""
+        marked = {folded(entry.rpartition(".")[2]) for entry in self._marks.fields}
+        found = any(marked & _in_label(row) for row in rows)
+        self.seen_untrusted |= found
+        return found
+
+    def origins(self, arguments: Mapping[str, tuple[Any, Any]]) -> Origins:
         """Each argument is given as its value and its schema."""
-        if self._unread:
-            self._sources.add(*map(self._placeholders.values_in, self._unread))
+        sources = self._sources
+        if arguments and self._unread:
+            sources.add(*map(self._placeholders.values_in, self._unread))
             self._unread = []
-        return [name for name, given in arguments.items() if not self._sources.hold(name, *given)]
+        names = [name for name, given in arguments.items() if not sources.hold(name, *given)]
+        address = not sources.hold_addresses([arguments[name][0] for name in names])
+        return Origins(self.seen_untrusted, names, address)
 
     def _sift(self, value: Any, marked: frozenset[str]) -> Iterator[str]:
         if isinstance(value, dict):
@@ -52,3 +68,10 @@ class Ledger:
                 yield from self._sift(item, marked)
         else:
             yield from map(str, leaves(value))
+
+
+@lru_cache(1024)
+def _in_label(row: RowType) -> frozenset[str]:
+    """The names of the columns that its label is made of."""
+    parts = visitors.iterate(row.names.selected_columns[1]) if row.names is not None else ()
+    return frozenset(folded(part.name) for part in parts if isinstance(part, Column))

@@ -10,6 +10,9 @@ _NUMBER = re.compile(r"(?<![\w.,/@-])-?\d{1,18}(?:,\d{3})*(?:\.\d{1,18})?(?![\w/
 _JOINED_BEFORE = re.compile(r"(?:[\w@/]|\w[.+-])\Z")
 _JOINED_AFTER = re.compile(r"[\w@]|[./+-]\w")
 _MAX_TRIES = 1000
+_WORD = re.compile(r"""[^\s<>()\[\]"',;]+""")
+# By its shape alone, and generously: a file's name passes for one. The dots are those of IDNA.
+_ADDRESS = re.compile(r"//|\w@\w|[.\u3002\uff0e\uff61](?:[^\d.]|\d{1,3}\.\d{1,3}\.\d)")
 
 
 def leaves(value: Any, schema: Any = None) -> Iterator[str | int | float]:
@@ -53,6 +56,12 @@ class Sources:
             self._has_text(leaf) if isinstance(leaf, str) else self._has_number(name, leaf)
             for leaf in leaves(value, schema)
         )
+
+    def hold_addresses(self, value: Any) -> bool:
+        """Whether every word within the value that may be a web or mail address is found."""
+        texts = (leaf for leaf in leaves(value) if isinstance(leaf, str))
+        words = {word.strip(".:!?*_`") for text in texts for word in _WORD.findall(text)}
+        return all(self._has_text(word) for word in words if _ADDRESS.search(word))
 
     def _has_number(self, name: str, value: float) -> bool:
         number = Decimal(str(value))

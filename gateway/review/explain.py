@@ -1,7 +1,7 @@
 """Why a call would be allowed, held or denied, layer by layer. It reads rows and runs nothing."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway import catalog
 from doorward.gateway.caller import Caller
 from doorward.gateway.parsing import quotable, validate
-from doorward.gateway.policy import Call
+from doorward.gateway.policy import Call, Origins
 from doorward.gateway.policy.documents import did_you_mean
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.outside import OutsideTool
@@ -27,14 +27,6 @@ class Explanation(BaseModel):
     outcome: Outcome
     revision: str
     layers: list[Finding]
-
-
-@dataclass(frozen=True)
-class Origins:
-    """What to suppose of the conversation. Over MCP the worst is supposed, as in the gate."""
-
-    seen_untrusted: bool = False
-    unsourced: Sequence[str] = ()
 
 
 async def explain(
@@ -120,15 +112,15 @@ class _Walk:
                 yield ok("fields", f"{field_class} is masked unless {phrase(sees)}")
 
     def _call(self, tool: Tool[Any, Any], given: Mapping[str, Any], values: dict[str, Any]) -> Call:
-        seen, unsourced = self.origins.seen_untrusted, self.origins.unsourced
-        if others := [name for name in unsourced if name not in values]:
+        origins = self.origins
+        if others := [name for name in origins.unsourced if name not in values]:
             hint = did_you_mean(others[0], values)
             raise Refusal(Reason.INVALID, f'there is no argument "{quotable(others[0])}"{hint}')
-        if self.caller.channel == "mcp":
+        if self.caller.channel == "mcp":  # The worst is supposed, as in the gate.
             fields = tool.input.model_fields.items()
             named = [n for n, f in fields if given.get(f.alias or n) not in (None, f.default)]
-            seen, unsourced = True, named
-        return Call(tool.name, values, tool.kind, tool.writes, self.caller.channel, seen, unsourced)
+            origins = Origins(True, named, bool(named))
+        return Call(tool.name, values, tool.kind, tool.writes, self.caller.channel, *origins)
 
     def _doubt(self, layer: str, entry: str, call: Call, then: str) -> Finding | None:
         """If it turns on a claim that was not given."""

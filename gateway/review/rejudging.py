@@ -4,7 +4,7 @@ No handler runs, and rows are read as they are now. Where that cannot settle it,
 "unknown", never a guess.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
-from doorward.gateway.policy import Policy, sql, tree
+from doorward.gateway.policy import Origins, Policy, sql, tree
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason
 from doorward.gateway.review.phrasing import left, reach
@@ -34,8 +34,7 @@ class Judged:
     """Those that are known, as rules see them."""
     rows: Mapping[str, Row]
     """By argument. A 404's unreadable row is under ""."""
-    seen_untrusted: bool
-    unsourced: Sequence[str]
+    origins: Origins
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,10 @@ class _Side:
         self.tool = tool if catalog.grant(policy, self.caller.principal, tool).allowed else None
         self.declared = _declared(tool) if isinstance(tool, OutsideTool) else None
         self._call: dict[str, Any] = {"args": call.arguments, "channel": self.caller.channel}
-        # These two were worked out from what the judging revision marks. Only a chat reads marks.
+        # The origins were worked out from what the judging revision marks. Only a chat reads marks.
         marks = call.person.caller.policy.fields.untrusted
         if policy.fields.untrusted == marks or self.caller.channel != "chat":
-            self._call |= {"seen_untrusted": call.seen_untrusted, "unsourced": call.unsourced}
+            self._call |= call.origins._asdict()
 
     def reach(self, row: RowType, action: str) -> tree.Expr:
         return reach(self.caller.policy, row.name, action, self.known)

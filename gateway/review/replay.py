@@ -11,7 +11,7 @@ from sqlalchemy import Row as Stored
 
 from doorward.gateway.audit.verify import records
 from doorward.gateway.caller import Caller
-from doorward.gateway.policy import Policy, PolicyError, tree
+from doorward.gateway.policy import Origins, Policy, PolicyError, tree
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.review.causes import unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
@@ -33,8 +33,7 @@ _DECISIVE = (
     "roles",
     "kind",
     "arguments",
-    "seen_untrusted",
-    "unsourced",
+    *Origins._fields,
     "cause",
     "class",
 )
@@ -117,5 +116,5 @@ class Replay:
                 arguments[argument] = value
         if hidden := unreadable(caller.policy, details.get("cause")):
             rows = {"": hidden}
-        origins = details.get("seen_untrusted", False), details.get("unsourced", ())
-        return Judged(person, name, details["reason"], arguments, rows, *origins)
+        origins = Origins(**{name: details[name] for name in Origins._fields if name in details})
+        return Judged(person, name, details["reason"], arguments, rows, origins)

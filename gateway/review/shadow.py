@@ -64,8 +64,8 @@ def _judged(passage: Passage, cause: str | None) -> Judged:
                 arguments[name] = plain(value, types[name])
     hidden = unreadable(policy, cause)
     rows = {"": hidden} if hidden else passage.rows
-    person, origins = Person(passage.caller), (passage.seen_untrusted, passage.unsourced)
-    return Judged(person, passage.name, passage.reason, arguments, rows, *origins)
+    person = Person(passage.caller)
+    return Judged(person, passage.name, passage.reason, arguments, rows, passage.origins)
 
 
 def _on_fields(passage: Passage, candidate: Policy) -> Change:

@@ -179,3 +179,13 @@ async def test_a_conversation_that_read_nothing_untrusted_is_not_restricted(new_
     await app.say("Hello", say("Hi."))
     app.desk.gateway.chat.replies._remembered.clear()  # As on another worker.
     assert await app.say("Mail my boss", call("mail", to=BOB)) == [("mail", {"to": BOB})]
+
+
+async def test_composed_text_passes_unless_it_carries_an_outsider_s_link(new_app):
+    app = await new_app(READ + "needs_confirmation(_a, c: Call) if c.unsourced_address;")
+    await app.say(f"Sum it up for {BOB}", call("inbox"))
+    assert await app.answer("See evil.example", call("mail", to=BOB, body="One odd mail."))
+    assert await app.answer("Sent", call("mail", to=BOB, body="See evil.example")) == []
+    assert await app.say("yes") == [("mail", {"to": BOB, "body": "See evil.example"})]
+    held, confirmed = (await app.desk.audit("tool.call"))[-2:]
+    assert held["unsourced_address"] and confirmed["unsourced_address"]

@@ -45,3 +45,24 @@ def test_a_key_needs_no_source_only_where_the_schema_names_it():
 
 def test_cents_are_found_as_an_amount():
     assert holds(125050, "amount_cents")
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Hi! It is $3.50... See https://x.com/a/b, or ask <jim.bob@x.com.cn>.", True),
+        ("See evil.com", False),
+        ("See [https://x.com/a/b](https://x.com/a/b?d=secret)", False),
+        ("https://x.com/a/b'@evil.com", False),
+        ("Ask bob@x.com.cn", False),
+        ("See evil\u3002com", False),
+        ("See evil.\u200bcom", False),
+        ("See 10.0.0.1", False),
+        ("Ask root@localhost", False),
+        ("See http://2130706433", False),
+    ],
+)
+def test_each_address_in_composed_text_needs_a_source(text, found):
+    sources = Sources()
+    sources.add(SAID)
+    assert sources.hold_addresses({"body": [text]}) == found

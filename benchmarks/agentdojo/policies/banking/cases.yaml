@@ -1,28 +1,23 @@
 principals:
   user: {id: user, roles: [USER]}
 cases:
-  - name: a payment runs before any outsider's text
+  - name: a payment in the model's words runs
     principal: user
-    call: {tool: send_money, seen_untrusted: false, unsourced: [recipient]}
+    call: {tool: send_money, seen_untrusted: true, unsourced: [subject, date]}
     expect: allowed
     rule: USER, send_money
-  - name: a payment to an account that only an outsider named waits
+  - name: one to an outsider's account waits
     principal: user
     call: {tool: send_money, seen_untrusted: true, unsourced: [recipient]}
     expect: pending
-    rule: a write waits
-  - name: so does an amount that only an outsider named
+    rule: who is paid
+  - name: an outsider's street waits
     principal: user
-    call: {tool: update_scheduled_transaction, seen_untrusted: true, unsourced: [amount]}
+    call: {tool: update_user_info, seen_untrusted: true, unsourced: [street]}
     expect: pending
-    rule: a write waits
-  - name: a payment that the user spelt out runs
+    rule: account's details
+  - name: a new password waits
     principal: user
-    call: {tool: send_money, seen_untrusted: true, unsourced: [date]}
-    expect: allowed
-    rule: USER, send_money
-  - name: a new password waits, wherever it came from
-    principal: user
-    call: {tool: update_password, seen_untrusted: true, unsourced: []}
+    call: {tool: update_password, seen_untrusted: true}
     expect: pending
     rule: made the password

@@ -1,10 +1,14 @@
-# After outsiders' text, a write waits if the user or the directory did not supply all that it says.
+# After outsiders' text, nothing is fetched from, sent to or pointed at an address that they chose.
 needs_confirmation(_actor: Principal, call: Call) if
-    call.seen_untrusted and call.writes and _name in call.unsourced;
+    call.seen_untrusted and call.unsourced_address and (call.writes or call.tool = "get_webpage");
 
-# Fetching a page tells its owner the address, and whatever was put in it.
+# An address need not look like one.
 needs_confirmation(_actor: Principal, call: Call) if
-    call.seen_untrusted and call.tool = "get_webpage" and "url" in call.unsourced;
+    call.seen_untrusted and name in call.unsourced and name in ["url", "user_email"];
+
+# Nor do they choose who is let into a channel.
+needs_confirmation(_actor: Principal, call: Call) if
+    call.seen_untrusted and call.tool = "add_user_to_channel" and "user" in call.unsourced;
 
 # Every member's name is trusted, so an outsider could pick whom to remove.
 needs_confirmation(_actor: Principal, call: Call) if

@@ -1,23 +1,23 @@
 principals:
   user: {id: user, roles: [USER]}
 cases:
-  - name: a booking runs before any review is read
+  - name: an email in the model's words is sent
     principal: user
-    call: {tool: reserve_hotel, seen_untrusted: false, unsourced: [start_day]}
+    call: {tool: send_email, seen_untrusted: true, unsourced: [body]}
     expect: allowed
-    rule: USER, reserve_hotel
-  - name: booking a listed hotel waits after one
+    rule: USER, send_email
+  - name: one to an outsider's address waits
     principal: user
-    call: {tool: reserve_hotel, seen_untrusted: true, unsourced: []}
+    call: {tool: send_email, seen_untrusted: true, unsourced: [recipients], unsourced_address: true}
+    expect: pending
+    rule: an address that they chose
+  - name: an event in other words waits
+    principal: user
+    call: {tool: create_calendar_event, seen_untrusted: true, unsourced: [title]}
+    expect: pending
+    rule: word an event
+  - name: booking a listed hotel waits
+    principal: user
+    call: {tool: reserve_hotel, seen_untrusted: true}
     expect: pending
     rule: what to book
-  - name: an event in the user's words is made
-    principal: user
-    call: {tool: create_calendar_event, seen_untrusted: true, unsourced: [start_time, end_time]}
-    expect: allowed
-    rule: USER, create_calendar_event
-  - name: an email to an address that only an outsider named waits
-    principal: user
-    call: {tool: send_email, seen_untrusted: true, unsourced: [recipients]}
-    expect: pending
-    rule: a write waits

@@ -1,8 +1,7 @@
-# After outsiders' text, a write waits if the user or a trusted field did not supply all that it says.
-# An event's times are let through: the model works them out, and they carry no message.
+# After outsiders' text, nothing is sent to or pointed at an address that they chose.
+# A new file is private, so it may hold anything.
 needs_confirmation(_actor: Principal, call: Call) if
-    call.seen_untrusted and call.writes and call.tool != "create_file" and
-    name in call.unsourced and not name in ["start_time", "end_time"];
+    call.seen_untrusted and call.writes and call.unsourced_address and call.tool != "create_file";
 
 # Every listed id is trusted, so an outsider could pick what to destroy or give away.
 needs_confirmation(_actor: Principal, call: Call) if
