@@ -4,6 +4,9 @@ PORT ?= 8000
 SCALE ?= 10
 SEED ?= $(shell date +%s)
 
+# The tests start the program many times.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test knockouts mutants fuzz bench agentdojo lint lock
 
 demo: .venv/.ready

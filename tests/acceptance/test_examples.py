@@ -83,9 +83,10 @@ class Chat:
         return _ids((await self.ask(user, sentence, "get_pending_actions"))[kind])
 
 
-@pytest.fixture(params=["plain", "streamed"])
-async def chat(request, world):
-    return Chat(world, await world.rows(), request.param == "streamed")
+@pytest.fixture
+async def chat(world, backend):
+    """Each sentence is said twice: plain on SQLite, and streamed on PostgreSQL."""
+    return Chat(world, await world.rows(), stream=backend == "postgresql")
 
 
 def _outcomes(answer):

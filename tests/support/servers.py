@@ -82,7 +82,7 @@ def postgres_folder():
         address = ["-h", "127.0.0.1", "-p", port]
         start = partial(
             running,
-            [server, "-D", folder, *address, "-k", "", "-c", "fsync=off"],
+            [server, "-D", folder, *address, "-k", "", "-c", "fsync=off", "-c", "autovacuum=off"],
             lambda: subprocess.run([isready, "-q", *address, "-U", "doorward"]).returncode == 0,
             stop=signal.SIGINT,
             user=user,

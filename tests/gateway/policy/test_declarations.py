@@ -113,7 +113,7 @@ def test_a_pack_gains_the_tools_and_keeps_its_own_names(tmp_path):
     for text, said in (
         (outside.HELPDESK, "the pack office declares this"),
         (rows_and_services.replace("Ticket", "Note"), "the pack already has a type"),
-        (rows_and_services.replace("list_tickets", "whoami"), "the pack already has a tool"),
+        (rows_and_services.replace("list_tickets", "list_notes"), "the pack already has a tool"),
     ):
         with pytest.raises(PolicyError, match=said):
             load(text)
