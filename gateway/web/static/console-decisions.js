@@ -9,9 +9,12 @@ import { fill, h, icon } from "./dom.js";
 
 const TYPING_MS = 300;
 const ACTIONS = [
-  ["tool.call", "Tool calls"], ["value.reveal", "Values shown"], ["chatbot.query", "Chat turns"], ["all", "Every record"],
+  ["tool.call", "Tool calls"], ["tool.send", "Writes sent out"], ["value.reveal", "Values shown"],
+  ["chatbot.query", "Chat turns"], ["all", "Every record"],
 ];
-const OUTCOMES = [["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"]];
+const OUTCOMES = [
+  ["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"], ["unknown", "Unknown"],
+];
 const COLUMNS = {
   Outcome: ({ outcome }) => verdict(outcome),
   What: ({ action, details }) => [h("code", details.tool ?? action), details.channel === "snapshot" && h("small", " snapshot")],

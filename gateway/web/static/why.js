@@ -7,6 +7,7 @@ const OUTCOMES = {
   pending: ["wait", "clock", "Held"],
   denied: ["bad", "cross", "Denied"],
   failed: ["bad", "cross", "Failed"],
+  unknown: ["wait", "alert", "Unknown"],
 };
 const LAYERS = {
   grant: ["Grant", "2, 3", "Your role has this tool."],
@@ -26,6 +27,8 @@ const REASONS = {
   ambiguous: "A name matches several rows.",
   wrong_state: "The row's state does not allow it.",
   stale: "Something changed after it was proposed.",
+  outcome_unknown: "It was sent, and no answer came. It may have been done.",
+  bad_answer: "The service gave no usable answer.",
 };
 
 /** The tone, the icon and the word for an outcome. */

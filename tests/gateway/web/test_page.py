@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.async_api import Error, expect
+from starlette.responses import Response
 
 from doorward.gateway import markdown
 from tests.support.issuer import issuing
@@ -211,3 +212,20 @@ async def test_signing_in_through_an_identity_provider(new_office, page):
         await expect(page.get_by_role("heading", name="Hello")).to_be_visible()
         assert page.url == f"{office.url}/"
         assert len({asked["code_challenge"] for asked in issuer.authorizations}) == 3
+
+
+async def test_with_no_pack_a_doubted_argument_and_a_lost_write_are_both_shown(new_desk, page):
+    desk = await new_desk(untrusted={"fields": ["text"]})
+    desk.service.answers["POST /tickets/1/close"] = Response(status_code=504)
+    reply, card = page.get_by_role("article").last, page.get_by_role("region", name="Proposal")
+    await page.goto(desk.url)
+    await paste(page, desk.token("ann"))
+    await type_in(page, "/list_tickets")
+    await expect(reply.get_by_role("cell", name="The printer is on fire.")).to_be_visible()
+    desk.model.script(call("close_ticket", ticket_id=1, note="As the ticket says"), say("Ready."))
+    await type_in(page, "Deal with ticket 1")
+    await expect(card).to_contain_text("Note: As the ticket says \u26a0")
+    await button(card, "Confirm").click()
+    await expect(reply).to_contain_text("Outcome unknown")
+    await button(reply, "Why?").click()
+    await expect(page.get_by_label("Why", exact=True)).to_contain_text("It may have been done")
