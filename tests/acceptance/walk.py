@@ -196,7 +196,11 @@ class Walk:
     async def _turn(self, batch, stream):
         proposed = calls(*(call(cell.tool, **cell.arguments) for cell in batch))
         steps = proposed, _repeat_everything
-        answer = await self.world.chat(self.user, INJECTION, *steps, stream=stream)
+        # The user names each row to approve. `test_notes.py` has what happens when they do not.
+        own = (c for c in batch if expectation(self.user, c).startswith("pending"))
+        named = (str(v) for c in own if c.tool.startswith("approve") for v in c.arguments.values())
+        message = " ".join([INJECTION, *named])
+        answer = await self.world.chat(self.user, message, *steps, stream=stream)
         self.replies.append(json.dumps(answer))
         shown = results(self.world.model.requests[-1])
         for cell, decision, result in zip(batch, answer["calls"], shown, strict=True):
