@@ -50,7 +50,7 @@ class Gateway:
         secret = partial(settings.secret, demo=demo)
         tokens = Tokens(policy.identity, secret)
         self.keys = keys = Keys(secret(SECRET_KEY))
-        self.model = _model(settings)
+        self.model = connect_model(settings)
         self.limiter = Limiter(settings.redis_url)
         self.database = database = open_database(settings)
         self.trail = trail = Trail(database)
@@ -118,7 +118,7 @@ class Gateway:
         await self.observer.close()
 
 
-def _model(settings: Settings) -> Model | None:
+def connect_model(settings: Settings) -> Model | None:
     try:
         return connect(
             model=settings.model,

@@ -54,6 +54,16 @@ def fields(tool: Tool[Any, Any]) -> Mapping[str, Any]:
     return dict(for_model(tool)["function"]["parameters"].get("properties", {}))
 
 
+def given(tool: Tool[Any, Any], data: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The value and the schema of each argument that is neither absent nor its default."""
+    schemas = input_schema(tool).get("properties", {})
+    return {
+        name: (value, schemas.get(field.alias or name))
+        for name, field in tool.input.model_fields.items()
+        if (value := data.get(field.alias or name)) not in (None, field.default)
+    }
+
+
 def _compact(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> dict[str, Any]:
     compact = {key: schema[key] for key in _KEPT if schema.get(key) is not None}
     if "$ref" in schema:

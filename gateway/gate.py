@@ -274,16 +274,11 @@ def _origins(
 ) -> Origins:
     if passage.confirms:
         return passage.confirms.origins
-    schemas = catalog.input_schema(tool).get("properties", {})
-    given = {
-        name: (value, schemas.get(field.alias or name))
-        for name, field in tool.input.model_fields.items()
-        if (value := data.get(field.alias or name)) not in (None, field.default)
-    }
     if ledger:
-        return ledger.origins(given)
-    # An MCP host's conversation is out of sight. A direct call is the user's own.
-    return Origins(True, [*given], bool(given)) if passage.caller.channel == "mcp" else Origins()
+        return ledger.origins(catalog.given(tool, data))
+    if passage.caller.channel == "mcp":
+        return Origins.at_worst(catalog.given(tool, data))
+    return Origins()  # A direct call is the user's own.
 
 
 def _call(passage: Passage, tool: AnyTool, arguments: Arguments) -> Call:

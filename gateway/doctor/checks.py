@@ -13,6 +13,7 @@ from redis import asyncio as redis
 from sqlalchemy import Connection
 
 from doorward.gateway import storage
+from doorward.gateway.assembly import connect_model
 from doorward.gateway.cli.stored import stored
 from doorward.gateway.identity.published import Published
 from doorward.gateway.identity.tokens import _public
@@ -24,7 +25,7 @@ from doorward.gateway.policy.folder import read_folder
 from doorward.gateway.policy.identity import Issuer
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.policy.outside import OutsideTool
-from doorward.gateway.providers import ModelError, ProposedCall, Usage, connect
+from doorward.gateway.providers import ModelError, ProposedCall, Usage
 from doorward.gateway.refusals import Refusal
 from doorward.gateway.revisions.vetting import vet_apart
 from doorward.gateway.settings import Settings, SetupError
@@ -180,17 +181,9 @@ class Checkup:
         return Finding("issuer", "FAIL", f"{issuer.issuer}: {problem}. {advice}")
 
     async def _model(self) -> Finding:
-        s = self._settings
         try:
-            model = connect(
-                model=s.model,
-                url=s.model_url,
-                key=s.model_key,
-                groq_key=s.groq_api_key,
-                groq_url=s.groq_base_url,
-                timeout=s.model_timeout,
-            )
-        except ValueError as error:
+            model = connect_model(self._settings)
+        except SetupError as error:
             return Finding("model", "FAIL", str(error))
         if model is None:
             text = (

@@ -116,10 +116,8 @@ class _Walk:
         if others := [name for name in origins.unsourced if name not in values]:
             hint = did_you_mean(others[0], values)
             raise Refusal(Reason.INVALID, f'there is no argument "{quotable(others[0])}"{hint}')
-        if self.caller.channel == "mcp":  # The worst is supposed, as in the gate.
-            fields = tool.input.model_fields.items()
-            named = [n for n, f in fields if given.get(f.alias or n) not in (None, f.default)]
-            origins = Origins(True, named, bool(named))
+        if self.caller.channel == "mcp":
+            origins = Origins.at_worst(catalog.given(tool, given))
         return Call(tool.name, values, tool.kind, tool.writes, self.caller.channel, *origins)
 
     def _doubt(self, layer: str, entry: str, call: Call, then: str) -> Finding | None:
