@@ -1,10 +1,10 @@
 import asyncio
-import signal
 from collections import Counter
 
 import pytest
 import redis
 
+from tests.faults.processes import Service
 from tests.support import servers
 
 
@@ -57,24 +57,15 @@ async def test_refusals_cost_no_daily_quota(new_office, counted):
 
 async def test_a_frozen_redis_refuses_calls_until_it_is_back(new_office):
     port = servers.free_port()
-    command = [
-        servers.program("redis-server"),
-        "--bind",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--save",
-        "",
-    ]
-    with servers.running(command, lambda: servers.listening(port)) as process:
+    with Service(lambda: servers.redis_on(port)) as server:
         office = await new_office(env={"DOORWARD_REDIS_URL": f"redis://127.0.0.1:{port}"})
         assert (await office.http.get("/readyz")).status_code == 200
-        process.send_signal(signal.SIGSTOP)
+        server.freeze()
         try:
             frozen = await asyncio.gather(
                 office.call("ann", "list_notes"), office.http.get("/readyz")
             )
         finally:
-            process.send_signal(signal.SIGCONT)
+            server.restore()
         assert [response.status_code for response in frozen] == [503, 503]
         assert (await office.call("ann", "list_notes")).status_code == 200
