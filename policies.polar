@@ -35,8 +35,9 @@ acts_for(actor: Principal, user_id) if user_id = actor.id or user_id = actor.on_
 
 # --- Calls ---
 
-# Every write waits for a yes, on every channel.
-needs_confirmation(_actor: Principal, call: Call) if call.writes = true;
+# Every write waits for a yes, on every channel. The last section has what agents do unattended.
+needs_confirmation(actor: Principal, call: Call) if
+    call.writes = true and not unattended(actor, call);
 
 # Only an owner in person may ask for the directory's sensitive fields.
 forbid_call(actor: Principal, call: Call) if
@@ -57,7 +58,7 @@ reveal(actor: Principal, field_class) if
     owner_in_person(actor) and field_class in ["ssn", "bank"];
 
 # Owners see project budgets.
-reveal(actor: Principal, "financial") if has_role(actor, "OWNER");
+reveal(actor: Principal, "financial") if owner_in_person(actor);
 
 # An automated agent or a service is not the owner, whatever roles it holds.
 owner_in_person(actor: Principal) if has_role(actor, "OWNER") and actor.kind = "user";
@@ -317,3 +318,101 @@ sent_to_all(actor: Principal, notice: Notification, audience) if
 # A notification to a person goes out in the sender's own name, and to no role.
 sent_to_one(actor: Principal, notice: Notification) if
     notice.sender_id = actor.id and notice.audience = nil;
+
+
+# --- Contacts: the customers of properties, and what is kept about them ---
+
+# Field agents see and add to what is kept about their own contacts, and admins about any contact.
+allow(actor: Principal, action, row: Row) if
+    has_role(actor, "FIELD_AGENT") and keeps(action, row) and
+    (has_role(actor, "ADMIN") or looks_after(actor, row));
+
+# Members leave themselves a note, and admins anyone whom they see.
+allow(actor: Principal, "create", notice: Notification) if
+    has_role(actor, "MEMBER") and sent_to_one(actor, notice) and notice.topic = "note" and
+    (notice.user_id = actor.id or has_role(actor, "ADMIN"));
+
+# What was said is never changed. Tasks, facts and preferences are.
+keeps(action, message: ContactMessage) if
+    action = "read" or (action = "create" and message.direction = "outbound");
+keeps("read", _call: ContactCall);
+keeps(action, _note: ContactNote) if action in ["read", "create"];
+keeps(action, _task: ContactTask) if action in ["read", "create", "update"];
+keeps(action, _fact: ContactFact) if action in ["read", "create", "update"];
+keeps(action, _profile: ContactProfile) if action in ["read", "create", "update"];
+
+looks_after(actor: Principal, row) if home in row.contact.homes and home.agent_id = actor.id;
+
+
+# --- Agents and services (policies/agents.yaml declares them) ---
+
+# In a contact's thread, nothing is reached that is not about that contact.
+forbid(actor: Principal, _action, row: Row) if
+    actor.contact_id != nil and not is_about(row, actor.contact_id);
+
+# The front desk and the back office keep the records of the thread that they work in.
+allow(actor: Principal, action, row: Row) if
+    works_in_a_thread(actor) and keeps(action, row);
+
+# They see that contact, with their properties, their meetings and their field agents.
+allow(actor: Principal, "read", row: Row) if works_in_a_thread(actor) and is_background(row);
+
+# The back office stores what the contact sent.
+allow(actor: Principal, "create", message: ContactMessage) if
+    works_in_a_thread(actor) and has_role(actor, "BACK_OFFICE") and message.direction = "inbound";
+
+# The front desk leaves a note for someone whom it sees.
+allow(actor: Principal, "create", notice: Notification) if
+    works_in_a_thread(actor) and has_role(actor, "FRONT_DESK") and notice.topic = "note" and
+    notice.audience = nil;
+
+works_in_a_thread(actor: Principal) if
+    actor.contact_id != nil and (has_role(actor, "FRONT_DESK") or has_role(actor, "BACK_OFFICE"));
+
+is_background(_user: User);
+is_background(_property: Property);
+is_background(_meeting: Meeting);
+
+is_about(user: User, contact_id) if
+    user.id = contact_id or (lead in user.leads and lead.customer_id = contact_id);
+is_about(property: Property, contact_id) if property.customer_id = contact_id;
+is_about(meeting: Meeting, contact_id) if meeting.customer_id = contact_id;
+is_about(notice: Notification, _contact_id) if notice.topic = "note";
+is_about(row, contact_id) if keeps("read", row) and row.contact_id = contact_id;
+
+# In a thread, a message goes to that contact and to nobody else.
+forbid_call(actor: Principal, call: Call) if
+    call.tool in ["send_email", "send_sms"] and
+    actor.contact_id != nil and call.args.contact_id != actor.contact_id;
+
+# What an outsider wrote cannot come back later as an agent's own schedule.
+forbid_call(_actor: Principal, call: Call) if
+    call.tool = "create_schedule" and call.seen_untrusted;
+
+# An agent keeps notes in a contact's thread only if it `learns`.
+forbid_call(actor: Principal, call: Call) if
+    call.tool = "remember" and actor.contact_id != nil and not actor.learns;
+
+# Only a person changes where a contact's texts go.
+forbid_call(actor: Principal, call: Call) if
+    call.tool = "update_contact" and call.args.phone != nil and actor.kind != "user";
+
+# An agent adds to its thread's records and its own, and turns to others, without asking.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "agent" and actor.agent != nil and
+    call.tool in ["create_task", "update_contact_memory", "remember", "escalate", "hand_off"];
+
+# It closes, drops, notifies and schedules without asking, until it has read an outsider's text.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "agent" and actor.agent != nil and not call.seen_untrusted and
+    call.tool in ["close_task", "forget", "notify_user", "create_schedule", "cancel_schedule"];
+
+# It sends without asking only on a channel that is `autonomous`, and only in a thread.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "agent" and actor.contact_id != nil and
+    ((call.tool = "send_email" and "email" in actor.autonomous) or
+     (call.tool = "send_sms" and "sms" in actor.autonomous));
+
+# A service makes the calls that its code fixes.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "service" and actor.agent != nil and call.tool in ["record_message"];

@@ -7,6 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from doorward.gateway.actions.proposals import Proposals
+from doorward.gateway.agents.carriers import Carriers
+from doorward.gateway.agents.inbox import Inbox
+from doorward.gateway.agents.intake import Intake, signing_key
+from doorward.gateway.agents.jobs import Jobs
+from doorward.gateway.agents.outbox import DELIVER, Outbox
+from doorward.gateway.agents.own import OwnWork
+from doorward.gateway.agents.runner import Runner
+from doorward.gateway.agents.runs import ADVANCE, Runs
+from doorward.gateway.agents.schedules import SYNC, WAKE, Waker
+from doorward.gateway.agents.sight import Sight
+from doorward.gateway.agents.upkeep import Upkeep
+from doorward.gateway.agents.views import Views
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.audit.verify import Chain
 from doorward.gateway.chat.snapshot import Snapshots
@@ -30,6 +42,7 @@ from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.storage.database import open_database
 from doorward.gateway.telemetry.metrics import Metrics
 from doorward.gateway.telemetry.observer import Observer
+from doorward.gateway.usage import Meter
 from doorward.tools import Pack
 
 
@@ -62,10 +75,15 @@ class Gateway:
         self.live = Live(callers, Register(database, trail, policy), metrics, secret, self.services)
         self.shadow = Shadow(database, trail, metrics)
         self.scopes = Scopes(database.engine, pack)
-        self.gate = gate = Gate(database, self.scopes, self.services, trail, self._observe)
+        self.meter = Meter(database)
+        self.jobs = Jobs(database, self.live.register.worker.name)
+        runs = Runs(self.jobs, trail)
+        outbox = Outbox(database, trail, runs, Carriers(settings))
+        own = OwnWork(database, runs, outbox)
+        self.gate = gate = Gate(database, self.scopes, self.services, trail, own, self._observe)
         self.proposals = Proposals(database, trail, gate, keys)
         self.conversations = Conversations(database, trail)
-        self.snapshots = Snapshots(pack, gate)
+        self.snapshots = Snapshots(pack, gate, database)
         self.chat = Chat(
             pack=pack,
             gate=gate,
@@ -76,8 +94,27 @@ class Gateway:
             conversations=self.conversations,
             snapshots=self.snapshots,
             model=self.model,
+            meter=self.meter,
             context=settings.model_context,
         )
+        self.webhook_key = signing_key(settings, demo=demo)
+        self.intake = Intake(database, gate, self.limiter, runs, keys)
+        self.inbox = Inbox(database, self.scopes, self.proposals, runs)
+        self.views = Views(database, Sight(self.scopes), self.inbox)
+        self.upkeep = Upkeep(database, runs, lambda: self.policy)
+        runner = Runner(
+            database=database,
+            gate=gate,
+            proposals=self.proposals,
+            runs=runs,
+            meter=self.meter,
+            model=self.model,
+            context=settings.model_context,
+            policy=lambda: self.policy,
+        )
+        waker = Waker(database, runs, keys)
+        self.jobs.handlers |= {ADVANCE: runner.advance, DELIVER: outbox.deliver}
+        self.jobs.handlers |= {WAKE: waker.wake, SYNC: waker.sync}
 
     @property
     def callers(self) -> Callers:
@@ -99,7 +136,9 @@ class Gateway:
                 await self.live.register.load(self.policy)
                 stack.push_async_callback(self.live.register.leave)
                 group = await stack.enter_async_context(asyncio.TaskGroup())
-                for job in (*self.live.jobs(self.settings, self.folder), self.shadow.run):
+                stack.push_async_callback(self.jobs.stop)  # While it still counts as alive.
+                reloading = self.live.jobs(self.settings, self.folder)
+                for job in (*reloading, self.shadow.run, self.upkeep.watch):
                     stack.callback(group.create_task(job()).cancel)
             yield
 
@@ -111,6 +150,8 @@ class Gateway:
             self.shadow.offer(passage, self.live.candidate)
 
     async def close(self) -> None:
+        await self.jobs.stop()
+        await self.meter.close()
         if self.model:
             await self.model.aclose()
         await self.services.aclose()

@@ -4,27 +4,43 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from doorward.gateway.policy import Policy, Verdict
+from doorward.gateway.caller import Caller
+from doorward.gateway.policy import Policy, Verdict, own_tools
+from doorward.gateway.policy.agents import SCOPES
+from doorward.gateway.policy.limits import Feature
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.tools import Arguments, Principal, Tool
 
-_SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "service": ("shared",)}
+_FEATURES: Mapping[object, Feature] = {own_tools.SCHEDULE: "schedules", own_tools.PROPOSE: "plans"}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
 
 
 def in_scope(kind: str, tool: Tool[Any, Any]) -> bool:
-    return tool.scope in _SCOPES[kind]
+    return tool.scope in SCOPES[kind]
 
 
 def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> Verdict:
+    """By scope, allowlist and role. Proofs stop here, since the rest can only narrow it."""
     if tool is None or not in_scope(principal.kind, tool):
         return Verdict(False, None)
     return policy.grant(principal, tool.name)
 
 
-def offered(policy: Policy, principal: Principal) -> list[Tool[Any, Any]]:
-    """Every tool list comes from here, by the very test that the gate applies to a call."""
-    return [tool for tool in policy.pack.tools if grant(policy, principal, tool).allowed]
+def in_tier(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> bool:
+    feature = _FEATURES.get(tool)
+    return feature is None or feature in policy.limits.tier(principal.org_id).features
+
+
+def verdict(caller: Caller, tool: Tool[Any, Any] | None) -> Verdict:
+    """The test of every tool list and of every call."""
+    narrowed = tool and caller.only is not None and tool.name not in caller.only
+    if narrowed or not in_tier(caller.policy, caller.principal, tool):
+        return Verdict(False, None)
+    return grant(caller.policy, caller.principal, tool)
+
+
+def offered(caller: Caller) -> list[Tool[Any, Any]]:
+    return [tool for tool in caller.policy.pack.tools if verdict(caller, tool).allowed]
 
 
 @lru_cache(2048)

@@ -23,7 +23,7 @@ from doorward.gateway.policy.fields import fold
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal, cite
 from doorward.gateway.rows.scope import Row
-from doorward.tools import Arguments
+from doorward.tools import Arguments, Letter
 
 Layer = Literal["grant", "arguments", "rows", "rules", "confirmation", "handler"]
 _DENIALS = (Reason.NOT_GRANTED, Reason.FORBIDDEN, Reason.ROW_DENIED, Reason.NOT_FOUND)
@@ -75,6 +75,8 @@ class Passage:
     versions: dict[str, str] = field(default_factory=dict)
     changed: list[Row] = field(default_factory=list)
     effects: list[str] = field(default_factory=list, repr=False)
+    letters: list[Letter] = field(default_factory=list, repr=False)
+    """As they will be sent, so masked."""
     found: Counter[str] = field(default_factory=Counter)
     released: list[Secret] = field(default_factory=list)
     confirms: Held | None = field(default=None, repr=False)

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
 from doorward.gateway.actions.held import Held
+from doorward.gateway.agents.own import OwnWork
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
@@ -24,6 +25,7 @@ from doorward.gateway.outside.services import Services
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Origins
 from doorward.gateway.policy.outside import OutsideTool
+from doorward.gateway.policy.own_tools import OwnTool
 from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.refusals import Reason, Refusal, as_refusal
 from doorward.gateway.rows.guard import Scopes
@@ -44,10 +46,11 @@ class Gate:
     _scopes: Scopes
     _services: Services
     _trail: Trail
+    own: OwnWork
     observe: Observer
 
     def offered(self, caller: Caller) -> list[AnyTool]:
-        tools = catalog.offered(caller.policy, caller.principal)
+        tools = catalog.offered(caller)
         return [
             tool
             for tool in tools
@@ -71,6 +74,7 @@ class Gate:
         passage = Passage(caller, name, placeholders, placeholders.typed if placeholders else {})
         try:
             tool, arguments = self._admit(passage, given, ledger)
+            await self.own.prepare(passage)
             if not isinstance(tool, OutsideTool):
                 await self._call_inside(passage, tool, arguments, earlier)
             else:
@@ -79,6 +83,7 @@ class Gate:
                     hold(passage, tool, arguments)
                 else:
                     if tool.writes and tool.via != "client":
+                        await self.own.before_sending(passage)
                         await self._trail.record(passage.intent(passage.id))
                     return await asyncio.shield(self._send_and_record(passage))
         except Exception as error:  # noqa: BLE001 - any error denies
@@ -177,7 +182,7 @@ class Gate:
         """Layer 3, and then the shape of the arguments."""
         caller = passage.caller
         tool = caller.policy.pack.tools_by_name.get(passage.name)
-        grant = catalog.grant(caller.policy, caller.principal, tool)
+        grant = catalog.verdict(caller, tool)
         passage.enter("grant", grant.rule)
         if tool is None or not grant.allowed or not within_reach(caller, tool):
             message = f'You are not granted a tool named "{quotable(passage.name)}".'
@@ -229,14 +234,22 @@ class Gate:
             self._judge_rules(passage, tool, arguments)
             holds = passage.confirms is None and self._holds(passage, tool, arguments)
             passage.enter("handler")
-            if tool.writes or not holds:
+            runs, scope.untrusted = tool.writes or not holds, passage.origins.seen_untrusted
+            if runs and not isinstance(tool, OwnTool):
                 result = await tool.handler(scope, arguments)
+            if scope.letters and not tool.sends:
+                scope.unsafe("sends, but does not declare it")
+        if runs and isinstance(tool, OwnTool):
+            result = await self.own.run(db, scope, passage, arguments)
         passage.effects = scope.effects
+        await self.own.vet_letters(db, passage, scope.letters, held=holds)
         if holds:
             hold(passage, tool, arguments)
         else:
             passage.changed, passage.is_receipt = scope.changed, tool.writes
             passage.result = masked(passage, tool, arguments, result)
+            if tool.writes:
+                await self.own.commit(db, passage)
 
     async def _judge_target(self, scope: Scope, passage: Passage, tool: AnyTool) -> None:
         targets = [row for row in passage.rows.values() if row.type.model is tool.target]

@@ -10,6 +10,7 @@ import aiohttp
 import certifi
 from yarl import URL
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 UNSENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -67,7 +68,7 @@ def trusted_roots() -> ssl.SSLContext:
 
 def proxy_for(url: URL) -> str | None:
     host = url.host or ""
-    direct = host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
+    direct = host in LOOPBACK or proxy_bypass(host)
     return None if direct else getproxies().get(url.scheme)
 
 

@@ -45,6 +45,11 @@ class Settings(BaseModel):
     model_key: str | None = Field(None, repr=False)
     model_timeout: float = Field(30, gt=0, le=3600)
     model_context: int = Field(16_000, ge=2_000)
+    smtp_url: str | None = Field(None, repr=False)
+    sendgrid_key: str | None = Field(None, repr=False)
+    mail_from: str | None = None
+    sms_url: str | None = Field(None, repr=False)
+    sms_from: str | None = None
     groq_api_key: str | None = Field(None, alias="GROQ_API_KEY", repr=False)
     groq_base_url: str | None = Field(None, alias="GROQ_BASE_URL")
     variables: Mapping[str, str] = Field(alias="variables", repr=False)

@@ -25,8 +25,9 @@ violation(actor: Principal, _action, row: Row) if row.org_id != actor.org_id;
 violation(actor: Principal, _action, meeting: Meeting) if
     is_only(actor, "FIELD_AGENT") and meeting.agent_id != actor.id;
 
-# Every write is confirmed, in a chat and on every other channel.
-violation_unconfirmed(_actor: Principal, call: Call) if call.writes;
+# Every write is confirmed, on every channel, unless a declared agent or service makes it.
+violation_unconfirmed(actor: Principal, call: Call) if
+    call.writes and (actor.kind = "user" or actor.agent = nil);
 
 # Nobody approves or changes their own request.
 violation(actor: Principal, action, request: Row) if
@@ -57,6 +58,73 @@ violation(actor: Principal, _action, _row: Row) if not is_member(actor);
 violation_call(actor: Principal, _call: Call) if not is_member(actor);
 
 is_member(actor: Principal) if role in actor.assigned_roles and role != "AUDITOR";
+
+
+# --- Agents and services. `prove` adds two of its own: none sees a protected value, and a member's
+# agent has no more than the member ---
+
+# No agent or service opens the inbox, where approvals are given.
+violation_feature(actor: Principal, "@inbox") if
+    actor.kind != "user" or not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT"]);
+
+# No agent or service approves or denies a request.
+violation_call(actor: Principal, call: Call) if
+    actor.agent != nil and call.tool in [
+        "approve_reschedule_request", "deny_reschedule_request", "approve_change_order",
+        "deny_change_order", "approve_invoice_payout", "deny_invoice_payout",
+    ];
+
+# An agent in a contact's thread reaches no other contact's data.
+violation(actor: Principal, _action, row: Row) if
+    actor.contact_id != nil and not concerns(row, actor.contact_id);
+
+concerns(user: User, id) if user.id = id or (lead in user.leads and lead.customer_id = id);
+concerns(property: Property, id) if property.customer_id = id;
+concerns(meeting: Meeting, id) if meeting.customer_id = id;
+concerns(notice: Notification, _id) if notice.topic = "note";
+concerns(row, id) if is_of_a_contact(row) and row.contact_id = id;
+
+is_of_a_contact(_row: ContactMessage);
+is_of_a_contact(_row: ContactCall);
+is_of_a_contact(_row: ContactNote);
+is_of_a_contact(_row: ContactTask);
+is_of_a_contact(_row: ContactFact);
+is_of_a_contact(_row: ContactProfile);
+
+# An organisation's agent or service reaches no row outside a thread.
+violation(actor: Principal, _action, _row: Row) if
+    actor.contact_id = nil and (is_only(actor, "FRONT_DESK") or is_only(actor, "BACK_OFFICE"));
+
+# An agent in a thread writes to no other contact, even with approval.
+violation_call(actor: Principal, call: Call) if
+    call.tool in ["send_email", "send_sms"] and
+    actor.contact_id != nil and call.args.contact_id != actor.contact_id;
+
+# A message goes out unapproved only on a channel that is opted in, and only in a thread.
+violation_unconfirmed(actor: Principal, call: Call) if
+    (call.tool = "send_email" and (actor.contact_id = nil or not "email" in actor.autonomous)) or
+    (call.tool = "send_sms" and (actor.contact_id = nil or not "sms" in actor.autonomous));
+
+# Nothing is scheduled in a turn that has read an outsider's text.
+violation_call(_actor: Principal, call: Call) if
+    call.tool = "create_schedule" and call.seen_untrusted;
+
+# An agent that does not learn keeps no note in a contact's thread.
+violation_call(actor: Principal, call: Call) if
+    call.tool = "remember" and actor.contact_id != nil and not actor.learns;
+
+# No agent or service changes a contact's phone number.
+violation_call(actor: Principal, call: Call) if
+    call.tool = "update_contact" and call.args.phone != nil and actor.kind != "user";
+
+# Unapproved, an agent only adds to records, turns to others, sends, and tidies before outside text.
+violation_unconfirmed(actor: Principal, call: Call) if
+    actor.kind = "agent" and call.writes and not call.tool in [
+        "create_task", "update_contact_memory", "remember", "escalate", "hand_off",
+        "send_email", "send_sms",
+    ] and (call.seen_untrusted or not call.tool in [
+        "close_task", "forget", "notify_user", "create_schedule", "cancel_schedule",
+    ]);
 
 
 # --- Whose tools are whose. To give one to another role, say so here as well as in grants.csv ---
@@ -114,3 +182,22 @@ violation_call(actor: Principal, call: Call) if
 violation_call(actor: Principal, call: Call) if
     call.tool in ["get_my_property", "get_my_meetings", "get_service_history"] and
     not is_one_of(actor, ["CUSTOMER"]);
+
+# Only the sales team and the front desk have the tools for contacts, and an agent's own.
+violation_call(actor: Principal, call: Call) if
+    call.tool in [
+        "get_contact_details", "read_conversation_history", "read_contact_notes",
+        "get_contact_calls", "get_contact_tasks", "get_contact_memory", "send_email", "send_sms",
+        "update_contact", "update_contact_memory", "create_task", "close_task", "notify_user",
+        "remember", "recall", "forget", "escalate", "hand_off", "ask_user", "suggest_replies",
+        "propose_plan", "create_schedule", "cancel_schedule", "list_my_schedules",
+    ] and not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT", "FRONT_DESK"]);
+
+# Only the sales team adds notes and drafts mail.
+violation_call(actor: Principal, call: Call) if
+    call.tool in ["add_contact_note", "draft_email"] and
+    not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT"]);
+
+# Only the back office stores what a contact said.
+violation_call(actor: Principal, call: Call) if
+    call.tool in ["record_message"] and not is_one_of(actor, ["BACK_OFFICE"]);

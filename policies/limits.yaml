@@ -15,3 +15,21 @@ confirm_within_seconds: 600
 
 # A system prompt that a client sends to the OpenAI routes is dropped if it is longer than this.
 client_prompt_characters: 0
+
+agents:
+  model_calls_per_turn: 8
+  turns_per_step: 5 # a run that needs more fails, and says so in the inbox
+  replies_per_contact_per_day: 30 # later messages are stored, and wake nobody
+  wait_for_a_person_seconds: 604800
+
+# What an organisation may use, and the tokens that all of its model calls may take in its day.
+# Work that is under way when its feature is taken out ends as "drained".
+tiers:
+  full:
+    features: [chat, replies, briefings, tasks, schedules, plans]
+    tokens_per_day: 20000000
+  basic:
+    features: [chat]
+    tokens_per_day: 2000000
+default_tier: full
+organisations: {} # by id, for example `2: basic`

@@ -9,7 +9,12 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support import servers
 
-pytest_plugins = ["tests.support.browser", "tests.support.world", "tests.support.desk"]
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.world",
+    "tests.support.desk",
+    "tests.support.agents",
+]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

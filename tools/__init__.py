@@ -1,5 +1,6 @@
 """The contract between the gateway and a pack: what a domain declares, and what a handler gets."""
 
+from doorward.tools._agency import Actor, Agency, AgencyContext, Letter, Medium
 from doorward.tools._columns import UtcDateTime
 from doorward.tools._context import Context, Reader
 from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
@@ -9,6 +10,9 @@ from doorward.tools._results import Item, Page, Receipt, Result
 from doorward.tools._tool import Arguments, Ref, RefersTo, Tool, tool
 
 __all__ = [
+    "Actor",
+    "Agency",
+    "AgencyContext",
     "Arguments",
     "Context",
     "Demo",
@@ -17,6 +21,8 @@ __all__ = [
     "Id",
     "InvalidArguments",
     "Item",
+    "Letter",
+    "Medium",
     "NotFound",
     "Pack",
     "Page",

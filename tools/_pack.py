@@ -11,6 +11,7 @@ from sqlalchemy import Column, Select, Table
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import class_mapper
 
+from doorward.tools._agency import Actor, Agency
 from doorward.tools._context import Reader
 from doorward.tools._principal import Principal
 from doorward.tools._tool import A, R, Tool
@@ -128,8 +129,11 @@ class Pack:
     """Lower-case words that mean the same in a name, such as {"avenue": "ave"}."""
     demo: Demo | None = None
     people: People | None = None
+    agency: Agency | None = None
 
     def __post_init__(self) -> None:
+        if self.agency and not issubclass(self.principal_type, Actor):
+            raise TypeError(f"{self.name}: with an agency, its principal_type must be an Actor")
         if len(self.tools_by_name) != len(self.tools):
             raise TypeError(f"{self.name}: two tools share a name")
         if self.people and self.people.user not in self.rows_by_model:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_type_hints
 
@@ -57,6 +57,7 @@ class Tool(Generic[A, R]):
     output: type[R]
     handler: Callable[[Any, A], Awaitable[R]]
     reveal_if: Callable[[A], bool] | None
+    sends: bool = field(default=False, kw_only=True)
 
     @property
     def writes(self) -> bool:
@@ -67,8 +68,8 @@ class Tool(Generic[A, R]):
         """The arguments that name rows."""
         return {
             name: mark
-            for name, field in self.input.model_fields.items()
-            for mark in field.metadata
+            for name, argument in self.input.model_fields.items()
+            for mark in argument.metadata
             if isinstance(mark, RefersTo)
         }
 
@@ -80,6 +81,7 @@ def tool(
     action: str | None = None,
     scope: Scope = "shared",
     reveal_if: Callable[[Any], bool] | None = None,
+    sends: bool = False,
 ) -> Callable[[Callable[[Any, A], Awaitable[R]]], Tool[A, R]]:
     """Declare `async def name(ctx, args: Input) -> Output` as a tool, described by its docstring.
 
@@ -89,6 +91,7 @@ def tool(
         each argument that refers to a row of that type. Other rows that arguments name must be
         readable.
     `reveal_if`: when it is false of the arguments, protected values stay masked for everyone.
+    `sends`: it is a write that calls `ctx.send`.
 
     A handler has no effect outside `ctx.db`, since a write is rehearsed before it is confirmed.
     """
@@ -113,6 +116,7 @@ def tool(
             output=hints["return"],
             handler=handler,
             reveal_if=reveal_if,
+            sends=sends and kind != "read",
         )
 
     return declare

@@ -1,7 +1,7 @@
 """Storing a proposal, and then running it once or closing it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
@@ -65,12 +65,13 @@ class Proposals:
         self._database, self._trail, self._gate, self._keys = database, trail, gate, keys
 
     async def propose(self, caller: Caller, calls: Sequence[Held]) -> PendingAction:
-        now, reference = datetime.now(UTC), new_reference()
+        now, reference, limits = datetime.now(UTC), new_reference(), caller.policy.limits
+        for_agent = caller.work and limits.agents.wait_for_a_person_seconds
         pending = PendingAction(
             id=uuid4().hex,
             ref=reference,
             preview=preview(calls, reference),
-            expires_at=now + timedelta(seconds=caller.policy.limits.confirm_within_seconds),
+            expires_at=now + timedelta(seconds=for_agent or limits.confirm_within_seconds),
         )
         insert = proposals.insert().values(
             **pending.model_dump(),
@@ -103,8 +104,13 @@ class Proposals:
             )
         return found.first()
 
-    async def confirm(self, caller: Caller, proposal_id: str) -> Attempt:
-        """The claim, the writes and their records commit together, or not at all.
+    async def confirm(
+        self,
+        caller: Caller,
+        proposal_id: str,
+        also: Callable[[AsyncConnection], Awaitable[None]] | None = None,
+    ) -> Attempt:
+        """The claim, the writes, their records and `also` commit together, or not at all.
 
         Outside calls are judged before that transaction, and sent after it.
         """
@@ -113,6 +119,8 @@ class Proposals:
             row = await self.find(caller, "id", proposal_id) if is_id(proposal_id) else None
             held = self._unseal(caller, row) if row and row.state != "done" else []
             judged = self._gate.passages(caller, held)
+            for passage in judged:
+                await self._gate.own.prepare(passage)
             objection = await self._gate.judge_confirmed_outside(judged)
             async with self._database.write(caller.lock) as db:
                 row = await self._own(db, caller, proposal_id)
@@ -122,6 +130,8 @@ class Proposals:
                 passages = judged
                 if objection:
                     raise objection
+                if also:
+                    await also(db)
                 await self._gate.run_confirmed(db, passages)
                 confirmed = await self._claim(db, caller, row, passages)
         except Refusal as refusal:
@@ -198,7 +208,7 @@ class Proposals:
         return row
 
     def _unseal(self, caller: Caller, row: Row[Any]) -> list[Held]:
-        if caller.principal.kind != "user":
+        if ((caller.work and caller.work.approver) or caller.principal).kind != "user":
             raise Refusal(Reason.FORBIDDEN, "Only a person can confirm.")
         _require_pending(row)
         try:

@@ -8,7 +8,17 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from doorward.gateway.api import chatbot, completions, console, errors, health, openapi, tools
+from doorward.gateway.api import (
+    agents,
+    chatbot,
+    completions,
+    console,
+    errors,
+    health,
+    openapi,
+    tools,
+    webhooks,
+)
 from doorward.gateway.api.observed import Observed, behind
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.mcp import routes as mcp
@@ -29,11 +39,13 @@ def create_app(gateway: Gateway) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gateway = gateway
-    for router in (chatbot.router, tools.router, console.router, health.router):
-        app.include_router(router)
+    for routes in (chatbot, tools, console, health):
+        app.include_router(routes.router)
     app.include_router(mcp.router)
     app.include_router(completions.router, prefix="/v1")
     app.include_router(completions.router, prefix="/openai/v1", include_in_schema=False)
+    for routes in (agents, webhooks):
+        app.include_router(routes.router)
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:
         app.include_router(demo.router, include_in_schema=False)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from doorward.gateway.actions.proposals import PendingAction
 from doorward.gateway.api.errors import Error, as_json
-from doorward.gateway.api.incoming import Calling, Chatting, Parts, read_model, takes
+from doorward.gateway.api.incoming import Calling, Chatting, Cursor, Parts, read_model, takes
 from doorward.gateway.api.sse import answer_of, stream_of
 from doorward.gateway.chat.events import MAX_HISTORY, MAX_MESSAGE, Answer, Delta, Event, Question
 from doorward.gateway.chat.greeting import Greeting, greet
@@ -20,7 +20,6 @@ router = APIRouter(prefix="/api/v1", tags=["chat"])
 
 _Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]
 _Id = Annotated[str, Field(max_length=200)]
-_Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]
 _EVENTS = {Delta: "delta", Decision: "call", Answer: "done", Error: "error"}
 
 
@@ -52,6 +51,8 @@ class MessageRequest(BaseModel):
     conversation_history: list[HistoryMessage] | None = Field(None, max_length=MAX_HISTORY)
     pending_action: Selection | None = None
     stream: bool = False
+    page: _Id | None = None
+    """Narrows the tools to those that policies/agents.yaml lists for this page of your app."""
 
     @model_validator(mode="after")
     def _has_one_message(self) -> Self:
@@ -86,7 +87,9 @@ async def send_message(request: Request, caller: Chatting, gateway: Parts) -> Re
     if history[-1:] == [Said("user", text)]:  # Many frontends append a message before sending it.
         history.pop()
     pending_id = body.pending_action.id if body.pending_action else None
-    question = Question(text, history, body.conversation_id, pending_id, body.stream)
+    question = Question(
+        text, history, body.conversation_id, pending_id, body.stream, page=body.page
+    )
     events = gateway.chat.turn(caller, question)
     if body.stream:
         return await stream_of(request, events, _encode)
@@ -101,14 +104,14 @@ async def read_greeting(caller: Calling, gateway: Parts) -> Greeting:
 
 
 @router.get("/conversations")
-async def list_conversations(caller: Calling, gateway: Parts, cursor: _Cursor = 0) -> Page[Heading]:
+async def list_conversations(caller: Calling, gateway: Parts, cursor: Cursor = 0) -> Page[Heading]:
     """Your conversations, the latest first."""
     return await gateway.conversations.page(caller, cursor)
 
 
 @router.get("/conversations/{id}")
 async def read_conversation(
-    id: str, caller: Calling, gateway: Parts, cursor: _Cursor = 0
+    id: str, caller: Calling, gateway: Parts, cursor: Cursor = 0
 ) -> StoredConversation:
     """Its messages, masked, and the proposal that waits in it."""
     stored = await gateway.conversations.read(caller, id, cursor)

@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from doorward.gateway import catalog
-from doorward.gateway.api.incoming import Calling, Parts, read_model, takes
+from doorward.gateway.api.incoming import Calling, Parts, read_model, require_feature, takes
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.audit import search
 from doorward.gateway.audit.verify import ChainState
@@ -21,14 +21,13 @@ from doorward.gateway.review.explain import Explanation, explain, explain_withou
 from doorward.gateway.review.matrix import Access, matrix
 from doorward.gateway.review.supposing import last_seen
 from doorward.gateway.revisions import register
+from doorward.gateway.usage import Statement
 
 router = APIRouter(prefix="/api/v1/console", tags=["console"])
 
 
 async def _reviewing(caller: Calling, gateway: Parts) -> Caller:
-    if not caller.policy.grant(caller.principal, CONSOLE).allowed:
-        await gateway.trail.record(caller.record("console.open", None, {}, "denied"))
-        raise Refusal(Reason.NOT_GRANTED, "You are not granted the console.")
+    await require_feature(gateway, caller, CONSOLE)
     return caller
 
 
@@ -98,6 +97,14 @@ async def count_denials(
     caller: Reviewing, gateway: Parts, hours: Annotated[int, Query(ge=1, le=720)] = 24
 ) -> list[search.Bucket]:
     return await search.denials(gateway.database, caller.principal.org_id, hours)
+
+
+@router.get("/usage")
+async def read_usage(
+    caller: Reviewing, gateway: Parts, days: Annotated[int, Query(ge=1, le=366)] = 30
+) -> Statement:
+    """Model calls and tokens, by day and feature."""
+    return await gateway.meter.statement(caller, days)
 
 
 @router.get("/chain")

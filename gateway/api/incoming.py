@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
@@ -53,6 +53,13 @@ async def _chatting(request: Request, bearer: Bearer) -> Caller:
 Parts = Annotated[Gateway, Depends(_gateway)]
 Calling = Annotated[Caller, Depends(_calling)]
 Chatting = Annotated[Caller, Depends(_chatting)]
+Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]
+
+
+async def require_feature(gateway: Gateway, caller: Caller, feature: str) -> None:
+    if not caller.policy.grant(caller.principal, feature).allowed:
+        await gateway.trail.record(caller.record(f"{feature[1:]}.open", None, {}, "denied"))
+        raise Refusal(Reason.NOT_GRANTED, f"You are not granted the {feature[1:]}.")
 
 
 async def read_body(request: Request) -> bytes:

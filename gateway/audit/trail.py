@@ -42,6 +42,8 @@ class Record:
     id: str
     clean_reply: str | None = None
     """See `provenance.replies`. It is not part of the chain."""
+    org_id: str | None = None
+    """For a record that has no actor, and is about one organisation."""
 
     @staticmethod
     def of_gateway(
@@ -115,7 +117,7 @@ def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:
         "seq": seq,
         "id": record.id,
         "at": at,
-        "org_id": actor and str(actor.org_id),
+        "org_id": str(actor.org_id) if actor else record.org_id,
         "actor_id": actor and str(actor.id),
         "actor": actor and actor.email,
         "action": record.action,

@@ -10,12 +10,13 @@ from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.conversations import Said
 from doorward.gateway.providers import Model, Text, Usage
 from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.usage import Meter, metered, require
 
 _SYSTEM = "You have no tools and no data here, and you cannot change anything."
 
 
 async def complete(
-    transcript: Transcript, model: Model | None, context: int, question: Question
+    transcript: Transcript, model: Model | None, meter: Meter, context: int, question: Question
 ) -> AsyncGenerator[Event, None]:
     """A call that the model proposes all the same is dropped."""
     if model is None:
@@ -30,7 +31,9 @@ async def complete(
         *prompt.recent([m for m in question.history if isinstance(m, Said)], room, hide),
         {"role": "user", "content": hide.conceal(question.text)},
     ]
-    async with aclosing(model.complete(messages, (), stream=question.stream)) as reply:
+    require(transcript.caller.policy, transcript.caller.principal.org_id, "chat")
+    counted = await metered(model, meter, transcript.caller, "chat")
+    async with aclosing(counted.complete(messages, (), stream=question.stream)) as reply:
         async for event in reply:
             if isinstance(event, Text):
                 for delta in await transcript.relay(event.text):

@@ -1,6 +1,6 @@
 """What a turn takes and gives. Every protocol is a translation of these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
@@ -36,6 +36,9 @@ class Question:
     """The client's system prompt, where policy lets it through."""
     since: Sequence[Step] = ()
     """What the client has run since `text`, if this request only brings the results."""
+    page: str | None = None
+    reads: Sequence[tuple[str, Mapping[str, object]]] = ()
+    """Calls that are made before the model is asked, as if it had proposed them."""
 
 
 class Delta(BaseModel):

@@ -32,7 +32,7 @@ def greet(
     pack: Pack, caller: Caller, snapshot: Snapshot, *, has_model: bool, demo: bool
 ) -> Greeting:
     principal = caller.principal
-    granted = {tool.name for tool in catalog.offered(caller.policy, principal)}
+    granted = {tool.name for tool in catalog.offered(caller)}
     examples = pack.demo.examples if demo and pack.demo else ()  # They name the demo's rows.
     suggestions = [
         Suggestion(label=e.sentence, message=e.sentence if has_model else e.command)

@@ -16,8 +16,9 @@ from doorward.gateway.masking.placeholders import Kept
 from doorward.gateway.masking.values import Masker
 from doorward.gateway.outside.client import masked_result
 from doorward.gateway.parsing import parse_object
-from doorward.gateway.providers import Model, ModelError, ProposedCall, Text
+from doorward.gateway.providers import ModelError, ProposedCall, Text
 from doorward.gateway.refusals import Refusal
+from doorward.gateway.usage import Metered
 from doorward.tools import Tool
 
 MAX_CALLS = 32
@@ -32,7 +33,7 @@ _UNFINISHED = (
 
 async def converse(
     transcript: Transcript,
-    model: Model,
+    model: Metered,
     context: int,
     system: str,
     tools: Sequence[Tool[Any, Any]],
@@ -54,8 +55,17 @@ async def converse(
     for step in question.since:
         turn += (replayed := _replayed(transcript, step, min(context // 4, share)))
         room -= tokens(compact(replayed))
+    for number, (name, arguments) in enumerate(question.reads):
+        read = _for_model(await transcript.call(name, dict(arguments).copy))
+        call = ProposedCall(f"opening{number:02}", name, compact(arguments))
+        content = hide.conceal_masks(fit(read, max(_SMALLEST_RESULT, min(context // 4, room // 2))))
+        turn.append({"role": "assistant", "content": "", "tool_calls": [_as_sent(call)]})
+        turn.append({"role": "tool", "tool_call_id": call.id, "content": content})
+        room -= tokens(compact(turn[-2:]))
 
-    for steps_left in reversed(range(transcript.caller.policy.limits.model_calls_per_turn)):
+    limits = transcript.caller.policy.limits
+    cap = (limits.agents if transcript.caller.work else limits).model_calls_per_turn
+    for steps_left in reversed(range(cap)):
         may_call = steps_left > 0 and len(transcript.calls) < MAX_CALLS
         history = prompt.recent(earlier, room, hide)
         messages = [{"role": "system", "content": system}, *history, *turn]
@@ -94,6 +104,7 @@ async def converse(
             yield transcript.calls[-1]
             if passage.outcome == "unknown":  # Or the model would try it again.
                 yield transcript.state(passage.in_words())
+                transcript.unfinished = True
                 return
             if passage.handed:
                 continue
@@ -106,9 +117,10 @@ async def converse(
                 if passage.is_receipt and passage.result:
                     yield transcript.state(passage.in_words())
             return
-        if transcript.held and transcript.caller.client_tools:
+        if transcript.ending or (transcript.held and transcript.caller.client_tools):
             return
-    if not transcript.held:
+    transcript.unfinished = True
+    if not (transcript.held or transcript.caller.work):
         yield transcript.state(_UNFINISHED)
 
 

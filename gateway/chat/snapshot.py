@@ -6,9 +6,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from doorward.gateway import catalog
+from doorward.gateway.agents import memory
 from doorward.gateway.caller import Caller
 from doorward.gateway.gate import Gate
+from doorward.gateway.policy.own_tools import PERSONALIZE
 from doorward.gateway.refusals import as_refusal
+from doorward.gateway.storage.database import Database
 from doorward.tools import Pack
 
 _FRESH_SECONDS = 60
@@ -19,11 +22,13 @@ _MAX_KEPT = 10_000
 class Snapshot:
     lines: list[str]
     alerts: list[str]
+    wishes: list[tuple[str, bool]]
+    """How the user wants to be answered, and whether an outsider may have worded that."""
 
 
 class Snapshots:
-    def __init__(self, pack: Pack, gate: Gate) -> None:
-        self._pack, self._gate = pack, gate
+    def __init__(self, pack: Pack, gate: Gate, database: Database) -> None:
+        self._pack, self._gate, self._database = pack, gate, database
         self._kept: dict[Hashable, tuple[float, Snapshot]] = {}
 
     async def recent(self, caller: Caller) -> Snapshot:
@@ -36,7 +41,7 @@ class Snapshots:
         self._kept.pop(_key(caller), None)
 
     async def take(self, caller: Caller) -> Snapshot:
-        glancing = replace(caller, channel="snapshot")
+        glancing = replace(caller, channel="snapshot", only=None)
         glances = [
             glance
             for glance in self._pack.snapshot
@@ -46,7 +51,10 @@ class Snapshots:
         passages = await asyncio.gather(
             *(self._gate.call(glancing, g.tool.name, dict(g.arguments).copy) for g in glances)
         )
-        snapshot = Snapshot([], [])
+        snapshot = Snapshot([], [], [])
+        if PERSONALIZE in catalog.offered(glancing):
+            found = await memory.visible(self._database, caller)
+            snapshot.wishes.extend((wish.text, wish.untrusted) for wish in found)
         for glance, passage in zip(glances, passages, strict=True):
             if passage.result is None:
                 continue

@@ -11,6 +11,7 @@ from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.reply import ReplyFilter
 from doorward.gateway.masking.values import Masker
 from doorward.gateway.outside.client import HandedCall
+from doorward.gateway.policy.own_tools import ENDINGS
 from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.providers import Usage
 
@@ -28,11 +29,13 @@ class Transcript:
         self.passages: list[Passage] = []
         self.held: list[Held] = []
         self.usage: list[Usage] = []
+        self.unfinished = False
         self._gap = ""
 
     async def call(self, name: str, given: Given) -> Passage:
+        together = () if self.caller.work else self.held  # An agent's are approved one by one.
         passage = await self._gate.call(
-            self.caller, name, given, self.placeholders, self.held, self.ledger
+            self.caller, name, given, self.placeholders, together, self.ledger
         )
         self.note(passage)
         self.calls.append(passage.decision())
@@ -52,6 +55,12 @@ class Transcript:
         quoted = bool(named) and self.ledger.quotes(named)
         if passage.result:
             self.ledger.read(passage.name, passage.result, steered=passage.steered or quoted)
+
+    @property
+    def ending(self) -> Passage | None:
+        """The call by which an agent turned to a person."""
+        tools = self.caller.policy.pack.tools_by_name
+        return next((p for p in self.passages if p.result and tools[p.name] in ENDINGS), None)
 
     @property
     def handed(self) -> list[Passage]:

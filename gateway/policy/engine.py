@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, FromClause
 
 from doorward.gateway.policy import sql, tree
+from doorward.gateway.policy.agents import Agents, name_of
 from doorward.gateway.policy.decisions import Call, Location, RowRule, Verdict
 from doorward.gateway.policy.fields import Fields
 from doorward.gateway.policy.folder import POLAR, Texts
-from doorward.gateway.policy.grants import FEATURES, Grants
+from doorward.gateway.policy.grants import FEATURES, FOR_PEOPLE, Grants
 from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
@@ -63,7 +64,10 @@ class Policy:
     revision: str
     texts: Texts
     base: Pack
-    """The pack as it was loaded. Only its rows are in the database."""
+    """The pack as it was loaded."""
+    stored: Pack
+    """With what policies/agents.yaml adds to it. Only these rows are in the database."""
+    agents: Agents
     identity: Identity
     limits: Limits
     fields: Fields
@@ -81,10 +85,17 @@ class Policy:
     def with_roles(self, principal: P) -> P:
         """An assigned role that the pack does not declare confers nothing."""
         implied = (self.grants.implied.get(role, ()) for role in principal.assigned_roles)
-        return replace(principal, roles=frozenset().union(*implied))
+        derived = self.agents.derived(name) if (name := name_of(principal)) else {}
+        return replace(principal, roles=frozenset().union(*implied), **derived)
+
+    def permits(self, kind: str, agent: str | None, name: str) -> bool:
+        """Whatever its roles, an agent has only its allowlist, and settles nothing."""
+        return (kind == "user" or name not in FOR_PEOPLE) and self.agents.permits(agent, name)
 
     def grant(self, actor: Principal, tool_name: str) -> Verdict:
         """Of a tool, or of one of the gateway's own `FEATURES`."""
+        if not self.permits(actor.kind, name_of(actor), tool_name):
+            return _DENIED
         verdicts = self._granted.get(actor.roles)
         if verdicts is None:
             names = *self.schema.calls, *FEATURES

@@ -17,11 +17,13 @@ FIELDS = "policies/fields.yaml"
 INVARIANTS = "policies/invariants.polar"
 TOOLS = "policies/tools.yaml"
 PINS = "policies/tools.lock.json"
+AGENTS = "policies/agents.yaml"
 _REQUIRED = (POLAR, MODEL, GRANTS, IDENTITY, LIMITS, FIELDS)
-FILES = (*_REQUIRED, INVARIANTS, TOOLS, PINS)
+FILES = (*_REQUIRED, INVARIANTS, TOOLS, PINS, AGENTS)
 """All but the cases."""
 _LIKE_OPTIONAL = re.compile(
-    r"((invariants?|policies/[^.].*)\.polar|policies/tools?\.(ya?ml|lock\.json))(\.txt)?",
+    r"((invariants?|policies/[^.].*)\.polar|policies/(tools?\.(ya?ml|lock\.json)|agents?\.ya?ml))"
+    r"(\.txt)?",
     re.IGNORECASE,
 )
 _TESTS = "policies/tests"
@@ -68,7 +70,8 @@ def _read(name: str, path: Path) -> str | Problem:
     line = 1
     if name not in FILES and not name.startswith(f"{_TESTS}/"):
         meant = (POLAR, INVARIANTS) if ".polar" in name.lower() else (TOOLS, PINS)
-        return Problem(name, line, 1, f"it would never be read: use {' or '.join(meant)}")
+        instead = AGENTS if re.match("policies/agents?.y", name.lower()) else " or ".join(meant)
+        return Problem(name, line, 1, f"it would never be read: use {instead}")
     try:
         if path.stat().st_size <= _MAX_BYTES and path.is_file():
             return path.read_text(encoding="utf-8-sig")

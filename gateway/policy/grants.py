@@ -20,8 +20,9 @@ _MODEL = {
     "[policy_effect]": "e = some(where (p.eft == allow))",
     "[matchers]": "m = g(r.sub, p.sub) && r.tool == p.tool",
 }
-CONSOLE = "@console"
-FEATURES = (CONSOLE,)
+CONSOLE, INBOX = "@console", "@inbox"
+FOR_PEOPLE = (INBOX,)
+FEATURES = (CONSOLE, *FOR_PEOPLE)
 """Parts of the gateway that are granted as a tool is."""
 _MAX_LINKS = 9
 """Casbin silently stops following inheritance past this."""

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from doorward.gateway.policy import reference
+from doorward.gateway.policy.agents import Agents, check_names, joined, parse_agents
 from doorward.gateway.policy.cases import Case, parse_cases
 from doorward.gateway.policy.checker import compile_rules
 from doorward.gateway.policy.documents import PolicyError, Problem
 from doorward.gateway.policy.engine import Policy
 from doorward.gateway.policy.fields import parse_fields
 from doorward.gateway.policy.folder import (
+    AGENTS,
     FIELDS,
     GRANTS,
     IDENTITY,
@@ -49,7 +51,7 @@ def vet(texts: Texts, pack: Pack) -> Policy:
 
 def unproved(policy: Policy) -> Sequence[Problem]:
     """Z3 is loaded only if there is an invariant to prove."""
-    if INVARIANTS not in policy.texts:
+    if INVARIANTS not in policy.texts and not policy.agents.all:
         return []
     from doorward.gateway.proofs.prove import prove
 
@@ -82,22 +84,29 @@ def compile_policy(texts: Texts, pack: Pack) -> Policy:
     return _compile(texts, pack, ())[0]
 
 
-def _extended(texts: Texts, base: Pack) -> Pack:
-    """Every other file names what these declare, so their problems are reported alone."""
-    if any(problem.file in (TOOLS, PINS) or TOOLS in problem.message for problem in texts.unread):
+def _extended(texts: Texts, base: Pack) -> tuple[Agents, Pack, Pack]:
+    """Every other file names what these declare, so their problems are reported alone.
+
+    The first pack has all that is in the database, and the second the outside tools too.
+    """
+    if any(name in str(problem) for problem in texts.unread for name in (TOOLS, PINS, AGENTS)):
         raise PolicyError(texts.unread)
+    if TOOLS not in texts and base.is_empty:
+        message = "it is missing: with no pack, it declares the roles and the tools"
+        raise PolicyError([*texts.unread, Problem(TOOLS, 1, 1, message)])
+    file = parse_agents(AGENTS, texts[AGENTS], base) if AGENTS in texts else None
+    pack = stored = joined(base, file.value) if file else base
     if TOOLS in texts:
         from doorward.gateway.policy.extending import extend
 
-        return extend(base, texts)
-    if base.is_empty:
-        message = "it is missing: with no pack, it declares the roles and the tools"
-        raise PolicyError([*texts.unread, Problem(TOOLS, 1, 1, message)])
-    return base
+        pack = extend(stored, texts)
+    if file:
+        check_names(file, pack)
+    return file.value if file else Agents(), stored, pack
 
 
 def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
-    problems, pack = list(texts.unread), _extended(texts, base)
+    problems, (agents, stored, pack) = list(texts.unread), _extended(texts, base)
 
     def parse(name: str, parser: Callable[..., T], *arguments: Any) -> T | None:
         try:
@@ -113,7 +122,7 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
     written = GrantsFile(GRANTS, texts.get(GRANTS, ""), pack)
     grants = parse(GRANTS, lambda *_: written.compile(texts.get(POLAR, "")))
     groups = written.groups if GRANTS in texts and written.is_whole else None
-    schema = Schema(pack, groups, fields.classes if fields else None)
+    schema = Schema(pack, groups, fields.classes if fields else None, agents.all)
     rules = parse(POLAR, compile_rules, schema)
     cases = [case for name in tests for case in parse(name, parse_cases, schema) or ()]
     if problems or not (identity and limits and fields and grants) or rules is None:
@@ -122,6 +131,8 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
         revision=texts.revision,
         texts=texts,
         base=base,
+        stored=stored,
+        agents=agents,
         identity=identity,
         limits=limits,
         fields=fields,

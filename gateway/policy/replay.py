@@ -42,7 +42,12 @@ class _Standing:
 def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
     assigned = case.given["actor"]["assigned_roles"]
     roles = sorted({role for each in assigned for role in policy.grants.implied[each]})
-    given = {**case.given, "actor": {**case.given["actor"], "roles": roles}}
+    actor = {**case.given["actor"], "roles": roles}
+    agent = actor["agent"] if policy.agents.all else None
+    given = {
+        **case.given,
+        "actor": actor | (policy.agents.derived(agent) if policy.agents.all else {}),
+    }
     standings = {}
     for entry in _ENTRIES[case.asks]:
         rules = policy.rules.get((entry, *case.about), ())
@@ -50,7 +55,9 @@ def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
         holding = [rule for rule, rest in left if rest is True]
         standings[entry] = _Standing(holding, [x for x in left if not isinstance(x[1], bool)])
 
-    granting = policy.grants.lines(roles, case.about[0]) if case.asks in ("call", "feature") else []
+    granting = []
+    if case.asks in ("call", "feature") and policy.permits(actor["kind"], agent, case.about[0]):
+        granting = policy.grants.lines(roles, case.about[0])
     outcome, deciding, undecided = _decide(case, standings, granting)
     failure: str | None
     if undecided:

@@ -113,7 +113,11 @@ def choice(name: str, values: Iterable[object]) -> Type:
 
 class Schema:
     def __init__(
-        self, pack: Pack, groups: Collection[str] | None, classes: Collection[str] | None
+        self,
+        pack: Pack,
+        groups: Collection[str] | None,
+        classes: Collection[str] | None,
+        agents: Collection[str] = (),
     ) -> None:
         """Groups or classes are None when their file is broken: then any name passes for one."""
         self._records: dict[type, Type] = {}
@@ -122,12 +126,12 @@ class Schema:
         self.action = choice("action", sorted(pack.actions))
         self.field_class = choice("field class", classes) if classes else Type("text")
         self.tool = choice("tool", pack.tools_by_name)
-        self.principal = self._principal(groups)
+        self.principal = self._principal(groups, agents)
         named = {name for tool in pack.tools for name in tool.input.model_fields}
         self._argument = choice("argument", sorted(named)) if named else Type("text")
         self.calls = {tool.name: self._call(tool) for tool in pack.tools}
 
-    def _principal(self, groups: Collection[str] | None) -> Type:
+    def _principal(self, groups: Collection[str] | None, agents: Collection[str]) -> Type:
         hints = get_type_hints(self.pack.principal_type)
         if hints["on_behalf_of"] == Id | None:
             hints["on_behalf_of"] = hints["id"] | None
@@ -135,6 +139,8 @@ class Schema:
         role = Type("text") if groups is None else choice("role", [*self.pack.roles, *groups])
         found["roles"] = Type("list", items=role)
         found["assigned_roles"] = Type("list", items=choice("assigned role", self.pack.roles))
+        if agents:
+            found["agent"] = choice("agent", [*agents, None])
         return Type("record", "Principal", fields=found)
 
     def _call(self, tool: Tool[Any, Any]) -> Type:

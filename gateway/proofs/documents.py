@@ -1,6 +1,7 @@
 """What changed in the YAML files. A key or a file that is not known here could widen access."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
@@ -8,15 +9,16 @@ from typing import get_args
 from pydantic import BaseModel
 
 from doorward.gateway.policy import Policy, folder
+from doorward.gateway.policy.agents import Agent, Agents
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields, fold
 from doorward.gateway.policy.filling import principal_of
 from doorward.gateway.policy.identity import Identity
-from doorward.gateway.policy.limits import Rate
+from doorward.gateway.policy.limits import Limits, Rate
 from doorward.gateway.proofs.changes import Change, Effect
 
 _JUDGED = (
     folder.POLAR, folder.MODEL, folder.GRANTS, folder.IDENTITY, folder.LIMITS, folder.FIELDS,
-    folder.INVARIANTS, folder.TOOLS, folder.PINS,
+    folder.INVARIANTS, folder.TOOLS, folder.PINS, folder.AGENTS,
 )  # fmt: skip
 _MORE_IS_WIDER = ("model_calls_per_turn", "client_prompt_characters", "confirm_within_seconds")
 _OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
@@ -26,6 +28,8 @@ def changes(old: Policy, new: Policy) -> Iterator[Change]:
     yield from _fields(old.fields, new.fields)
     yield from _untrusted(old, new)
     yield from _limits(old, new)
+    yield from _tiers(old.limits, new.limits)
+    yield from _agents(old.agents, new.agents)
     yield from _identity(old.identity, new.identity)
     for name in sorted({*old.texts, *new.texts} - {*_JUDGED, *old.texts.tests, *new.texts.tests}):
         if old.texts.get(name) != new.texts.get(name):
@@ -127,12 +131,55 @@ def _limits(old: Policy, new: Policy) -> Iterator[Change]:
         was, now = getattr(old.limits, key), getattr(new.limits, key)
         if was != now:
             yield _count(key, "anyone, at ", was, now)
-    yield from _unjudged(
-        "limits", "", old.limits, new.limits, ["default", "roles", *_MORE_IS_WIDER]
-    )
+    for key, now in new.limits.agents:
+        if (was := getattr(old.limits.agents, key)) != now:
+            yield _count(f"agents.{key}", "any agent, at ", was, now)
+    judged = ["default", "roles", "agents", "tiers", "default_tier", "organisations"]
+    yield from _unjudged("limits", "", old.limits, new.limits, [*judged, *_MORE_IS_WIDER])
     yield from _unjudged(
         "limits", "default.", old.limits.default, new.limits.default, get_args(Rate)
     )
+
+
+def _tiers(old: Limits, new: Limits) -> Iterator[Change]:
+    for org in (*sorted({*old.organisations, *new.organisations}), None):
+        who = f"organisation {org}" if org else "an organisation of the default tier"
+        was, now = old.tier(org), new.tier(org)
+        yield from _members("limits", who, "the feature", was.features, now.features)
+        budgets = [math.inf if t.tokens_per_day is None else t.tokens_per_day for t in (was, now)]
+        if budgets[0] != budgets[1]:
+            summary = f"tokens_per_day of {who} goes from {budgets[0]} to {budgets[1]}"
+            yield Change(_effect(budgets[1] > budgets[0]), "limits", summary)
+
+
+def _agents(old: Agents, new: Agents) -> Iterator[Change]:
+    """The solver judges allowlists, send modes and learning."""
+    for name in sorted(old.all.keys() & new.all.keys()):
+        was, now = old.all[name], new.all[name]
+        yield from _members("agents", name, "the manager", was.managers, now.managers)
+        judged = ["tools", "send", "learns", "managers", "hands_to", "schedules", "instructions"]
+        if isinstance(was, Agent) and isinstance(now, Agent):
+            yield from _members("agents", name, "a hand-off to", was.hands_to, now.hands_to)
+            if was.schedules != now.schedules:
+                yield _count(f"schedules of {name}", "at number ", was.schedules, now.schedules)
+            if was.instructions != now.instructions:
+                yield Change("neutral", "agents", f"the instructions of {name} change")
+        yield from _unjudged("agents", f"{name}: ", was, now, judged)
+    for name in sorted(old.all.keys() ^ new.all.keys()):
+        summary = f"{name} is {'now' if name in new.all else 'no longer'} declared"
+        yield Change(_effect(name in new.all), "agents", summary)
+    for key in ("plans", "pages"):  # A person approves each plan, and a page only narrows.
+        if getattr(old, key) != getattr(new, key):
+            yield Change("neutral", "agents", f"the {key} change")
+    yield from _unjudged("agents", "", old, new, ["agents", "services", "plans", "pages"])
+
+
+def _members(
+    layer: str, who: str, what: str, was: Collection[str], now: Collection[str]
+) -> Iterator[Change]:
+    for name in sorted({*was} ^ {*now}):
+        verb = "gains" if name in now else "loses"
+        yield Change(_effect(name in now), layer, f"{who} {verb} {what} {name}")
 
 
 def _count(what: str, example: str, was: int, now: int) -> Change:

@@ -1,19 +1,21 @@
 """What one revision allows: as an expression for the solver, and as the engine's own answer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from doorward.gateway import catalog
 from doorward.gateway.policy import Location, Policy, tree
+from doorward.gateway.policy.agents import DERIVED
 from doorward.gateway.policy.filling import call_of, principal_of, row_of
-from doorward.gateway.policy.folder import PINS, TOOLS
+from doorward.gateway.policy.folder import AGENTS, PINS, TOOLS
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.schema import Type
 from doorward.gateway.policy.tree import Expr, all_of, any_of, negate
 from doorward.gateway.proofs.merging import merged, retyped
 
+_DECLARING = (TOOLS, PINS, AGENTS)
 Kind = Literal["row", "grant", "call", "unconfirmed", "reveal"]
 
 
@@ -52,7 +54,7 @@ class Meaning:
     def __init__(self, policy: Policy, other: Policy | None = None) -> None:
         """With `other`, the solver ranges over what either revision declares."""
         self.policy, self.schema = policy, policy.schema
-        differs = other and any(policy.texts.get(n) != other.texts.get(n) for n in (TOOLS, PINS))
+        differs = other and any(policy.texts.get(n) != other.texts.get(n) for n in _DECLARING)
         self._schemas = [self.schema, *([other.schema] if other and differs else [])]
         self.roles = list(dict.fromkeys(r for schema in self._schemas for r in schema.pack.roles))
         self.actor = tree.Path("actor", (), (self.schema.principal,))
@@ -84,7 +86,7 @@ class Meaning:
                 about = name, access.action
                 return all_of([self.any("allow", *about), negate(self.any("forbid", *about))])
             case "grant":
-                return self._granted(name)
+                return all_of([self._granted(name), self._listed(name)])
             case "call":
                 granted = self.allows(Access("grant", name))
                 return all_of([granted, negate(self.any("forbid_call", name))])
@@ -123,7 +125,8 @@ class Meaning:
         return any_of(tree.Contains(assigned, tree.Const(role)) for role in roles)
 
     def close(self, expr: Expr) -> Expr:
-        """Each inherited role becomes the assigned roles that lead to it in this revision."""
+        """An inherited role becomes the assigned roles that lead to it in this revision, and an
+        agent's setting the names of the agents that have it."""
         match expr:
             case tree.And(parts):
                 return all_of(map(self.close, parts))
@@ -131,6 +134,11 @@ class Meaning:
                 return any_of(map(self.close, parts))
             case tree.Not(part):
                 return negate(self.close(part))
+            case _ if self._is_derived(expr):
+                return any_of(
+                    all_of([named, self.close(tree.fold(expr, {"actor": derived}))])
+                    for named, derived in self._by_derived
+                )
             case tree.Contains(tree.Path("actor", ("roles",)), tree.Const(role)):
                 return self._holders.get(role, False)
             case tree.Contains(tree.Path("actor", ("roles",)), item):
@@ -146,6 +154,25 @@ class Meaning:
             case tree.Exists(variable, collection, body):
                 return tree.exists(variable, collection, self.close(body))
         return expr
+
+    def _is_derived(self, expr: Expr) -> bool:
+        read = (path.steps[0] for path in tree.paths(expr) if path.root == "actor")
+        return bool(self.policy.agents.all) and any(name in DERIVED for name in read)
+
+    @cached_property
+    def _by_derived(self) -> Sequence[tuple[Expr, Mapping[str, Any]]]:
+        agents, name = self.policy.agents, self.actor.then("agent")
+        plain = agents.derived(None)
+        apart = [agent for agent in agents.agents if agents.derived(agent) != plain]
+        cases = [(tree.one_of(name, [agent]), agents.derived(agent)) for agent in apart]
+        return [*cases, (negate(tree.one_of(name, apart)), plain)]
+
+    def _listed(self, tool: str) -> Expr:
+        if not (agents := self.policy.agents).all:
+            return True
+        name = self.actor.then("agent")
+        listing = (agent for agent in agents.all if agents.permits(agent, tool))
+        return any_of([tree.IsNil(name), tree.one_of(name, listing)])
 
     @cached_property
     def _holders(self) -> Mapping[str, Expr]:

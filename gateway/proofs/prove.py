@@ -8,8 +8,9 @@ from doorward.gateway.policy import Location, Policy, tree
 from doorward.gateway.policy.checker import compile_rules
 from doorward.gateway.policy.documents import Problem
 from doorward.gateway.policy.filling import Filled
-from doorward.gateway.policy.folder import INVARIANTS
+from doorward.gateway.policy.folder import AGENTS, INVARIANTS
 from doorward.gateway.policy.predicate import predicate
+from doorward.gateway.proofs.agents import promises
 from doorward.gateway.proofs.meaning import Access, Kind, Meaning
 from doorward.gateway.proofs.solver import SECONDS, Given, Solver, Undecided
 from doorward.gateway.proofs.witnesses import witnesses
@@ -59,18 +60,21 @@ def invariants(policy: Policy) -> list[Invariant]:
 
 def prove(policy: Policy, seconds: float = SECONDS) -> list[Proof]:
     """Raises `PolicyError` if the invariants do not compile."""
-    stated = invariants(policy)
+    meaning = Meaning(policy)
+    built_in = (Invariant(Location(AGENTS, 1), *promise) for promise in promises(meaning))
+    stated = [*invariants(policy), *built_in]
     if not stated:
         return []
-    meaning, solver = Meaning(policy), Solver(seconds)
+    solver = Solver(seconds)
     return [_prove(solver, meaning, invariant) for invariant in stated]
 
 
 def _violates(meaning: Meaning, access: Access, condition: tree.Expr, given: Given) -> bool:
     """By the predicate, with the roles that the grants imply."""
-    implied = meaning.policy.grants.implied
+    implied, agents = meaning.policy.grants.implied, meaning.policy.agents
     roles = sorted({role for each in given["actor"]["assigned_roles"] for role in implied[each]})
-    given = given | {"actor": given["actor"] | {"roles": roles}}
+    derived = agents.derived(given["actor"].get("agent")) if agents.all else {}
+    given = given | {"actor": given["actor"] | {"roles": roles} | derived}
     return predicate(condition)({n: Filled(given[n], t) for n, t in meaning.roots(access).items()})
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from doorward.gateway.policy import Location, Policy, tree
+from doorward.gateway.policy import Location, Policy, agents, tree
 from doorward.gateway.policy.documents import Problem
-from doorward.gateway.policy.folder import POLAR
+from doorward.gateway.policy.folder import AGENTS, POLAR
 from doorward.gateway.policy.tree import Expr, Rule, Subject, all_of, any_of, negate
 from doorward.gateway.proofs import outside
 from doorward.gateway.proofs.meaning import Access, Kind, Meaning
@@ -28,7 +28,10 @@ def warnings(policy: Policy, seconds: float = SECONDS) -> list[Problem]:
         except Undecided as error:
             found.append((Location(POLAR, 1), f"some warnings may be missing: {error}"))
     found += outside.doubts(policy)
-    return sorted({Problem(at.file, at.line, 1, f"warning: {text}") for at, text in found})
+    problems = {Problem(at.file, at.line, 1, f"warning: {text}") for at, text in found}
+    if AGENTS in policy.texts:
+        problems |= {*agents.doubts(agents.parse_agents(AGENTS, policy.texts[AGENTS], policy.base))}
+    return sorted(problems)
 
 
 class _Search:
@@ -107,9 +110,12 @@ class _Search:
         return self._solver.is_possible(alone, self._meaning.roots(access))
 
     def unconfirmed(self) -> _Found:
+        """Declared agents and services are meant to write unattended. Invariants say how far."""
+        meaning = self._meaning
+        undeclared = not self._policy.agents.all or tree.IsNil(meaning.actor.then("agent"))
         for tool in self._policy.schema.pack.tools:
             access = Access("unconfirmed", tool.name)
-            runs = tool.writes and self._meaning.allows(access)
+            runs = tool.writes and all_of([meaning.allows(access), undeclared])
             if found := next(witnesses(self._solver, self._meaning, access, runs), None):
                 line = self._policy.grants.lines(found.roles, tool.name)[0]
                 yield line.location, f"{tool.name} writes with no confirmation when {found}"

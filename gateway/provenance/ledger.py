@@ -56,7 +56,9 @@ class Ledger:
         return Origins(self.seen_untrusted, names, address)
 
     def _sift(self, value: Any, marked: frozenset[str]) -> Iterator[str]:
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value.get("untrusted") is True:
+            self.seen_untrusted = True
+        elif isinstance(value, dict):
             for key, item in value.items():
                 if folded(key) not in marked:
                     yield key

@@ -40,7 +40,7 @@ async def explain(
     origins: Origins | None = None,
 ) -> Explanation:
     async with scopes.open(db, caller, writable=False) as scope:
-        stored = Stored(caller.policy.base, caller, db, scope, by_name)
+        stored = Stored(caller.policy.stored, caller, db, scope, by_name)
         return await _Walk(Person(caller), origins or Origins(), stored).run(name, given)
 
 
@@ -156,6 +156,8 @@ class _Walk:
         verdict = (
             policy.grant(principal, name) if feature else catalog.grant(policy, principal, tool)
         )
+        if verdict.allowed and not catalog.in_tier(policy, principal, tool):
+            return Finding(layer="grant", outcome="denied", says=f"{name} is not in their tier")
         if verdict.allowed:
             return ok("grant", f"{name} is granted", verdict.rule)
         denial = Finding(layer="grant", outcome="denied", says=f"no role of theirs has {name}")

@@ -1,4 +1,4 @@
-"""Role, tool, rows and fields: what a person with one role can do."""
+"""Role, tool, rows and fields: what a person with one role, or an organisation's agent, can do."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -32,16 +32,29 @@ class Access(BaseModel):
 
 
 def matrix(policy: Policy) -> Iterator[Access]:
-    pack = policy.schema.pack
-    for role in pack.roles:
+    pack, agents = policy.pack, policy.agents
+    nobody = {"agent": None, "contact_id": None} | agents.derived(None) if agents.all else {}
+    for role in (role for role in pack.roles if role not in agents.roles):
         roles = sorted(policy.grants.implied[role])
-        actor = {"roles": roles, "assigned_roles": [role], "kind": "user"}
-        for tool in pack.tools:
-            if (lines := policy.grants.lines(roles, tool.name)) and catalog.in_scope("user", tool):
-                yield _access(policy, role, tool, str(lines[0].location), {"actor": actor})
+        actor = {"roles": roles, "assigned_roles": [role], "kind": "user", **nobody}
+        yield from _tools(policy, role, actor)
         for feature in FEATURES:
             if lines := policy.grants.lines(roles, feature):
                 yield Access(role=role, tool=feature, grant=str(lines[0].location), kind="feature")
+    for name, one in agents.all.items():
+        if one.role:
+            roles = sorted(policy.grants.implied[one.role])
+            kind = "agent" if name in agents.agents else "service"
+            actor = {"roles": roles, "assigned_roles": [one.role], "kind": kind, "agent": name}
+            yield from _tools(policy, name, actor | agents.derived(name))
+
+
+def _tools(policy: Policy, who: str, actor: Mapping[str, Any]) -> Iterator[Access]:
+    for tool in policy.pack.tools:
+        listed = policy.agents.permits(actor.get("agent"), tool.name)
+        lines = policy.grants.lines(actor["roles"], tool.name)
+        if lines and listed and catalog.in_scope(actor["kind"], tool):
+            yield _access(policy, who, tool, str(lines[0].location), {"actor": actor})
 
 
 def _access(

@@ -58,7 +58,7 @@ async def rejudge(db: AsyncConnection, call: Judged, policy: Policy) -> Change:
         return SAME
     if old.declared != new.declared:
         return _REDECLARED
-    comparison = _Comparison(db, policy.base, call, new.tool, old, new)
+    comparison = _Comparison(db, policy.stored, call, new.tool, old, new)
     return (
         comparison.outside(new.tool)
         if isinstance(new.tool, OutsideTool)

@@ -9,8 +9,9 @@ from typing import Any
 from sqlalchemy import ColumnElement
 from sqlalchemy import Row as Stored
 
+from doorward.gateway.agents.identities import as_agent
 from doorward.gateway.audit.verify import records
-from doorward.gateway.caller import Caller
+from doorward.gateway.caller import ORGANISATION, Caller
 from doorward.gateway.policy import Origins, Policy, PolicyError, tree
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.review.causes import unreadable
@@ -32,6 +33,8 @@ _DECISIVE = (
     "channel",
     "roles",
     "kind",
+    "agent",
+    "contact",
     "arguments",
     *Origins._fields,
     "cause",
@@ -83,13 +86,20 @@ class Replay:
         roles, channel = frozenset(details.get("roles", ())), details.get("channel", "api")
         if self._pack.is_empty:
             return supposed(policy, record.actor_id, record.org_id, roles, {}, channel)
-        if record.actor not in self._people:
+        agency, agent = self._pack.agency, details.get("agent")
+        find, subject = self._pack.find_principal, record.actor
+        if agency and agent and details["on_behalf_of"] == ORGANISATION:
+            find, subject = agency.find_organisation, record.org_id
+        if subject not in self._people:
             async with self._database.read() as db:
-                self._people[record.actor] = await self._pack.find_principal(db, record.actor)
-        found = self._people[record.actor]
+                self._people[subject] = await find(db, subject)
+        found = self._people[subject]
         if found is None or (str(found.id), str(found.org_id)) != (record.actor_id, record.org_id):
             return None
         found = replace(found, assigned_roles=roles, kind=details.get("kind", found.kind))
+        if agent:
+            found = as_agent(policy, found, agent, details.get("contact"))
+            found = replace(found, assigned_roles=roles)
         return Person(Caller(policy.with_roles(found), policy, channel, None))
 
     async def _revision(self, revision: str) -> Policy | None:
@@ -108,7 +118,7 @@ class Replay:
             types = caller.policy.schema.calls[name].fields["args"].fields
             for argument, value in details.get("arguments", {}).items():
                 if value is not None and argument in tool.refs:
-                    row_type = self._pack.rows_by_model[tool.refs[argument].model]
+                    row_type = caller.policy.pack.rows_by_model[tool.refs[argument].model]
                     if (value := as_key(row_type, str(value))) is not None:
                         rows[argument] = Row(row_type, value)
                 elif value is not None and argument in types and types[argument].kind in _FROM_TEXT:

@@ -22,7 +22,6 @@ _MAX_VIEWS = 512
 class Scopes:
     def __init__(self, engine: AsyncEngine, pack: Pack) -> None:
         _refuse_unchecked_writes(pack)
-        self._pack = pack
         self._views: dict[Hashable, View] = {}
         dialect = engine.dialect
         bases = (ScopedCompiler, dialect.statement_compiler)
@@ -37,7 +36,7 @@ class Scopes:
         self, connection: AsyncConnection, caller: Caller, *, writable: bool
     ) -> AsyncIterator[Scope]:
         """If the block ends without an error, all that it wrote is flushed and was allowed."""
-        scope = Scope(connection, self._pack, caller, self._view(caller), writable=writable)
+        scope = Scope(connection, caller, self._view(caller), writable=writable)
         sync = connection.sync_connection
         assert sync is not None  # noqa: S101
         outer = sync.get_execution_options().get(SCOPE)
@@ -57,7 +56,7 @@ class Scopes:
         if key not in self._views:
             if len(self._views) >= _MAX_VIEWS:
                 self._views.clear()
-            self._views[key] = View(self._pack, policy, principal)
+            self._views[key] = View(policy, principal)
         return self._views[key]
 
 
@@ -104,7 +103,7 @@ def _note_rollback(connection: Connection) -> None:
 
 def _refuse_unchecked_writes(pack: Pack) -> None:
     """A flush writes these without announcing the rows, so they could not be checked."""
-    for row in pack.rows:
+    for row in (*pack.rows, *(pack.agency.rows if pack.agency else ())):
         for relation in class_mapper(row.model).relationships:
             if not relation.viewonly and (relation.post_update or relation.secondary is not None):
                 raise SetupError(f"{relation} uses post_update or secondary: make it viewonly.")

@@ -26,7 +26,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Location, Verdict
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.rows.view import View
-from doorward.tools import Id, NotFound, Pack, RowType
+from doorward.tools import Id, Letter, NotFound, RowType
 
 SCOPE = "doorward_scope"
 """The execution option that ties a connection to its scope. The gateway's own queries unset it."""
@@ -54,13 +54,12 @@ class Scope:
     def __init__(
         self,
         connection: AsyncConnection,
-        pack: Pack,
         caller: Caller,
         view: View,
         *,
         writable: bool,
     ) -> None:
-        self._connection, self._pack, self._writable = connection, pack, writable
+        self._connection, self._pack, self._writable = connection, caller.policy.stored, writable
         self.principal = principal = caller.principal
         self.now = datetime.now(ZoneInfo(principal.timezone))
         self.db = AsyncSession(
@@ -73,6 +72,8 @@ class Scope:
         self.parameters = {**caller.policy.parameters(principal), view.key: None}
         self.view = view
         self.effects: list[str] = []
+        self.letters: list[Letter] = []
+        self.untrusted = True
         self.changed: list[Row] = []
         self.flushing = False
         self.refusal: Refusal | None = None
@@ -88,6 +89,9 @@ class Scope:
 
     def effect(self, sentence: str) -> None:
         self.effects.append(sentence)
+
+    def send(self, letter: Letter) -> None:
+        self.letters.append(letter)
 
     async def judge(self, action: str, row: Row) -> Verdict | None:
         """Policy's verdict on a stored row, or None if there is no such row."""

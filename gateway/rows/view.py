@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from doorward.gateway.policy import Policy, RowRule
 from doorward.gateway.policy.fields import LAST4, FieldClass
-from doorward.tools import Pack, Principal, RowType
+from doorward.tools import Principal, RowType
 
 
 class ViewKey(str):
@@ -36,11 +36,11 @@ class ViewKey(str):
 class View:
     """Shared by all actors of one shape, under one revision. Their own values are parameters."""
 
-    def __init__(self, pack: Pack, policy: Policy, actor: Principal) -> None:
+    def __init__(self, policy: Policy, actor: Principal) -> None:
         self._policy, self._actor = policy, actor
         self._revealed: Collection[str] = policy.reveals(actor)
         self._checks: dict[tuple[str, RowType], tuple[Select[Any], Sequence[RowRule]]] = {}
-        self.rows = {row.table.fullname: row for row in pack.rows}
+        self.rows = {row.table.fullname: row for row in policy.stored.rows}
         self.key = ViewKey(f"doorward_view_{uuid4().hex}")
         self.key.view = self
 

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any
 
@@ -57,6 +57,7 @@ class Database:
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         if self.is_sqlite and parsed.database in (None, "", ":memory:"):
             raise SetupError("DOORWARD_DATABASE_URL must name a file: the audit trail is durable.")
+        self.url = parsed
         options: dict[str, Any] = {"connect_args": {"timeout": _WAIT_SECONDS}}
         if not self.is_sqlite:
             # The audit chain must see what the last holder of its lock committed.
@@ -110,7 +111,7 @@ class Database:
             yield connection
         except Exception as error:
             # A caller may have wrapped the driver's error, so the connection is asked too.
-            lost = driver and driver.is_closed() and not _was_discarded(connection)
+            lost = driver and driver.is_closed() and "discarded" not in _options(connection)
             if lost or _is_outage(error):
                 raise _unavailable(error) from None
             raise
@@ -135,6 +136,8 @@ class Database:
                 if self.is_sqlite:  # Or it is pooled with its transaction still open.
                     await connection.invalidate()
                 raise
+            if then := _options(connection).get("then"):
+                then()
 
     async def lock(self, connection: AsyncConnection, name: str) -> None:
         """Exclude every other writer that locks this name, until the transaction ends."""
@@ -197,9 +200,13 @@ def discard(connection: Connection) -> None:
     connection.execution_options(discarded=True).invalidate()
 
 
-def _was_discarded(connection: AsyncConnection) -> bool:
+async def after_commit(connection: AsyncConnection, then: Callable[[], None]) -> None:
+    await connection.execution_options(then=then)
+
+
+def _options(connection: AsyncConnection) -> Mapping[str, Any]:
     sync = connection.sync_connection
-    return sync is not None and "discarded" in sync.get_execution_options()
+    return {} if sync is None else sync.get_execution_options()
 
 
 def lock_key(name: str) -> int:

@@ -5,6 +5,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     ForeignKey,
     Index,
     Integer,
@@ -113,6 +114,17 @@ workers = Table(
     Column("name", Text, primary_key=True),
     Column("seen_at", UtcDateTime, nullable=False),
     Column("state", Text, nullable=False),
+)
+
+usage = Table(
+    "doorward_usage",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("feature", Text, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("prompt_tokens", BigInteger, nullable=False),
+    Column("completion_tokens", BigInteger, nullable=False),
 )
 
 

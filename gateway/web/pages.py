@@ -55,6 +55,11 @@ async def console_page() -> Response:
     return page("console.html")
 
 
+@router.get("/inbox")
+async def inbox_page() -> Response:
+    return page("inbox.html")
+
+
 @router.get("/web/static/{name}")
 async def static_file(name: str) -> Response:
     if name not in _FILES:

@@ -141,10 +141,10 @@ cases:
     expect: denied
     rule: null
 
-  - name: A customer sends nothing
+  - name: A customer sends nothing to another
     principal: customer
     action: create
-    row: {type: Notification}
+    row: {type: Notification, user_id: 3}
     expect: denied
     rule: null
 

@@ -12,7 +12,8 @@ import httpx
 
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.audit.verify import verify
-from doorward.gateway.policy import load_policy
+from doorward.gateway.policy.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.settings import load_settings
 from tests.support import office, servers
 from tests.support.shell import Shell
@@ -42,11 +43,15 @@ class Remote(World):
 
 
 @asynccontextmanager
-async def remote(folder, model, database_url, *options, command=_DOORWARD, **variables):
-    """Start `doorward demo` on the office pack. `await ready()` waits for it."""
-    copy_policy(folder, {"policies/limits.yaml": NO_LIMITS}, own=office.FOLDER)
+async def remote(folder, model, database_url, *options, command=_DOORWARD, of=None, **variables):
+    """Start `doorward demo`. `await ready()` waits for it.
+
+    It serves the office pack, unless `of` is the shipped pack with changes to its policy.
+    """
+    pack, changes = of or (office.pack, {"policies/limits.yaml": NO_LIMITS})
+    copy_policy(folder, changes, own=None if of else office.FOLDER)
     variables |= SECRETS | {
-        "DOORWARD_PACK": "tests.support.office:pack",
+        "DOORWARD_PACK": "" if of else "tests.support.office:pack",
         "DOORWARD_DATABASE_URL": database_url,
         "DOORWARD_MODEL": "scripted",
         "DOORWARD_MODEL_URL": f"{model.url}/v1",
@@ -56,7 +61,7 @@ async def remote(folder, model, database_url, *options, command=_DOORWARD, **var
     port, path = servers.free_port(), folder / "server.log"
     url, limits = f"http://127.0.0.1:{port}", httpx.Limits(max_keepalive_connections=0)
     own = Gateway(
-        load_settings(variables), office.pack, load_policy(folder, office.pack), demo=True
+        load_settings(variables), pack, compile_policy(read_folder(folder), pack), demo=True
     )
     with path.open("w") as log:
         place = {"cwd": folder, "env": Shell(folder, **variables).env, "stdout": log, "stderr": log}

@@ -8,10 +8,15 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 
 def missing(what):
@@ -101,3 +106,15 @@ def redis():
 def redis_on(port):
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     return running(command, lambda: listening(port))
+
+
+def self_signed(folder):
+    """A file with a key and a certificate for 127.0.0.1."""
+    key, name = ed25519.Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=test")
+    now, own = datetime.now(UTC), x509.IPAddress(ip_address("127.0.0.1"))
+    valid = now - timedelta(1), now + timedelta(1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *valid)
+    certificate = builder.add_extension(x509.SubjectAlternativeName([own]), False).sign(key, None)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (folder / "test.pem").write_bytes(private + certificate.public_bytes(Encoding.PEM))
+    return folder / "test.pem"

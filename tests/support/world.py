@@ -140,6 +140,7 @@ def copy_policy(folder, changes=None, *, own=None):
     for name in ("policies.polar", "model.conf"):
         shutil.copy(packaged_policy() / name, folder)
     if own:
+        (folder / "policies/agents.yaml").unlink()
         shutil.copytree(own, folder, ignore=skipped, dirs_exist_ok=True)
     for name, change in (changes or {}).items():
         old = (folder / name).read_text() if callable(change) else None

@@ -1,21 +1,23 @@
 """From the e-mail address in a token to who is asking."""
 
+import re
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from doorward.tools import Context, Principal, Reader
+from doorward.tools import Actor, AgencyContext, Reader
 from doorward.tools.lynkedup.tables import Organisation, User, UserRole
 
 
 @dataclass(frozen=True, kw_only=True)
-class Member(Principal):
+class Member(Actor):
     id: int
     org_id: int
     on_behalf_of: int | None = None
+    contact_id: int | None = None
 
 
-Ctx = Context[Member]
+Ctx = AgencyContext[Member]
 
 _BY_EMAIL = (
     select(User.id, User.org_id, User.name, User.email, Organisation.timezone, UserRole.role)
@@ -42,3 +44,13 @@ async def find_principal(db: Reader, email: str) -> Member | None:
         timezone=user.timezone,
         assigned_roles=frozenset(row.role for row in rows if row.role),
     )
+
+
+async def find_organisation(db: Reader, org_id: str) -> Member | None:
+    if not re.fullmatch("[0-9]{1,9}", org_id):
+        return None
+    query = select(Organisation.id, Organisation.name, Organisation.timezone)
+    for key, name, zone in await db.execute(query.where(Organisation.id == int(org_id))):
+        nobody = frozenset[str]()
+        return Member(id=0, org_id=key, name=name, email="", timezone=zone, assigned_roles=nobody)
+    return None

@@ -20,15 +20,15 @@ from doorward.tools import UtcDateTime
 from doorward.tools.lynkedup import vocabulary as words
 
 
-def _one_of(choices: Any) -> Any:
+def one_of(choices: Any) -> Any:
     return mapped_column(Enum(*get_args(choices), native_enum=False, length=24))
 
 
-def _key_of(table: str) -> Any:
+def key_of(table: str) -> Any:
     return mapped_column(ForeignKey(f"{table}.id"), index=True)
 
 
-def _path(foreign_key: str | None = None) -> Any:
+def path(foreign_key: str | None = None) -> Any:
     return relationship(foreign_keys=foreign_key, viewonly=True, lazy="raise")
 
 
@@ -61,7 +61,7 @@ class Request(Record):
     """Something that one person asks for and another decides."""
 
     __abstract__ = True
-    requested_by_id: Mapped[int] = _key_of("users")
+    requested_by_id: Mapped[int] = key_of("users")
     requested_at: Mapped[datetime]
     decided_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     decided_at: Mapped[datetime | None]
@@ -75,23 +75,23 @@ class User(Record):
     phone: Mapped[str | None]
     title: Mapped[str | None]
     suspended: Mapped[bool] = mapped_column(default=False)
-    contractor_id: Mapped[int | None] = _key_of("users")
+    contractor_id: Mapped[int | None] = key_of("users")
     monthly_quota_cents: Mapped[int | None] = mapped_column(BigInteger)
     ssn: Mapped[str | None]
     bank_account: Mapped[str | None]
     notes: Mapped[str | None]
 
-    roles: Mapped[list["UserRole"]] = _path()
-    homes: Mapped[list["Property"]] = _path("Property.customer_id")
-    leads: Mapped[list["Property"]] = _path("Property.agent_id")
-    appointments: Mapped[list["Meeting"]] = _path("Meeting.customer_id")
-    visits: Mapped[list["Meeting"]] = _path("Meeting.agent_id")
+    roles: Mapped[list["UserRole"]] = path()
+    homes: Mapped[list["Property"]] = path("Property.customer_id")
+    leads: Mapped[list["Property"]] = path("Property.agent_id")
+    appointments: Mapped[list["Meeting"]] = path("Meeting.customer_id")
+    visits: Mapped[list["Meeting"]] = path("Meeting.agent_id")
 
 
 class UserRole(Record):
     __tablename__ = "user_roles"
-    user_id: Mapped[int] = _key_of("users")
-    role: Mapped[words.Role] = _one_of(words.Role)
+    user_id: Mapped[int] = key_of("users")
+    role: Mapped[words.Role] = one_of(words.Role)
 
 
 class Property(Record):
@@ -99,9 +99,9 @@ class Property(Record):
     address: Mapped[str]
     city: Mapped[str]
     zip: Mapped[str]
-    status: Mapped[words.LeadStatus] = _one_of(words.LeadStatus)
-    agent_id: Mapped[int | None] = _key_of("users")
-    customer_id: Mapped[int | None] = _key_of("users")
+    status: Mapped[words.LeadStatus] = one_of(words.LeadStatus)
+    agent_id: Mapped[int | None] = key_of("users")
+    customer_id: Mapped[int | None] = key_of("users")
     roof_type: Mapped[str | None]
     roof_year: Mapped[int | None]
     condition: Mapped[str | None]
@@ -119,36 +119,36 @@ class Meeting(Record):
     """It keeps its own address, for an agent who attends but may not read the property."""
 
     __tablename__ = "meetings"
-    property_id: Mapped[int] = _key_of("properties")
+    property_id: Mapped[int] = key_of("properties")
     address: Mapped[str]
-    agent_id: Mapped[int] = _key_of("users")
-    customer_id: Mapped[int | None] = _key_of("users")
+    agent_id: Mapped[int] = key_of("users")
+    customer_id: Mapped[int | None] = key_of("users")
     starts_at: Mapped[datetime] = mapped_column(index=True)
-    status: Mapped[words.MeetingStatus] = _one_of(words.MeetingStatus)
-    outcome: Mapped[words.Outcome | None] = _one_of(words.Outcome)
+    status: Mapped[words.MeetingStatus] = one_of(words.MeetingStatus)
+    outcome: Mapped[words.Outcome | None] = one_of(words.Outcome)
     notes: Mapped[str | None]
 
-    property: Mapped[Property] = _path()
+    property: Mapped[Property] = path()
 
 
 class RescheduleRequest(Request):
     __tablename__ = "reschedule_requests"
-    meeting_id: Mapped[int] = _key_of("meetings")
+    meeting_id: Mapped[int] = key_of("meetings")
     proposed_at: Mapped[datetime]
     reason: Mapped[str]
-    status: Mapped[words.RequestStatus] = _one_of(words.RequestStatus)
+    status: Mapped[words.RequestStatus] = one_of(words.RequestStatus)
 
-    meeting: Mapped[Meeting] = _path()
+    meeting: Mapped[Meeting] = path()
 
 
 class Deal(Record):
     __tablename__ = "deals"
     meeting_id: Mapped[int] = mapped_column(ForeignKey("meetings.id"), unique=True)
-    agent_id: Mapped[int] = _key_of("users")
+    agent_id: Mapped[int] = key_of("users")
     amount_cents: Mapped[int] = mapped_column(BigInteger)
     closed_on: Mapped[date] = mapped_column(index=True)
 
-    meeting: Mapped[Meeting] = _path()
+    meeting: Mapped[Meeting] = path()
 
 
 class Project(Record):
@@ -157,90 +157,90 @@ class Project(Record):
     __tablename__ = "projects"
     name: Mapped[str]
     description: Mapped[str]
-    property_id: Mapped[int] = _key_of("properties")
+    property_id: Mapped[int] = key_of("properties")
     address: Mapped[str]
-    contractor_id: Mapped[int] = _key_of("users")
-    status: Mapped[words.ProjectStatus] = _one_of(words.ProjectStatus)
+    contractor_id: Mapped[int] = key_of("users")
+    status: Mapped[words.ProjectStatus] = one_of(words.ProjectStatus)
     budget_cents: Mapped[int] = mapped_column(BigInteger)
     """As first agreed. Approved change orders come on top."""
     starts_on: Mapped[date]
     due_on: Mapped[date]
     completed_on: Mapped[date | None]
 
-    property: Mapped[Property] = _path()
-    tasks: Mapped[list["Task"]] = _path()
+    property: Mapped[Property] = path()
+    tasks: Mapped[list["Task"]] = path()
 
 
 class Task(Record):
     __tablename__ = "project_tasks"
-    project_id: Mapped[int] = _key_of("projects")
+    project_id: Mapped[int] = key_of("projects")
     title: Mapped[str]
-    assignee_id: Mapped[int | None] = _key_of("users")
-    status: Mapped[words.TaskStatus] = _one_of(words.TaskStatus)
+    assignee_id: Mapped[int | None] = key_of("users")
+    status: Mapped[words.TaskStatus] = one_of(words.TaskStatus)
     milestone: Mapped[bool] = mapped_column(default=False)
     due_on: Mapped[date]
     completed_on: Mapped[date | None]
     notes: Mapped[str | None]
 
-    project: Mapped[Project] = _path()
+    project: Mapped[Project] = path()
 
 
 class ChangeOrder(Request):
     __tablename__ = "change_orders"
-    project_id: Mapped[int] = _key_of("projects")
+    project_id: Mapped[int] = key_of("projects")
     title: Mapped[str]
     description: Mapped[str]
     cost_impact_cents: Mapped[int] = mapped_column(BigInteger)
-    status: Mapped[words.RequestStatus] = _one_of(words.RequestStatus)
+    status: Mapped[words.RequestStatus] = one_of(words.RequestStatus)
 
-    project: Mapped[Project] = _path()
+    project: Mapped[Project] = path()
 
 
 class Vendor(Record):
     __tablename__ = "vendors"
     name: Mapped[str]
-    user_id: Mapped[int] = _key_of("users")
+    user_id: Mapped[int] = key_of("users")
 
 
 class ComplianceDocument(Record):
     __tablename__ = "compliance_documents"
-    vendor_id: Mapped[int] = _key_of("vendors")
-    kind: Mapped[words.DocumentKind] = _one_of(words.DocumentKind)
+    vendor_id: Mapped[int] = key_of("vendors")
+    kind: Mapped[words.DocumentKind] = one_of(words.DocumentKind)
     expires_on: Mapped[date]
     notes: Mapped[str | None]
 
-    vendor: Mapped[Vendor] = _path()
+    vendor: Mapped[Vendor] = path()
 
 
 class Order(Record):
     __tablename__ = "orders"
-    vendor_id: Mapped[int] = _key_of("vendors")
-    project_id: Mapped[int | None] = _key_of("projects")
+    vendor_id: Mapped[int] = key_of("vendors")
+    project_id: Mapped[int | None] = key_of("projects")
     description: Mapped[str]
     amount_cents: Mapped[int] = mapped_column(BigInteger)
-    status: Mapped[words.OrderStatus] = _one_of(words.OrderStatus)
+    status: Mapped[words.OrderStatus] = one_of(words.OrderStatus)
     ordered_on: Mapped[date]
     delivered_on: Mapped[date | None]
     notes: Mapped[str | None]
 
-    vendor: Mapped[Vendor] = _path()
+    vendor: Mapped[Vendor] = path()
 
 
 class Invoice(Request):
     """A contractor's, for a project, or a vendor's, for an order."""
 
     __tablename__ = "invoices"
-    project_id: Mapped[int | None] = _key_of("projects")
-    order_id: Mapped[int | None] = _key_of("orders")
+    project_id: Mapped[int | None] = key_of("projects")
+    order_id: Mapped[int | None] = key_of("orders")
     amount_cents: Mapped[int] = mapped_column(BigInteger)
     line_items: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
-    status: Mapped[words.InvoiceStatus] = _one_of(words.InvoiceStatus)
+    status: Mapped[words.InvoiceStatus] = one_of(words.InvoiceStatus)
     due_on: Mapped[date]
     paid_on: Mapped[date | None]
     notes: Mapped[str | None]
 
-    project: Mapped[Project | None] = _path()
-    order: Mapped[Order | None] = _path()
+    project: Mapped[Project | None] = path()
+    order: Mapped[Order | None] = path()
 
 
 class Notification(Record):
@@ -248,9 +248,9 @@ class Notification(Record):
 
     __tablename__ = "notifications"
     sender_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    user_id: Mapped[int | None] = _key_of("users")
-    audience: Mapped[words.Approver | None] = _one_of(words.Approver)
-    topic: Mapped[words.Topic] = _one_of(words.Topic)
+    user_id: Mapped[int | None] = key_of("users")
+    audience: Mapped[words.Approver | None] = one_of(words.Approver)
+    topic: Mapped[words.Topic] = one_of(words.Topic)
     subject_id: Mapped[int]
     """The id of the property, meeting or request that `topic` implies."""
     message: Mapped[str]

@@ -9,11 +9,12 @@ import { failed, get, poll } from "./console-parts.js";
 import { policy } from "./console-policy.js";
 import { shadow } from "./console-shadow.js";
 import { Status } from "./console-status.js";
+import { usage } from "./console-usage.js";
 import { fill, h, icon, words } from "./dom.js";
 import { openShell } from "./shell.js";
 
 /** Each is `async ({ query, signal, status, panel, redraw })`, and gives its elements. `signal` aborts when it is left. */
-const VIEWS = { decisions, access, policy, explain, shadow };
+const VIEWS = { decisions, access, policy, explain, shadow, usage };
 
 const { user } = await openShell();
 const [status, panel, visit] = [new Status(), new Panel(), new AbortController()];

@@ -6,7 +6,7 @@ import { signIn } from "./signin.js";
 
 const THEME = "doorward.theme";
 /** A page that needs a grant is served under the name of its feature. */
-const PAGES = [["console", "Console"]];
+const PAGES = [["inbox", "Inbox"], ["console", "Console"]];
 const spoken = h("div.unseen", { role: "status" });
 
 /** Tells a screen reader. */

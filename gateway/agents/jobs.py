@@ -1,0 +1,188 @@
+"""Durable jobs, on DBOS. A job is queued in the transaction that calls for it, and runs at least
+once, so each handler checks whether its work is still to do. Its arguments are only ids.
+"""
+
+import asyncio
+import contextvars
+import logging
+import re
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import CancelledError
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Engine, create_engine, event
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.gateway.refusals import Reason, Refusal, as_refusal
+from doorward.gateway.storage.database import Database, after_commit
+
+if TYPE_CHECKING:
+    from dbos import DBOSClient, EnqueueOptions
+
+_NAME = "doorward"
+_VERSION = "1"
+"""DBOS leaves the jobs of another version alone, so this must not change with a release."""
+_AT_ONCE = 8
+_DRAIN_SECONDS = 10
+_COMMON_NAMES = re.compile(r"\b(notifications|queues|streams)\b")
+
+
+class _Stopped(BaseException):
+    """DBOS records no outcome for it, so the job stays pending and is recovered."""
+
+
+class Jobs:
+    """DBOS is loaded when it is first needed, and there can be one in a process.
+
+    Its async methods are not used, since they replace the event loop's thread pool with their own.
+    """
+
+    def __init__(self, database: Database, worker: str) -> None:
+        self._database = database
+        self._executor = "local" if database.is_sqlite else worker
+        self.handlers: dict[str, Callable[..., Awaitable[None]]] = {}
+        self._launch: asyncio.Task[None] | None = None
+        self._client: DBOSClient | None = None
+        self._running: set[asyncio.Task[Any]] = set()
+        self._stopping = False
+
+    @property
+    def started(self) -> bool:
+        return self._client is not None
+
+    async def start(self) -> None:
+        """The caller must hold no transaction, since DBOS may have tables to make."""
+        if self._launch is None:
+            launching = asyncio.to_thread(self._open, asyncio.get_running_loop())
+            self._launch = asyncio.create_task(launching, context=contextvars.Context())
+        try:
+            await asyncio.shield(self._launch)
+        except Exception as error:  # noqa: BLE001
+            self._launch, cause = None, as_refusal(error).cause
+            message = "Background work cannot start. Try again shortly."
+            raise Refusal(Reason.UNAVAILABLE, message, cause=cause) from None
+
+    async def add(
+        self, db: AsyncConnection, handler: str, *keys: str, at: datetime | None = None
+    ) -> None:
+        assert self._client  # noqa: S101
+        options: EnqueueOptions = {"queue_name": _NAME, "workflow_name": "job"}
+        if at and (delay := (at - datetime.now(UTC)).total_seconds()) > 0:
+            options["delay_seconds"] = delay
+        await db.run_sync(self._client.enqueue_in_transaction, options, handler, list(keys))
+        await after_commit(db, self._nudge)
+
+    async def repeat(self, key: str, handler: str, cron: str, timezone: str) -> None:
+        """From now on, call the handler with the key and each time that the cron names."""
+        assert self._client  # noqa: S101
+        schedule: Any = {"schedule_name": key, "workflow_name": "tick", "queue_name": _NAME}
+        schedule |= {"schedule": cron, "cron_timezone": timezone, "context": [handler, key]}
+        await asyncio.to_thread(self._client.apply_schedules, [schedule])
+
+    async def stop_repeating(self, key: str) -> None:
+        assert self._client  # noqa: S101
+        await asyncio.to_thread(self._client.delete_schedule, key)
+
+    async def adopt(self, alive: Callable[[], Awaitable[Collection[str]]]) -> None:
+        """Requeue the jobs that workers were doing when they died."""
+        from dbos import DBOS
+
+        begun = await asyncio.to_thread(DBOS.list_workflows, status="PENDING", load_input=False)
+        others = {job.executor_id or "" for job in begun} - {self._executor}
+        if others and (gone := others.difference(await alive())):
+            await asyncio.to_thread(DBOS.recover_workflows, sorted(gone))
+
+    async def stop(self) -> None:
+        if self._launch is None or self._stopping:
+            return
+        self._stopping = True
+        await asyncio.wait([self._launch])
+        if self._running:
+            await asyncio.wait(self._running, timeout=_DRAIN_SECONDS)
+        if unfinished := [task for task in self._running if task.cancel()]:
+            await asyncio.wait(unfinished)
+        await asyncio.to_thread(self._close)
+
+    def _open(self, loop: asyncio.AbstractEventLoop) -> None:
+        from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+        @DBOS.step(name="handle", retries_allowed=True, max_attempts=1000, backoff_rate=1.1)
+        def handle(handler: str, keys: list[str]) -> None:
+            if self._stopping:
+                raise _Stopped
+            work = self._handle(handler, keys)
+            try:  # In a context of its own, or DBOS would take the handler for a part of this step.
+                contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop).result()
+            except CancelledError:
+                raise _Stopped from None
+
+        @DBOS.workflow(name="job")
+        def _job(handler: str, keys: list[str]) -> None:
+            handle(handler, keys)
+
+        @DBOS.workflow(name="tick")
+        def _tick(at: object, context: list[str]) -> None:
+            handle(context[0], [context[1], str(at)])
+
+        log = logging.getLogger("dbos")  # Given no handler, it would add one that writes errors.
+        log.handlers, log.propagate = [logging.NullHandler()], True
+        self._engine = _engine(self._database)
+        shared: Any = {"system_database_engine": self._engine}
+        shared |= {"serializer": DBOSPortableJSONSerializer(), "use_listen_notify": False}
+        own: Any = {"name": _NAME, "application_version": _VERSION, "executor_id": self._executor}
+        own |= {"scheduler_polling_interval_sec": 5.0, "log_level": "WARNING"}
+        try:
+            DBOS(config=own | shared)
+            DBOS.launch()
+            DBOS.register_queue(_NAME, worker_concurrency=_AT_ONCE)
+            self._client = DBOSClient(application_name=_NAME, **shared)
+        except BaseException:
+            self._close()
+            raise
+
+    def _nudge(self) -> None:
+        """So that this worker need not wait for its next poll."""
+        from dbos import DBOS
+
+        if not self._stopping:
+            DBOS.wake_queue(_NAME)
+
+    def _close(self) -> None:
+        from dbos import DBOS
+
+        DBOS.destroy(destroy_registry=True)
+        self._engine.dispose()
+
+    async def _handle(self, handler: str, keys: list[str]) -> None:
+        task: Any = asyncio.current_task()
+        self._running.add(task)
+        try:
+            await self.start()  # A recovered job can arrive before the launch has returned.
+            await self.handlers[handler](*keys)
+        except Exception as error:  # noqa: BLE001 - DBOS stores and logs an error's text
+            raise RuntimeError(as_refusal(error).code) from None
+        finally:
+            self._running.discard(task)
+
+
+def _engine(database: Database) -> Engine:
+    url = database.url
+    if not database.is_sqlite:
+        query = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}
+        query.pop("prepared_statement_cache_size", None)
+        return create_engine(
+            url.set(drivername="postgresql+psycopg", query=query),
+            pool_pre_ping=True,
+            pool_size=2,
+            connect_args={"connect_timeout": 10},
+        )
+    options = {"timeout": 30, "isolation_level": "IMMEDIATE"}
+    engine = create_engine(url.set(drivername="sqlite"), connect_args=options)
+
+    @event.listens_for(engine, "before_cursor_execute", retval=True)
+    def _set_apart(_db: Any, _cursor: Any, sql: str, values: Any, *_: Any) -> tuple[str, Any]:
+        """SQLite has no schemas, and a pack may well have a table of one of these names."""
+        return _COMMON_NAMES.sub(r"dbos_\1", sql), values
+
+    return engine

@@ -1,0 +1,79 @@
+"""What the gate does in the gateway's own tables: its own tools, and what commits with a write."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.gateway.agents import memory, runs, schedules, teamwork
+from doorward.gateway.agents.desk import Desk
+from doorward.gateway.agents.outbox import Outbox
+from doorward.gateway.decisions import Passage
+from doorward.gateway.policy import own_tools as declared
+from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.rows.scope import Scope
+from doorward.gateway.storage.database import Database
+from doorward.tools import Arguments, Letter, Result
+
+_HANDLERS: Mapping[str, Callable[[Desk, Any], Awaitable[Result]]] = {
+    declared.PERSONALIZE.name: memory.personalize,
+    declared.REMEMBER.name: memory.remember,
+    declared.RECALL.name: memory.recall,
+    declared.FORGET.name: memory.forget,
+    declared.ESCALATE.name: teamwork.escalate,
+    declared.HAND_OFF.name: teamwork.hand_off,
+    declared.SCHEDULE.name: schedules.create,
+    declared.UNSCHEDULE.name: schedules.cancel,
+    declared.SCHEDULES.name: schedules.listing,
+    **{tool.name: teamwork.end_turn for tool in declared.ENDINGS},
+}
+
+
+@dataclass(frozen=True)
+class OwnWork:
+    _database: Database
+    _runs: runs.Runs
+    _outbox: Outbox
+
+    async def prepare(self, passage: Passage) -> None:
+        """Before a call's transaction, in which it may queue a job."""
+        tool = passage.caller.policy.pack.tools_by_name.get(passage.name)
+        if tool and tool.sends:
+            await self._runs.jobs.start()
+
+    async def run(
+        self, db: AsyncConnection, scope: Scope, passage: Passage, arguments: Arguments
+    ) -> Result:
+        return await _HANDLERS[passage.name](Desk(db, scope, passage, self._runs), arguments)
+
+    async def vet_letters(
+        self, db: AsyncConnection, passage: Passage, letters: Sequence[Letter], *, held: bool
+    ) -> None:
+        """They go out masked, as their preview shows them."""
+        for letter in letters:
+            subject, body = passage.conceal([letter.subject, letter.body])
+            passage.letters.append(replace(letter, subject=subject, body=body))
+            await self._outbox.vet(db, passage, passage.letters[-1], held=held)
+
+    async def commit(self, db: AsyncConnection, passage: Passage) -> None:
+        for letter in passage.letters:
+            await self._outbox.post(db, passage, letter)
+        await _journal(db, passage, passage.result["summary"])
+
+    async def before_sending(self, passage: Passage) -> None:
+        if passage.caller.work:
+            async with self._database.write(passage.caller.lock) as db:
+                await _journal(db, passage, f"Sent {passage.name} to its service.")
+
+
+async def _journal(db: AsyncConnection, passage: Passage, text: str) -> None:
+    """A run's write commits with its line of the timeline, and only in the run's present turn."""
+    if (work := passage.caller.work) is None:
+        return
+    run = await runs.get(db, work.run_id)
+    if run is None or (work.approver is None and (run.state, run.lease) != ("running", work.lease)):
+        raise Refusal(Reason.CANCELLED, "This run has ended, so nothing was saved.")
+    await runs.note(db, run.id, "did", text, work.lease)
+    if passage.origins.seen_untrusted and not run.untrusted:
+        await runs.change(db, run.id, untrusted=True)

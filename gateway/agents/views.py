@@ -1,0 +1,180 @@
+"""What a person reads of agents' work."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import Row, Select, and_, func, or_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from doorward.gateway.agents import runs, schedules
+from doorward.gateway.agents.inbox import Inbox
+from doorward.gateway.agents.sight import Sight, manages, sees
+from doorward.gateway.caller import Caller
+from doorward.gateway.masking.values import Masker
+from doorward.gateway.storage import agent_tables as tables
+from doorward.gateway.storage.database import Database
+from doorward.tools import Page
+
+_PAGE = 50
+M = TypeVar("M", bound=BaseModel)
+
+
+class Listed(BaseModel):
+    id: str
+    contact: str | None
+    contact_name: str | None
+    created_at: datetime
+
+
+class Work(Listed):
+    agent: str
+    feature: str
+    goal: str
+    untrusted: bool
+    """It has read text that an outsider wrote."""
+
+
+class RunHeading(Work):
+    handed_to: str | None
+    state: str
+    due_at: datetime | None
+
+
+class Event(BaseModel):
+    at: datetime
+    kind: str
+    text: str
+
+
+class RunDetail(RunHeading):
+    timeline: list[Event]
+
+
+class Draft(BaseModel):
+    medium: str
+    to: str
+    subject: str
+    body: str
+
+
+class Option(BaseModel):
+    tool: str
+    preview: str
+    letters: list[Draft]
+    """Exactly what would be sent."""
+
+
+class Request(Work):
+    run_id: str
+    kind: str
+    """`approval`, `suggestions`, `plan`, `question` or `escalation`."""
+    text: str
+    options: list[Option]
+
+
+class Schedule(Work):
+    when: str
+
+
+class Sent(Listed):
+    sender: str
+    medium: str
+    recipient: str
+    subject: str
+    body: str
+    state: str
+    """`queued`, `sending`, `sent`, `failed`, `unknown`, or `local` where no carrier is set."""
+    cause: str | None
+
+
+class Staff(BaseModel):
+    agents: list[str]
+    templates: list[str]
+    briefings: str | None
+    features: list[str]
+
+
+def staff(person: Caller) -> Staff:
+    declared, tier = person.policy.agents, person.policy.limits.tier(person.principal.org_id)
+    return Staff(
+        agents=[name for name in declared.agents if manages(person, name)],
+        templates=list(declared.plans),
+        briefings=declared.briefings,
+        features=sorted(tier.features),
+    )
+
+
+@dataclass(frozen=True)
+class Views:
+    _database: Database
+    _sight: Sight
+    _inbox: Inbox
+
+    async def requests(self, person: Caller, cursor: int) -> Page[Request]:
+        asked, run = tables.requests, tables.runs
+        waiting = asked.c.state == "open"
+        about = (run.c[name] for name in ("contact", "agent", "feature", "goal", "untrusted"))
+        async with self._database.read() as db:
+            asking = run.c.id.in_(select(asked.c.run_id).where(waiting))
+            threads = await self._sight.threads(db, person, run, asking)
+            query = select(asked, *about).join_from(asked, run).order_by(asked.c.created_at.desc())
+            query = query.where(waiting, sees(person, run, threads))
+            return await _page(db, person, Request, query, threads, cursor)
+
+    async def runs(self, person: Caller, cursor: int) -> Page[RunHeading]:
+        async with self._database.read() as db:
+            threads = await self._sight.threads(db, person, table := tables.runs)
+            query = select(table).where(sees(person, table, threads))
+            query = query.order_by(table.c.created_at.desc())
+            return await _page(db, person, RunHeading, query, threads, cursor)
+
+    async def run(self, person: Caller, run_id: str) -> RunDetail:
+        async with self._database.read() as db:
+            run = await self._inbox.own(db, person, tables.runs, run_id)
+            threads = await self._sight.contacts(db, person, [run.contact])
+            timeline = [Event(**event._asdict()) for event in await runs.timeline(db, run.id)]
+        return RunDetail(**_named(person, run, threads), timeline=timeline)
+
+    async def schedules(self, person: Caller, cursor: int) -> Page[Schedule]:
+        table = tables.schedules
+        async with self._database.read() as db:
+            threads = await self._sight.threads(db, person, table, schedules.ACTIVE)
+            query = select(table).where(schedules.ACTIVE, sees(person, table, threads))
+            query = query.order_by(table.c.created_at.desc())
+            return await _page(db, person, Schedule, query, threads, cursor)
+
+    async def outbox(self, person: Caller, cursor: int) -> Page[Sent]:
+        """A person's own letters, and those of the runs that they see."""
+        c, principal = tables.outbox.c, person.principal
+        async with self._database.read() as db:
+            threads = await self._sight.threads(db, person, tables.outbox)
+            of_runs = select(tables.runs.c.id).where(sees(person, tables.runs, threads))
+            own = and_(c.org_id == str(principal.org_id), c.sender_id == str(principal.id))
+            readable = or_(c.contact.is_(None), c.contact.in_(list(threads)))
+            query = select(tables.outbox).where(readable, or_(own, c.run_id.in_(of_runs)))
+            return await _page(
+                db, person, Sent, query.order_by(c.created_at.desc()), threads, cursor
+            )
+
+
+def _named(person: Caller, row: Row[Any], threads: Mapping[str, str]) -> dict[str, Any]:
+    name = threads.get(row.contact)
+    values = row._asdict() | {"contact_name": name and Masker(person.policy.fields).text(name)}
+    return values | {"when": schedules.when(row)} if "cron" in values else values
+
+
+async def _page(
+    db: AsyncConnection,
+    person: Caller,
+    model: type[M],
+    query: Select[*tuple[Any, ...]],
+    threads: Mapping[str, str],
+    cursor: int,
+) -> Page[M]:
+    total = await db.scalar(select(func.count()).select_from(query.order_by(None).subquery())) or 0
+    rows = await db.execute(query.offset(cursor).limit(_PAGE))
+    items, end = [model(**_named(person, row, threads)) for row in rows], cursor + _PAGE
+    return Page(items=items, total=total, next_cursor=str(end) if end < total else None)

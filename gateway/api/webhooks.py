@@ -1,0 +1,26 @@
+"""Events from outside. They carry a signature, and no token."""
+
+from typing import TypeVar
+
+from fastapi import APIRouter, Request
+
+from doorward.gateway.agents.intake import Delivery, InboundMessage, Received, verify
+from doorward.gateway.api.incoming import Parts, read_body, takes
+from doorward.gateway.assembly import Gateway
+from doorward.gateway.parsing import parse_object, validate
+
+router = APIRouter(prefix="/api/v1/webhooks", tags=["webhooks"])
+D = TypeVar("D", bound=Delivery)
+
+
+async def _signed(request: Request, gateway: Gateway, model: type[D]) -> D:
+    body = await read_body(request)
+    verify(gateway.webhook_key, request.headers, body)
+    return validate(model, parse_object(body))
+
+
+@router.post("/message", status_code=202, openapi_extra=takes(InboundMessage))
+async def receive_message(request: Request, gateway: Parts) -> Received:
+    """Store a contact's message, and wake the agent that drafts replies."""
+    message = await _signed(request, gateway, InboundMessage)
+    return await gateway.intake.message(gateway.policy, message)

@@ -1,0 +1,60 @@
+// One thing that an agent waits for. What would be sent is shown as it is, and never as Markdown.
+
+import { request } from "./api.js";
+import { failed } from "./console-parts.js";
+import { fill, h } from "./dom.js";
+import { card, chip, letter } from "./inbox-cards.js";
+import { markdown } from "./markdown.js";
+import { announce } from "./shell.js";
+
+const TITLES = {
+  approval: "Approve this?",
+  suggestions: "Choose a reply",
+  plan: "Approve this plan?",
+  question: "A question",
+  escalation: "This needs a person",
+};
+const DECLINE = { suggestions: "Send none", question: "Stop this run", escalation: "Mark as seen" };
+
+export function requestCard(item) {
+  const [trouble, state] = [h("div"), h("span", chip("waiting"))];
+  let busy, closed;
+
+  function close(outcome, receipt) {
+    closed = true;
+    for (const control of element.querySelectorAll("button, input")) control.disabled = true;
+    fill(state, chip(outcome));
+    fill(trouble, receipt && markdown(receipt));
+  }
+
+  async function settle(how, outcome, body) {
+    if (busy) return;
+    busy = true;
+    try {
+      const { receipt } = await request("POST", `api/v1/inbox/${item.id}/${how}`, { body });
+      close(outcome, receipt);
+      announce(receipt ?? outcome);
+    } catch (error) {
+      if ([404, 409, 410].includes(error.status)) close("closed");
+      fill(trouble, failed(error));
+    }
+    busy = false;
+  }
+
+  const option = ({ preview, letters }, index) =>
+    h("div.option", letters.length ? letters.map(letter) : markdown(preview, { exact: true }),
+      h("button.primary", { onclick: () => settle("approve", "approved", { option: index }) }, letters.length ? "Send this" : "Approve"));
+  const field = h("input", { required: true, maxlength: 2000, "aria-label": "Your answer" });
+  const onsubmit = (event) => (event.preventDefault(), settle("answer", "answered", { text: field.value }));
+  const element = card(TITLES[item.kind], item, state,
+    h("p.muted.exact", item.goal),
+    item.untrusted && h("p.note", "This agent has read what an outsider wrote, and that may have steered it. Check every word."),
+    item.text && h("p.exact", item.text),
+    item.options.map(option),
+    item.kind === "question" && h("form.option", { onsubmit }, field, h("button.primary", "Answer")),
+    trouble,
+    h("footer",
+      item.kind === "plan" && h("button.primary", { onclick: () => settle("approve", "approved") }, "Approve"),
+      h("button", { onclick: () => settle("decline", item.kind === "escalation" ? "seen" : "declined") }, DECLINE[item.kind] ?? "Decline")));
+  return { element, update: (now) => now || busy || closed || close("closed") };
+}

@@ -1,0 +1,70 @@
+// The inbox: what agents wait for, their runs, their schedules and what was sent.
+
+import { ROOT, request } from "./api.js";
+import { failed, poll } from "./console-parts.js";
+import { fill, h, icon, words } from "./dom.js";
+import { letterCard, runCard, scheduleCard } from "./inbox-cards.js";
+import { orderForm } from "./inbox-order.js";
+import { requestCard } from "./inbox-requests.js";
+import { openShell } from "./shell.js";
+
+const POLL_MS = 2000;
+const VIEWS = {
+  waiting: ["inbox", requestCard, "Nothing waits for you."],
+  runs: ["runs", runCard, "No agent has worked for you yet."],
+  schedules: ["schedules", scheduleCard, "No agent has a schedule."],
+  outbox: ["outbox", letterCard, "Nothing has been sent."],
+};
+
+const { user } = await openShell();
+const tabs = Object.keys(VIEWS).map((name) => h("a", { href: `#${name}` }, words(name)));
+const stage = h("main");
+let viewing = new AbortController();
+
+async function open() {
+  const name = Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "waiting";
+  const [route, card, nothing] = VIEWS[name];
+  viewing.abort();
+  const { signal } = (viewing = new AbortController());
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
+  const [list, trouble, empty] = [h("div.cards"), h("div"), h("p.muted.empty", { hidden: true }, nothing)];
+  const more = h("button", { hidden: true, onclick: () => (pages++, refresh()) }, "Show older ones");
+  const cards = new Map();
+  let pages = 1;
+
+  /** A card stays where it is, and a new request goes below, so that no click lands on another. */
+  async function refresh() {
+    const items = [];
+    let cursor = "0";
+    for (let page = 0; page < pages && cursor; page++) {
+      const found = await request("GET", `api/v1/${route}?cursor=${cursor}`);
+      items.push(...found.items);
+      cursor = found.next_cursor;
+    }
+    for (const [id, shown] of cards) shown.update(items.find((item) => item.id === id));
+    const first = list.firstChild;
+    for (const item of items.filter(({ id }) => !cards.has(id))) {
+      const made = card(item, refresh);
+      cards.set(item.id, made);
+      const newer = name !== "waiting" && first && items.slice(items.indexOf(item)).some(({ id }) => cards.get(id)?.element === first);
+      list.insertBefore(made.element, newer ? first : null);
+    }
+    [empty.hidden, more.hidden] = [cards.size > 0, !cursor];
+  }
+
+  const form = name === "runs" && (await orderForm(refresh).catch(failed));
+  if (signal.aborted) return;
+  fill(stage, h("h1.unseen", words(name)), form, trouble, list, empty, more);
+  poll(refresh, POLL_MS, signal, trouble);
+}
+
+if (user.features.includes("inbox")) {
+  document.body.append(h("div.console.inbox", h("div.tabs", h("nav", { "aria-label": "Inbox" }, tabs)), h("div.split", stage)));
+  addEventListener("hashchange", open);
+  open();
+} else {
+  document.body.append(h("main.sign-in",
+    h("h1", "You are not granted the inbox"),
+    h("p.muted", "Whoever edits the policy can grant ", h("code", "@inbox"), " in ", h("code", "policies/grants.csv"), "."),
+    h("a.button.primary", { href: ROOT }, icon("send"), "Go to the chat")));
+}

@@ -1,0 +1,74 @@
+"""What a pack offers to agents: its contacts, their tools, and how a message finds its thread."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from doorward.tools._context import Context, P_co, Reader
+from doorward.tools._principal import Id, Principal
+from doorward.tools._tool import Tool
+
+if TYPE_CHECKING:
+    from doorward.tools._pack import RowType
+
+Medium = Literal["email", "sms"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Actor(Principal):
+    """The base of a principal that may be an agent. The gateway sets these fields."""
+
+    agent: str | None = None
+    """Its name in policies/agents.yaml."""
+    contact_id: Id | None = None
+    """The contact in whose thread it works."""
+    autonomous: frozenset[Medium] = frozenset()
+    learns: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Letter:
+    medium: Medium
+    to: str
+    """A mail address, or a phone number such as +19725550110."""
+    body: str
+    subject: str = ""
+    contact_id: Id | None = None
+
+
+class AgencyContext(Context[P_co], Protocol[P_co]):
+    @property
+    def untrusted(self) -> bool:
+        """An outsider's text may have had a hand in this call.
+
+        Store it with any text of the call, and return it beside that text as the field
+        `untrusted`. Whoever reads such a result has then seen untrusted text too.
+        """
+
+    def send(self, letter: Letter) -> None:
+        """It is tried once, after the call commits. A rehearsal sends nothing."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Agency:
+    """Its rows and tools join the pack only under a policy folder that has policies/agents.yaml.
+
+    The pack's `principal_type` must be an `Actor`, and `find_principal` must know an `email`.
+    """
+
+    contact: type
+    """The row type of those who are written to. Tools name one as `contact_id`."""
+    rows: Sequence["RowType"]
+    tools: Sequence[Tool[Any, Any]]
+    find_organisation: Callable[[Reader, str], Awaitable[Actor | None]]
+    """The organisation with that id, as a principal with no role, and an `id` that no user has."""
+    find_contact: Callable[[Reader, Id, str], Awaitable[Id | None]]
+    """The one contact of an organisation who has that mail address or phone number."""
+    context: Sequence[Tool[Any, Any]]
+    """The reads that open each turn in a thread."""
+    history: Tool[Any, Any]
+    """The read that also opens a reply."""
+    receive: Tool[Any, Any]
+    """Stores a message once. It takes `contact_id`, `external_id`, `channel` and `text`."""
+    reply: Callable[[Medium, str], tuple[Tool[Any, Any], Mapping[str, Any]]]
+    """The call that sends a text, without its `contact_id`."""

@@ -1,0 +1,143 @@
+"""Who a contact is: details, calls and notes."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+from sqlalchemy import select
+
+from doorward.tools import InvalidArguments, Item, Page, Receipt, tool
+from doorward.tools.lynkedup import vocabulary as words
+from doorward.tools.lynkedup.arguments import spelled
+from doorward.tools.lynkedup.contacts.finding import (
+    About,
+    PagedAbout,
+    add,
+    contact,
+    dialled,
+    newest,
+)
+from doorward.tools.lynkedup.contacts.tables import ContactCall, ContactNote, ContactProfile
+from doorward.tools.lynkedup.listing import fetch, select_for
+from doorward.tools.lynkedup.people import Contact
+from doorward.tools.lynkedup.principal import Ctx
+from doorward.tools.lynkedup.tables import Meeting, Property, User
+
+_CHOICES = ("phone", "preferred_channel", "best_time", "language")
+
+
+class Address(Item):
+    of = Property
+    id: int
+    address: str
+    city: str
+    status: words.LeadStatus
+    agent_id: int | None
+
+
+class Visit(Item):
+    of = Meeting
+    id: int
+    address: str
+    starts_at: datetime
+
+
+class Details(Contact):
+    """No outsider wrote any of it, so reading it leaves a turn trusted."""
+
+    preferred_channel: words.Channel | None = None
+    best_time: words.TimeOfDay | None = None
+    language: words.Language | None = None
+    properties: list[Address]
+    meetings: list[Visit]
+
+
+async def _profile(ctx: Ctx, about: User) -> ContactProfile | None:
+    return await ctx.db.scalar(select(ContactProfile).where(ContactProfile.contact_id == about.id))
+
+
+@tool("read", target=User)
+async def get_contact_details(ctx: Ctx, args: About) -> Details:
+    """How to reach a contact, with their properties and coming meetings."""
+    about = await contact(ctx, args)
+    profile = await _profile(ctx, about)
+    chosen = {name: getattr(profile, name, None) for name in _CHOICES}
+    homes = select_for(Address).where(Property.customer_id == about.id).order_by(Property.id)
+    coming = Meeting.customer_id == about.id, Meeting.status == "scheduled"
+    visits = select_for(Visit).where(*coming).order_by(Meeting.starts_at)
+    return Details(
+        **dict(Contact.model_validate(about)) | {name: v for name, v in chosen.items() if v},
+        properties=await fetch(ctx, Address, homes.limit(20)),
+        meetings=await fetch(ctx, Visit, visits.limit(20)),
+    )
+
+
+class Changes(About):
+    phone: Annotated[str, Field(max_length=30)] | None = None
+    preferred_channel: Annotated[words.Channel, spelled(text="sms", phone="call")] | None = None
+    best_time: Annotated[words.TimeOfDay, spelled()] | None = None
+    language: Annotated[words.Language, spelled()] | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not any(getattr(self, name) for name in _CHOICES):
+            raise ValueError("give something to change")
+        return self
+
+
+@tool("write", target=ContactProfile)
+async def update_contact(ctx: Ctx, args: Changes) -> Receipt:
+    """Change a contact's phone or preferences. Their e-mail signs them in, so it stays."""
+    about, chosen = (
+        await contact(ctx, args),
+        args.model_dump(include={*_CHOICES}, exclude_none=True),
+    )
+    if args.phone is not None:
+        chosen["phone"] = dialled(args.phone)
+        if chosen["phone"] is None:
+            raise InvalidArguments("phone must be a whole number, such as (972) 555-0110.")
+    profile = await _profile(ctx, about) or await add(ctx, ContactProfile, about, untrusted=False)
+    for name, value in chosen.items():
+        setattr(profile, name, value)
+    changed = (f"{name.replace('_', ' ')} is {value}" for name, value in chosen.items())
+    return Receipt(summary=f"Updated {about.name}: {', '.join(changed)}.")
+
+
+class PastCall(Item):
+    of = ContactCall
+    id: int
+    ended_at: datetime
+    seconds: int
+    transcript: str
+    untrusted: bool
+
+
+@tool("read", target=ContactCall)
+async def get_contact_calls(ctx: Ctx, args: PagedAbout) -> Page[PastCall]:
+    """Calls with a contact, and their transcripts."""
+    return await newest(ctx, args, PastCall)
+
+
+class Note(Item):
+    of = ContactNote
+    id: int
+    at: datetime
+    text: str
+    untrusted: bool
+
+
+@tool("read", target=ContactNote)
+async def read_contact_notes(ctx: Ctx, args: PagedAbout) -> Page[Note]:
+    """Notes about a contact, the newest first."""
+    return await newest(ctx, args, Note)
+
+
+class NewNote(About):
+    text: Annotated[str, Field(min_length=1, max_length=4000)]
+
+
+@tool("write", target=ContactNote, action="create")
+async def add_contact_note(ctx: Ctx, args: NewNote) -> Receipt:
+    """Add a note about a contact."""
+    await add(ctx, ContactNote, about := await contact(ctx, args), text=args.text)
+    return Receipt(summary=f"Added a note about {about.name}.")

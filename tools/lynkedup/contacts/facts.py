@@ -1,0 +1,69 @@
+"""What is known of a contact. A fact that is contradicted is superseded, and never deleted."""
+
+from datetime import date, datetime
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import select
+
+from doorward.tools import InvalidArguments, Item, Page, tool
+from doorward.tools.lynkedup.arguments import Day, spelled
+from doorward.tools.lynkedup.contacts.finding import About, PagedAbout, add, contact, newest
+from doorward.tools.lynkedup.contacts.tables import ContactFact
+from doorward.tools.lynkedup.listing import Saved
+from doorward.tools.lynkedup.principal import Ctx
+
+Topic = Annotated[str, Field(min_length=1, max_length=40, description="Such as insurer"), spelled()]
+Value = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Fact(Item):
+    of = ContactFact
+    id: int
+    topic: str
+    value: str
+    true_from: date
+    true_until: date | None
+    at: datetime
+    superseded_at: datetime | None
+    untrusted: bool
+
+
+class Memory(PagedAbout):
+    include_superseded: bool = False
+
+
+@tool("read", target=ContactFact)
+async def get_contact_memory(ctx: Ctx, args: Memory) -> Page[Fact]:
+    """Facts about a contact, with when each was true, and when (`at`) it was learned."""
+    current = () if args.include_superseded else [ContactFact.superseded_at.is_(None)]
+    return await newest(ctx, args, Fact, *current)
+
+
+class NewFact(About):
+    topic: Topic
+    value: Value
+    true_from: Day | None = None
+
+
+@tool("write", target=ContactFact, action="create")
+async def update_contact_memory(ctx: Ctx, args: NewFact) -> Saved:
+    """Keep a fact about a contact. It supersedes an earlier one on the same topic."""
+    about, since = await contact(ctx, args), args.true_from or ctx.now.date()
+    if since > ctx.now.date():
+        raise InvalidArguments("true_from is in the future.")
+    same = ContactFact.contact_id == about.id, ContactFact.topic == args.topic
+    query = select(ContactFact).where(*same).order_by(ContactFact.true_from, ContactFact.id)
+    known = (await ctx.db.scalars(query)).all()
+    before = next((fact for fact in reversed(known) if fact.true_from <= since), None)
+    after = next((fact for fact in known if fact.true_from > since), None)
+    if before and before.value.casefold() == args.value.casefold():
+        return Saved(summary=f"That was known of {about.name}.", id=before.id, status="known")
+    if before:
+        before.true_until, before.superseded_at = since, before.superseded_at or ctx.now
+        ctx.effect("Supersede what was known on this topic")
+    ended = {"true_until": after.true_from, "superseded_at": ctx.now} if after else {}
+    said = {"topic": args.topic, "value": args.value, "true_from": since}
+    row = await add(ctx, ContactFact, about, **said, **ended)
+    summary = f"Kept for {about.name}: {args.topic} is {args.value}."
+    return Saved(summary=summary, id=row.id, status="past" if after else "current")

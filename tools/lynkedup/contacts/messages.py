@@ -1,0 +1,108 @@
+"""Mail and texts, to a contact and from one."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import select
+
+from doorward.tools import InvalidArguments, Item, Letter, Medium, Page, Receipt, tool
+from doorward.tools.lynkedup.arguments import Title
+from doorward.tools.lynkedup.contacts.finding import (
+    PHONE,
+    About,
+    PagedAbout,
+    add,
+    contact,
+    dialled,
+    newest,
+)
+from doorward.tools.lynkedup.contacts.tables import ContactMessage
+from doorward.tools.lynkedup.listing import Saved
+from doorward.tools.lynkedup.principal import Ctx
+from doorward.tools.lynkedup.tables import User
+from doorward.tools.lynkedup.vocabulary import Direction
+
+_Body = Annotated[str, Field(min_length=1, max_length=8000)]
+
+
+class Said(Item):
+    of = ContactMessage
+    id: int
+    at: datetime
+    direction: Direction
+    channel: Medium
+    subject: str | None
+    text: str
+    untrusted: bool
+
+
+@tool("read", target=ContactMessage)
+async def read_conversation_history(ctx: Ctx, args: PagedAbout) -> Page[Said]:
+    """Mail and texts with a contact, the newest first."""
+    return await newest(ctx, args, Said)
+
+
+class Email(About):
+    subject: Title
+    body: _Body
+
+
+class Sms(About):
+    body: Annotated[str, Field(min_length=1, max_length=1600)]
+
+
+async def _send(ctx: Ctx, to: User, letter: Letter) -> Saved:
+    said = {"channel": letter.medium, "subject": letter.subject or None, "text": letter.body}
+    row = await add(ctx, ContactMessage, to, direction="outbound", **said)
+    what = f"{'the e-mail' if letter.medium == 'email' else 'the text'} to {to.name} at {letter.to}"
+    ctx.send(letter)
+    ctx.effect(f"Send {what}")
+    return Saved(summary=f"Queued {what}.", id=row.id, status="queued")
+
+
+@tool("write", target=ContactMessage, action="create", sends=True)
+async def send_email(ctx: Ctx, args: Email) -> Saved:
+    """Send a contact an e-mail, in plain text."""
+    to = await contact(ctx, args)
+    text = {"subject": " ".join(args.subject.split()), "body": args.body}
+    return await _send(ctx, to, Letter(medium="email", to=to.email, contact_id=to.id, **text))
+
+
+@tool("write", target=ContactMessage, action="create", sends=True)
+async def send_sms(ctx: Ctx, args: Sms) -> Saved:
+    """Send a contact a text message."""
+    to = await contact(ctx, args)
+    if (
+        number := dialled(
+            await ctx.db.scalar(select(PHONE).select_from(User).where(User.id == to.id))
+        )
+    ) is None:
+        raise InvalidArguments(f"{to.name} has no phone number that can be dialled.")
+    return await _send(ctx, to, Letter(medium="sms", to=number, body=args.body, contact_id=to.id))
+
+
+@tool("write", target=User, action="read", sends=True)
+async def draft_email(ctx: Ctx, args: Email) -> Receipt:
+    """Mail a draft to the user's own mailbox, for them to edit. The contact gets nothing."""
+    to, own = await contact(ctx, args), ctx.principal.email
+    subject = " ".join(f"Draft for {to.name} <{to.email}>: {args.subject}".split())
+    ctx.send(Letter(medium="email", to=own, subject=subject, body=args.body))
+    ctx.effect(f"Mail this draft to {own}, and nothing to {to.name}")
+    return Receipt(summary=f"Queued the draft for {to.name}, to {own}.")
+
+
+class Inbound(About):
+    external_id: Title
+    channel: Medium
+    text: _Body
+
+
+@tool("write", target=ContactMessage, action="create")
+async def record_message(ctx: Ctx, args: Inbound) -> Saved:
+    """Store a message that a contact sent, once."""
+    known = select(ContactMessage).where(ContactMessage.external_id == args.external_id)
+    said = args.model_dump(exclude={"contact_id"}) | {"direction": "inbound", "untrusted": True}
+    about = await contact(ctx, args)
+    row = await ctx.db.scalar(known) or await add(ctx, ContactMessage, about, **said)
+    return Saved(summary=f"Stored a message from {about.name}.", id=row.id, status="received")

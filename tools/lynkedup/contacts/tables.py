@@ -1,0 +1,71 @@
+"""What is kept about a contact. `untrusted` marks text in which an outsider may have had a hand."""
+
+from datetime import date, datetime
+
+from sqlalchemy.orm import Mapped, declared_attr, relationship
+
+from doorward.tools import Medium
+from doorward.tools.lynkedup import vocabulary as words
+from doorward.tools.lynkedup.tables import Record, User, key_of, one_of
+
+
+class OfContact(Record):
+    __abstract__ = True
+    contact_id: Mapped[int] = key_of("users")
+    at: Mapped[datetime]
+    """When it was stored."""
+    untrusted: Mapped[bool]
+
+    @declared_attr
+    def contact(cls) -> Mapped[User]:
+        return relationship(viewonly=True, lazy="raise")
+
+
+class ContactMessage(OfContact):
+    __tablename__ = "contact_messages"
+    direction: Mapped[words.Direction] = one_of(words.Direction)
+    channel: Mapped[Medium] = one_of(Medium)
+    subject: Mapped[str | None]
+    text: Mapped[str]
+
+
+class ContactCall(OfContact):
+    __tablename__ = "contact_calls"
+    ended_at: Mapped[datetime]
+    seconds: Mapped[int]
+    transcript: Mapped[str]
+
+
+class ContactNote(OfContact):
+    __tablename__ = "contact_notes"
+    text: Mapped[str]
+
+
+class ContactTask(OfContact):
+    __tablename__ = "contact_tasks"
+    title: Mapped[str]
+    due_on: Mapped[date | None]
+    status: Mapped[words.FollowUpStatus] = one_of(words.FollowUpStatus)
+    closed_at: Mapped[datetime | None]
+
+
+class ContactFact(OfContact):
+    """True from `true_from` until `true_until`, as learned `at` and until `superseded_at`."""
+
+    __tablename__ = "contact_facts"
+    topic: Mapped[str]
+    value: Mapped[str]
+    true_from: Mapped[date]
+    true_until: Mapped[date | None]
+    superseded_at: Mapped[datetime | None]
+
+
+class ContactProfile(OfContact):
+    """It holds only choices and a number, so it can carry nobody's words."""
+
+    __tablename__ = "contact_profiles"
+    phone: Mapped[str | None]
+    """For texts, in place of the one in the directory."""
+    preferred_channel: Mapped[words.Channel | None] = one_of(words.Channel)
+    best_time: Mapped[words.TimeOfDay | None] = one_of(words.TimeOfDay)
+    language: Mapped[words.Language | None] = one_of(words.Language)
