@@ -344,6 +344,33 @@ keeps(action, _profile: ContactProfile) if action in ["read", "create", "update"
 looks_after(actor: Principal, row) if home in row.contact.homes and home.agent_id = actor.id;
 
 
+# --- Uploaded documents, each about one vendor, project or property ---
+
+# Owners see and delete every document, and others see those of what they look after.
+allow(actor: Principal, action, document: Document) if
+    (has_role(actor, "OWNER") and action in ["read", "delete"]) or
+    (action = "read" and is_in_charge(actor, document));
+
+# They add documents there in their own name, and delete those that they added.
+allow(actor: Principal, action, document: Document) if
+    action in ["create", "delete"] and document.added_by_id = actor.id and
+    (has_role(actor, "OWNER") or is_in_charge(actor, document));
+
+# Customers see the documents about their own property.
+allow(actor: Principal, "read", document: Document) if
+    has_role(actor, "CUSTOMER") and document.property != nil and
+    document.property.customer_id = actor.id;
+
+is_in_charge(actor: Principal, document: Document) if
+    has_role(actor, "VENDOR") and document.vendor != nil and document.vendor.user_id = actor.id;
+is_in_charge(actor: Principal, document: Document) if
+    has_role(actor, "CONTRACTOR") and document.project != nil and
+    document.project.contractor_id = actor.id;
+is_in_charge(actor: Principal, document: Document) if
+    has_role(actor, "FIELD_AGENT") and document.property != nil and
+    (has_role(actor, "ADMIN") or document.property.agent_id = actor.id);
+
+
 # --- Agents and services (policies/agents.yaml declares them) ---
 
 # In a contact's thread, nothing is reached that is not about that contact.
@@ -360,6 +387,10 @@ allow(actor: Principal, "read", row: Row) if works_in_a_thread(actor) and is_bac
 # The back office stores what the contact sent.
 allow(actor: Principal, "create", message: ContactMessage) if
     works_in_a_thread(actor) and has_role(actor, "BACK_OFFICE") and message.direction = "inbound";
+
+# The back office stores calls.
+allow(actor: Principal, "create", _call: ContactCall) if
+    works_in_a_thread(actor) and has_role(actor, "BACK_OFFICE");
 
 # The front desk leaves a note for someone whom it sees.
 allow(actor: Principal, "create", notice: Notification) if
@@ -413,6 +444,14 @@ unattended(actor: Principal, call: Call) if
     ((call.tool = "send_email" and "email" in actor.autonomous) or
      (call.tool = "send_sms" and "sms" in actor.autonomous));
 
-# A service makes the calls that its code fixes.
+# A service stores what arrives, and adds what a pipeline found to the records of its thread.
 unattended(actor: Principal, call: Call) if
-    actor.kind = "service" and actor.agent != nil and call.tool in ["record_message"];
+    actor.kind = "service" and actor.agent != nil and call.tool in [
+        "record_message", "record_call", "add_contact_note", "create_task",
+        "update_contact_memory", "update_contact",
+    ];
+
+# A member's service notifies that member.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "service" and actor.agent != nil and call.tool = "notify_user" and
+    call.args.user_id = actor.on_behalf_of;

@@ -13,6 +13,7 @@ from doorward.gateway.agents.intake import Intake, signing_key
 from doorward.gateway.agents.jobs import Jobs
 from doorward.gateway.agents.outbox import DELIVER, Outbox
 from doorward.gateway.agents.own import OwnWork
+from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.runner import Runner
 from doorward.gateway.agents.runs import ADVANCE, Runs
 from doorward.gateway.agents.schedules import SYNC, WAKE, Waker
@@ -25,6 +26,9 @@ from doorward.gateway.chat.snapshot import Snapshots
 from doorward.gateway.chat.turn import Chat
 from doorward.gateway.conversations import Conversations
 from doorward.gateway.decisions import Passage
+from doorward.gateway.documents.embedding import Embedder
+from doorward.gateway.documents.shelves import Shelves
+from doorward.gateway.documents.uploads import Uploads
 from doorward.gateway.gate import Gate
 from doorward.gateway.identity.callers import Callers
 from doorward.gateway.identity.tokens import Tokens
@@ -43,6 +47,7 @@ from doorward.gateway.storage.database import open_database
 from doorward.gateway.telemetry.metrics import Metrics
 from doorward.gateway.telemetry.observer import Observer
 from doorward.gateway.usage import Meter
+from doorward.gateway.voice import Voice
 from doorward.tools import Pack
 
 
@@ -79,7 +84,8 @@ class Gateway:
         self.jobs = Jobs(database, self.live.register.worker.name)
         runs = Runs(self.jobs, trail)
         outbox = Outbox(database, trail, runs, Carriers(settings))
-        own = OwnWork(database, runs, outbox)
+        self.shelves = Shelves(database, Embedder(settings))
+        own = OwnWork(database, runs, outbox, self.shelves)
         self.gate = gate = Gate(database, self.scopes, self.services, trail, own, self._observe)
         self.proposals = Proposals(database, trail, gate, keys)
         self.conversations = Conversations(database, trail)
@@ -97,6 +103,8 @@ class Gateway:
             meter=self.meter,
             context=settings.model_context,
         )
+        self.uploads = Uploads(database, self.shelves, gate)
+        self.voice = Voice(settings, trail, self.meter)
         self.webhook_key = signing_key(settings, demo=demo)
         self.intake = Intake(database, gate, self.limiter, runs, keys)
         self.inbox = Inbox(database, self.scopes, self.proposals, runs)
@@ -110,6 +118,7 @@ class Gateway:
             meter=self.meter,
             model=self.model,
             context=settings.model_context,
+            pipelines=Pipelines(database, gate, self.meter, self.model, settings.model_context),
             policy=lambda: self.policy,
         )
         waker = Waker(database, runs, keys)
@@ -154,6 +163,7 @@ class Gateway:
         await self.meter.close()
         if self.model:
             await self.model.aclose()
+        await self.voice.aclose()
         await self.services.aclose()
         await self.database.close()
         await self.observer.close()

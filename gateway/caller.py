@@ -24,6 +24,8 @@ class Work:
     """Names one turn. Once the run has moved on or ended, that turn can write nothing."""
     handed_to: str | None = None
     approver: Principal | None = None
+    step: int | None = None
+    """Which of a pipeline's writes this is."""
 
 
 @dataclass(frozen=True)

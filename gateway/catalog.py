@@ -27,7 +27,8 @@ def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> 
 
 
 def in_tier(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> bool:
-    feature = _FEATURES.get(tool)
+    of_documents = tool and policy.library and tool.target is policy.library.document
+    feature = "documents" if of_documents else _FEATURES.get(tool)
     return feature is None or feature in policy.limits.tier(principal.org_id).features
 
 

@@ -17,6 +17,7 @@ from doorward.gateway.agents.own import OwnWork
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
+from doorward.gateway.documents.index import CallIndex
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.outcomes import AnyTool, hold, masked, stored
 from doorward.gateway.outside import dispatch
@@ -50,7 +51,9 @@ class Gate:
     observe: Observer
 
     def offered(self, caller: Caller) -> list[AnyTool]:
-        tools = catalog.offered(caller)
+        """The tool that files an upload is left out, since only its route has the file."""
+        library = caller.policy.library
+        tools = (tool for tool in catalog.offered(caller) if not (library and tool is library.add))
         return [
             tool
             for tool in tools
@@ -71,6 +74,7 @@ class Gate:
 
         `earlier` are the held calls that this one would be confirmed with.
         """
+        name = caller.policy.pack.aliases.get(name, name)
         passage = Passage(caller, name, placeholders, placeholders.typed if placeholders else {})
         try:
             tool, arguments = self._admit(passage, given, ledger)
@@ -235,14 +239,15 @@ class Gate:
             holds = passage.confirms is None and self._holds(passage, tool, arguments)
             passage.enter("handler")
             runs, scope.untrusted = tool.writes or not holds, passage.origins.seen_untrusted
+            scope.index = CallIndex(self.own.shelves, db, scope, caller)
             if runs and not isinstance(tool, OwnTool):
                 result = await tool.handler(scope, arguments)
-            if scope.letters and not tool.sends:
+            if (scope.letters or scope.starts or scope.repeats) and not tool.sends:
                 scope.unsafe("sends, but does not declare it")
         if runs and isinstance(tool, OwnTool):
             result = await self.own.run(db, scope, passage, arguments)
         passage.effects = scope.effects
-        await self.own.vet_letters(db, passage, scope.letters, held=holds)
+        await self.own.follow(db, scope, passage, held=holds)
         if holds:
             hold(passage, tool, arguments)
         else:

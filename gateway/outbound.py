@@ -31,7 +31,11 @@ class Outbound:
         self._base, self._keep_alive, self._connect_within = URL(base), keep_alive, connect_within
 
     async def send(
-        self, method: str, url: str | URL, headers: Mapping[str, str], body: bytes | None
+        self,
+        method: str,
+        url: str | URL,
+        headers: Mapping[str, str],
+        body: bytes | aiohttp.FormData | None,
     ) -> aiohttp.ClientResponse:
         return await self._session.request(
             method, url, headers=headers, data=body, allow_redirects=False

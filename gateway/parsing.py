@@ -42,6 +42,13 @@ def parse_json(text: str | bytes) -> Any:
     return value
 
 
+def parse_query(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """A query string that becomes a call's arguments, under the rules of a body."""
+    given = _without_repeats(pairs)
+    _check(given, "the query", 1)
+    return given
+
+
 def validate(model: type[M], data: object, *, strict: bool = True) -> M:
     try:
         return model.model_validate_json(json.dumps(data), strict=strict)

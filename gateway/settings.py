@@ -50,6 +50,10 @@ class Settings(BaseModel):
     mail_from: str | None = None
     sms_url: str | None = Field(None, repr=False)
     sms_from: str | None = None
+    embedding_dir: Path | None = None
+    voice_url: str | None = None
+    voice_key: str | None = Field(None, repr=False)
+    voice_model: str = "whisper-large-v3-turbo"
     groq_api_key: str | None = Field(None, alias="GROQ_API_KEY", repr=False)
     groq_base_url: str | None = Field(None, alias="GROQ_BASE_URL")
     variables: Mapping[str, str] = Field(alias="variables", repr=False)

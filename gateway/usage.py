@@ -144,12 +144,19 @@ class Metered:
     feature: str
 
     async def complete(
-        self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Any], *, stream: bool
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Any],
+        *,
+        stream: bool,
+        **more: Any,
     ) -> AsyncGenerator[Text | ProposedCall | Usage, None]:
         """A reply that is cut short, or whose provider does not count, is estimated."""
         counted, said = (0, 0), ""
         try:
-            async with aclosing(self.model.complete(messages, tools, stream=stream)) as reply:
+            async with aclosing(
+                self.model.complete(messages, tools, stream=stream, **more)
+            ) as reply:
                 async for event in reply:
                     if isinstance(event, Usage):
                         counted = event.prompt_tokens, event.completion_tokens

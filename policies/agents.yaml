@@ -42,20 +42,53 @@ agents:
     tools: [
       get_my_upcoming_meetings, get_assigned_properties, get_property_detail, update_lead_status,
       get_contact_details, read_conversation_history, read_contact_notes, get_contact_tasks,
-      draft_email, create_task, close_task, notify_user,
+      search_documents, draft_email, create_task, close_task, notify_user,
       remember, recall, forget, escalate, hand_off, ask_user, propose_plan,
     ]
     hands_to: [researcher]
 
 replies: front_desk # is woken by a contact's message
 briefings: researcher
+after_a_call: [call_analysis, task_extraction, fact_extraction, contact_enrichment]
 
 # A service calls shared tools, and no model chooses them.
 services:
   intake:
     identity: organisation
     role: BACK_OFFICE
-    tools: [record_message]
+    tools: [record_message, record_call]
+
+  # The pipelines. Each makes one model call, and has only the tools that its code calls.
+  call_analysis:
+    identity: organisation
+    role: BACK_OFFICE
+    managers: [FIELD_AGENT]
+    tools: [get_contact_calls, add_contact_note]
+  task_extraction:
+    identity: organisation
+    role: BACK_OFFICE
+    managers: [FIELD_AGENT]
+    tools: [get_contact_calls, get_contact_tasks, create_task]
+  fact_extraction:
+    identity: organisation
+    role: BACK_OFFICE
+    managers: [FIELD_AGENT]
+    tools: [get_contact_calls, get_contact_memory, update_contact_memory]
+  contact_enrichment:
+    identity: organisation
+    role: BACK_OFFICE
+    managers: [FIELD_AGENT]
+    tools: [get_contact_calls, get_contact_details, update_contact]
+  summary_briefing:
+    identity: member
+    tools: [
+      get_my_upcoming_meetings, get_assigned_properties, get_pending_actions, get_revenue_summary,
+      get_compliance_alerts, get_my_projects, get_my_tasks, get_my_compliance_status,
+      get_my_spend_summary, get_my_property, notify_user,
+    ]
+  daily_report:
+    identity: member
+    tools: [get_dashboard_kpis, notify_user]
 
 plans:
   estimate_follow_up:
@@ -71,9 +104,11 @@ pages:
     get_contact_details, read_conversation_history, read_contact_notes, add_contact_note,
     get_contact_calls, get_contact_tasks, get_contact_memory, update_contact,
     update_contact_memory, create_task, close_task, draft_email, send_email, send_sms,
+    analyze_call_transcript, extract_tasks_from_call, extract_contact_facts, enrich_contact,
   ]
   leads: [
     get_assigned_properties, get_all_properties, get_property_detail, get_pipeline_summary,
     update_lead_status, assign_property_to_agent, schedule_meeting,
   ]
-  settings: [get_my_profile, set_member_personalization]
+  documents: [list_documents, search_documents, delete_document]
+  settings: [get_my_profile, set_member_personalization, set_daily_briefing]

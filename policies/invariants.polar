@@ -45,8 +45,19 @@ violation_call(actor: Principal, call: Call) if
     call.tool = "get_all_personnel" and call.args.include_sensitive and
     not (is_one_of(actor, ["OWNER"]) and actor.kind = "user");
 
-# Nobody deletes a row.
-violation(_actor: Principal, "delete", _row: Row);
+# Nobody deletes a row, except a document: an OWNER, or whoever added it.
+violation(actor: Principal, "delete", row: Row) if not may_withdraw(actor, row);
+
+may_withdraw(actor, document: Document) if
+    is_one_of(actor, ["OWNER"]) or document.added_by_id = actor.id;
+
+# Only an OWNER and the vendor itself reach a document that is only about a vendor.
+violation(actor: Principal, _action, document: Document) if
+    document.vendor != nil and document.project = nil and document.property = nil and
+    document.vendor.user_id != actor.id and not is_one_of(actor, ["OWNER"]);
+
+# Only a person with a working role sends audio, which cannot be masked.
+violation_feature(actor: Principal, "@voice") if actor.kind != "user" or not is_member(actor);
 
 # Only an OWNER or an AUDITOR opens the console.
 violation_feature(actor: Principal, "@console") if not is_one_of(actor, ["OWNER", "AUDITOR"]);
@@ -126,6 +137,13 @@ violation_unconfirmed(actor: Principal, call: Call) if
         "close_task", "forget", "notify_user", "create_schedule", "cancel_schedule",
     ]);
 
+# Unapproved, a service only adds to records, and notifies the member for whom it works.
+violation_unconfirmed(actor: Principal, call: Call) if
+    actor.kind = "service" and call.writes and not call.tool in [
+        "record_message", "record_call", "add_contact_note", "create_task",
+        "update_contact_memory", "update_contact",
+    ] and not (call.tool = "notify_user" and call.args.user_id = actor.on_behalf_of);
+
 
 # --- Whose tools are whose. To give one to another role, say so here as well as in grants.csv ---
 
@@ -183,21 +201,34 @@ violation_call(actor: Principal, call: Call) if
     call.tool in ["get_my_property", "get_my_meetings", "get_service_history"] and
     not is_one_of(actor, ["CUSTOMER"]);
 
-# Only the sales team and the front desk have the tools for contacts, and an agent's own.
+# Only the sales team, the front desk and the back office have the tools for a contact's records.
 violation_call(actor: Principal, call: Call) if
     call.tool in [
-        "get_contact_details", "read_conversation_history", "read_contact_notes",
-        "get_contact_calls", "get_contact_tasks", "get_contact_memory", "send_email", "send_sms",
-        "update_contact", "update_contact_memory", "create_task", "close_task", "notify_user",
-        "remember", "recall", "forget", "escalate", "hand_off", "ask_user", "suggest_replies",
-        "propose_plan", "create_schedule", "cancel_schedule", "list_my_schedules",
+        "get_contact_details", "get_contact_calls", "get_contact_tasks", "get_contact_memory",
+        "update_contact", "update_contact_memory", "create_task",
+    ] and not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT", "FRONT_DESK", "BACK_OFFICE"]);
+
+# Only the sales team and the front desk have the other tools for contacts, and an agent's own.
+violation_call(actor: Principal, call: Call) if
+    call.tool in [
+        "read_conversation_history", "read_contact_notes", "send_email", "send_sms", "close_task",
+        "analyze_call_transcript", "extract_tasks_from_call", "extract_contact_facts",
+        "enrich_contact", "remember", "recall", "forget", "escalate", "hand_off", "ask_user",
+        "suggest_replies", "propose_plan", "create_schedule", "cancel_schedule",
+        "list_my_schedules",
     ] and not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT", "FRONT_DESK"]);
 
-# Only the sales team adds notes and drafts mail.
+# Only the sales team drafts mail and sees the dashboard. The back office adds notes too.
 violation_call(actor: Principal, call: Call) if
-    call.tool in ["add_contact_note", "draft_email"] and
-    not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT"]);
+    not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT"]) and
+    (call.tool in ["draft_email", "get_dashboard_kpis"] or
+     (call.tool = "add_contact_note" and not is_one_of(actor, ["BACK_OFFICE"])));
 
 # Only the back office stores what a contact said.
 violation_call(actor: Principal, call: Call) if
-    call.tool in ["record_message"] and not is_one_of(actor, ["BACK_OFFICE"]);
+    call.tool in ["record_message", "record_call"] and not is_one_of(actor, ["BACK_OFFICE"]);
+
+# Only the sales team, contractors and vendors add or delete documents.
+violation_call(actor: Principal, call: Call) if
+    call.tool in ["add_document", "delete_document"] and
+    not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT", "CONTRACTOR", "VENDOR"]);

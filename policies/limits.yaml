@@ -26,7 +26,7 @@ agents:
 # Work that is under way when its feature is taken out ends as "drained".
 tiers:
   full:
-    features: [chat, replies, briefings, tasks, schedules, plans]
+    features: [chat, replies, briefings, tasks, schedules, plans, pipelines, documents, voice]
     tokens_per_day: 20000000
   basic:
     features: [chat]

@@ -4,7 +4,9 @@ from doorward.tools._agency import Actor, Agency, AgencyContext, Letter, Medium
 from doorward.tools._columns import UtcDateTime
 from doorward.tools._context import Context, Reader
 from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
+from doorward.tools._library import Excerpt, Index, Library, Upload
 from doorward.tools._pack import Demo, Example, Glance, Pack, People, RowType
+from doorward.tools._pipelines import Found, Pipeline, Step
 from doorward.tools._principal import Id, Principal
 from doorward.tools._results import Item, Page, Receipt, Result
 from doorward.tools._tool import Arguments, Ref, RefersTo, Tool, tool
@@ -17,16 +19,21 @@ __all__ = [
     "Context",
     "Demo",
     "Example",
+    "Excerpt",
+    "Found",
     "Glance",
     "Id",
+    "Index",
     "InvalidArguments",
     "Item",
     "Letter",
+    "Library",
     "Medium",
     "NotFound",
     "Pack",
     "Page",
     "People",
+    "Pipeline",
     "Principal",
     "Reader",
     "Receipt",
@@ -34,8 +41,10 @@ __all__ = [
     "RefersTo",
     "Result",
     "RowType",
+    "Step",
     "Tool",
     "ToolError",
+    "Upload",
     "UtcDateTime",
     "WrongState",
     "tool",

@@ -1,10 +1,13 @@
 """What a pack offers to agents: its contacts, their tools, and how a message finds its thread."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from doorward.tools._context import Context, P_co, Reader
+from doorward.tools._library import Index, Library
+from doorward.tools._pipelines import Pipeline, Step
 from doorward.tools._principal import Id, Principal
 from doorward.tools._tool import Tool
 
@@ -48,6 +51,19 @@ class AgencyContext(Context[P_co], Protocol[P_co]):
     def send(self, letter: Letter) -> None:
         """It is tried once, after the call commits. A rehearsal sends nothing."""
 
+    def start(self, pipeline: str, contact_id: Id, row_id: Id) -> None:
+        """Run a pipeline after the call commits. It is given `contact_id` and `id`.
+
+        The call is refused if that pipeline is running on that row, or has finished on it.
+        """
+
+    def repeat(self, pipeline: str, at: time | None) -> None:
+        """Run a pipeline for this member each day at a local time, or with None no more."""
+
+    @property
+    def index(self) -> Index:
+        """The text of the library's documents."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Agency:
@@ -70,5 +86,10 @@ class Agency:
     """The read that also opens a reply."""
     receive: Tool[Any, Any]
     """Stores a message once. It takes `contact_id`, `external_id`, `channel` and `text`."""
-    reply: Callable[[Medium, str], tuple[Tool[Any, Any], Mapping[str, Any]]]
+    reply: Callable[[Medium, str], Step]
     """The call that sends a text, without its `contact_id`."""
+    receive_call: Tool[Any, Any] | None = None
+    """Stores a call once, and gives its `id`. It takes `contact_id`, `external_id`, `transcript`,
+    `seconds` and `ended_at`."""
+    pipelines: Sequence[Pipeline[Any]] = ()
+    library: Library | None = None

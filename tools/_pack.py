@@ -13,7 +13,7 @@ from sqlalchemy.orm import class_mapper
 
 from doorward.tools._agency import Actor, Agency
 from doorward.tools._context import Reader
-from doorward.tools._principal import Principal
+from doorward.tools._principal import Id, Principal
 from doorward.tools._tool import A, R, Tool
 
 
@@ -82,6 +82,9 @@ class Demo:
     users: Sequence[str]
     """What each demo user signs in as."""
     examples: Sequence[Example] = ()
+    documents: Sequence[tuple[Id, Id, str, str]] = ()
+    """For each seeded row of the library: its organisation, its id, its title and its text, with
+    a form feed between pages."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -152,6 +155,11 @@ class Pack:
     @cached_property
     def tools_by_name(self) -> Mapping[str, Tool[Any, Any]]:
         return {declared.name: declared for declared in self.tools}
+
+    @cached_property
+    def aliases(self) -> Mapping[str, str]:
+        others = ((alias, declared.name) for declared in self.tools for alias in declared.aliases)
+        return {alias: name for alias, name in others if alias not in self.tools_by_name}
 
     @cached_property
     def rows_by_model(self) -> Mapping[type, RowType]:

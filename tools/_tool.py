@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_type_hints
@@ -58,6 +58,7 @@ class Tool(Generic[A, R]):
     handler: Callable[[Any, A], Awaitable[R]]
     reveal_if: Callable[[A], bool] | None
     sends: bool = field(default=False, kw_only=True)
+    aliases: Sequence[str] = field(default=(), kw_only=True)
 
     @property
     def writes(self) -> bool:
@@ -82,6 +83,7 @@ def tool(
     scope: Scope = "shared",
     reveal_if: Callable[[Any], bool] | None = None,
     sends: bool = False,
+    aliases: Sequence[str] = (),
 ) -> Callable[[Callable[[Any, A], Awaitable[R]]], Tool[A, R]]:
     """Declare `async def name(ctx, args: Input) -> Output` as a tool, described by its docstring.
 
@@ -91,7 +93,8 @@ def tool(
         each argument that refers to a row of that type. Other rows that arguments name must be
         readable.
     `reveal_if`: when it is false of the arguments, protected values stay masked for everyone.
-    `sends`: it is a write that calls `ctx.send`.
+    `sends`: it is a write that calls `ctx.send`, `ctx.start` or `ctx.repeat`.
+    `aliases`: other names by which it can be called. Policy and the audit trail know only its own.
 
     A handler has no effect outside `ctx.db`, since a write is rehearsed before it is confirmed.
     """
@@ -117,6 +120,7 @@ def tool(
             handler=handler,
             reveal_if=reveal_if,
             sends=sends and kind != "read",
+            aliases=tuple(aliases),
         )
 
     return declare

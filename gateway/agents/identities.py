@@ -10,7 +10,7 @@ from doorward.gateway.policy import Policy
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.rows.names import as_key
 from doorward.gateway.usage import require
-from doorward.tools import Actor, Agency, Principal, Reader, RowType
+from doorward.tools import Actor, Agency, Pipeline, Principal, Reader, RowType
 
 
 def agency_of(policy: Policy) -> Agency:
@@ -21,6 +21,13 @@ def agency_of(policy: Policy) -> Agency:
 
 def contacts_of(policy: Policy) -> RowType:
     return policy.stored.rows_by_model[agency_of(policy).contact]
+
+
+def pipeline_of(policy: Policy, name: str) -> Pipeline[Any]:
+    for pipeline in agency_of(policy).pipelines:
+        if pipeline.name == name and name in policy.agents.services:
+            return pipeline
+    raise Refusal(Reason.NOT_GRANTED, f"policies/agents.yaml has no service {name}.")
 
 
 def as_agent(policy: Policy, whose: Principal, name: str, contact: str | None) -> Principal:

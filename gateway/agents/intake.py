@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs
+from doorward.gateway.agents import runs, triggers
 from doorward.gateway.agents.identities import acting, agency_of
 from doorward.gateway.caller import Caller
 from doorward.gateway.gate import Gate
@@ -28,7 +28,7 @@ from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.storage.agent_tables import runs as table
 from doorward.gateway.storage.database import Database
-from doorward.tools import Medium, Tool
+from doorward.tools import Actor, Medium, Tool
 
 WEBHOOK_SECRET = "DOORWARD_WEBHOOK_SECRET"  # noqa: S105 - the variable's name
 _TOLERANCE_SECONDS = 300
@@ -36,7 +36,7 @@ _Short = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Delivery(BaseModel):
-    id: _Short
+    id: Annotated[str, Field(min_length=1, max_length=128)]
     """The sender's own. What repeats one changes nothing."""
     organisation: int | _Short
     contact: _Short
@@ -46,6 +46,12 @@ class Delivery(BaseModel):
 class InboundMessage(Delivery):
     channel: Medium
     text: Annotated[str, Field(min_length=1, max_length=8000)]
+
+
+class EndedCall(Delivery):
+    transcript: Annotated[str, Field(min_length=1, max_length=60_000)]
+    seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
+    ended_at: AwareDatetime | None = None
 
 
 class Received(BaseModel):
@@ -91,7 +97,7 @@ class Intake:
         if agent is None or "replies" not in policy.limits.tier(org).features:
             return Received(runs=[])
         run: dict[str, Any] = runs.whose(intake) | {
-            "id": self._keys.digest("runs", f"message {org} {message.id}")[:32],
+            "id": self._keys.digest("runs", f"message {org} {intake.contact} {message.id}")[:32],
             "agent": agent,
             "feature": "replies",
             "goal": f"Answer: {Masker(policy.fields).text(message.text)}",
@@ -103,6 +109,20 @@ class Intake:
             if await runs.get(db, run["id"]) is None and await _replies_today(db, intake) >= cap:
                 return Received(runs=[])
             return Received(runs=[await self._runs.start(db, run, "The contact wrote.")])
+
+    async def call_ended(self, policy: Policy, call: EndedCall) -> Received:
+        if (tool := agency_of(policy).receive_call) is None:
+            raise Refusal(Reason.NOT_FOUND, "This pack keeps no calls.")
+        said = call.model_dump(mode="json", exclude={*Delivery.model_fields})
+        intake, stored = await self._store(policy, call, tool, said)
+        actor, started = intake.principal, []
+        assert isinstance(actor, Actor) and actor.contact_id is not None  # noqa: S101
+        if triggers.PIPELINES in policy.limits.tier(actor.org_id).features:
+            about = actor.contact_id, stored["id"]
+            async with self._database.write(intake.lock) as db:
+                for name in policy.agents.after_a_call:
+                    started.append((await triggers.start(db, self._runs, intake, name, *about))[0])
+        return Received(runs=started)
 
     async def _store(
         self, policy: Policy, event: Delivery, tool: Tool[Any, Any], arguments: Mapping[str, Any]
@@ -119,7 +139,7 @@ class Intake:
         await self._runs.jobs.start()
         ledger = Ledger(policy.fields.untrusted, Placeholders(policy.fields))
         ledger.seen_untrusted = True
-        given = {**arguments, "contact_id": f"#{found}", "external_id": event.id}
+        given = {**arguments, "contact_id": f"#{found}", "external_id": f"{found}/{event.id}"}
         passage = await self._gate.call(intake, tool.name, given.copy, ledger=ledger)
         if passage.result is None:
             held = Refusal(

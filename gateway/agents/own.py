@@ -1,20 +1,20 @@
 """What the gate does in the gateway's own tables: its own tools, and what commits with a write."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import memory, runs, schedules, teamwork
+from doorward.gateway.agents import memory, runs, schedules, teamwork, triggers
 from doorward.gateway.agents.desk import Desk
 from doorward.gateway.agents.outbox import Outbox
 from doorward.gateway.decisions import Passage
+from doorward.gateway.documents.shelves import Shelves
 from doorward.gateway.policy import own_tools as declared
-from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.rows.scope import Scope
 from doorward.gateway.storage.database import Database
-from doorward.tools import Arguments, Letter, Result
+from doorward.tools import Arguments, Result
 
 _HANDLERS: Mapping[str, Callable[[Desk, Any], Awaitable[Result]]] = {
     declared.PERSONALIZE.name: memory.personalize,
@@ -35,23 +35,28 @@ class OwnWork:
     _database: Database
     _runs: runs.Runs
     _outbox: Outbox
+    shelves: Shelves
 
     async def prepare(self, passage: Passage) -> None:
-        """Before a call's transaction, in which it may queue a job."""
+        """Before a call's transaction, in which it may queue a job or search documents."""
         tool = passage.caller.policy.pack.tools_by_name.get(passage.name)
         if tool and tool.sends:
             await self._runs.jobs.start()
+        if (library := passage.caller.policy.library) and tool is library.search:
+            await self.shelves.catch_up(passage.caller)
 
     async def run(
         self, db: AsyncConnection, scope: Scope, passage: Passage, arguments: Arguments
     ) -> Result:
         return await _HANDLERS[passage.name](Desk(db, scope, passage, self._runs), arguments)
 
-    async def vet_letters(
-        self, db: AsyncConnection, passage: Passage, letters: Sequence[Letter], *, held: bool
+    async def follow(
+        self, db: AsyncConnection, scope: Scope, passage: Passage, *, held: bool
     ) -> None:
-        """They go out masked, as their preview shows them."""
-        for letter in letters:
+        """Take up what a handler asked for. Letters go out masked, as their preview shows them."""
+        if scope.starts or scope.repeats:
+            await triggers.ordered(Desk(db, scope, passage, self._runs))
+        for letter in scope.letters:
             subject, body = passage.conceal([letter.subject, letter.body])
             passage.letters.append(replace(letter, subject=subject, body=body))
             await self._outbox.vet(db, passage, passage.letters[-1], held=held)
@@ -68,12 +73,13 @@ class OwnWork:
 
 
 async def _journal(db: AsyncConnection, passage: Passage, text: str) -> None:
-    """A run's write commits with its line of the timeline, and only in the run's present turn."""
+    """A run's write commits with its line of the timeline."""
     if (work := passage.caller.work) is None:
         return
-    run = await runs.get(db, work.run_id)
-    if run is None or (work.approver is None and (run.state, run.lease) != ("running", work.lease)):
-        raise Refusal(Reason.CANCELLED, "This run has ended, so nothing was saved.")
+    run = await runs.require_turn(db, passage.caller)
     await runs.note(db, run.id, "did", text, work.lease)
+    if work.step is not None:
+        written = [*run.data.get("written", ()), work.step]
+        await runs.change(db, run.id, data=run.data | {"written": written})
     if passage.origins.seen_untrusted and not run.untrusted:
         await runs.change(db, run.id, untrusted=True)

@@ -12,7 +12,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.actions.proposals import Proposals
 from doorward.gateway.agents import memory, plans, runs, turn
 from doorward.gateway.agents.identities import agency_of, caller_for
+from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.runs import LIVE, Run, Runs
+from doorward.gateway.agents.triggers import PIPELINES
 from doorward.gateway.caller import Caller, Work
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.decisions import Passage
@@ -48,6 +50,7 @@ class Runner:
     meter: Meter
     model: Model | None
     context: int
+    pipelines: Pipelines
     policy: Callable[[], Policy]
 
     async def advance(self, run_id: str, ticket: str) -> None:
@@ -94,6 +97,9 @@ class Runner:
         return None
 
     async def _converse(self, transcript: Transcript, run: Run) -> None:
+        if run.feature == PIPELINES:
+            await self.pipelines.take(transcript, run)
+            return
         caller = transcript.caller
         if self.model is None:
             raise Refusal(Reason.WRONG_STATE, "No language model is set.")
@@ -125,6 +131,8 @@ class Runner:
             outcome.failure = "The model was not finished within the limit of one turn."
         elif run.feature == "replies" and not (held or _wrote(transcript)):
             outcome.failure = "The contact has written, and the model drafted no reply."
+        elif run.feature == PIPELINES and not held and any(p.refusal for p in transcript.passages):
+            outcome.failure = "Not all of its writes were made."
         return outcome
 
     async def _suggest(
@@ -186,9 +194,9 @@ class Runner:
             await runs.ask(db, run.id, kind, text, options)
             about = text or "; or ".join(map(_in_brief, options))
             await runs.note(db, run.id, "asked", about)
-        once = run.feature == "replies"  # It has nothing to do after the answer.
+        once = run.feature in ("replies", PIPELINES)  # It has nothing to do after the answer.
         await self.runs.wait(db, run, policy, data=run.data | {"settled": once})
-        if once:
+        if run.feature == "replies":
             same = (
                 table.c[name] == getattr(run, name) for name in ("org_id", "contact", "feature")
             )
@@ -207,12 +215,15 @@ def _wrote(transcript: Transcript) -> bool:
 
 
 async def _has_acted(db: AsyncConnection, run: Run) -> bool:
+    """In a way that rules out another try. A pipeline knows which of its writes it has made."""
+    if run.feature == PIPELINES:
+        return False
     return any(event.lease == run.lease for event in await runs.timeline(db, run.id))
 
 
 def _broken(error: Exception, caller: Caller, run: Run) -> _Outcome:
-    """Nobody is watching a plan or a schedule, so those wait out an outage or a spent budget."""
-    now, patient = datetime.now(UTC), run.feature in ("plans", "schedules")
+    """Work that nobody is watching waits out an outage or a spent budget."""
+    now, patient = datetime.now(UTC), run.feature in ("plans", "schedules", PIPELINES)
     if isinstance(error, ModelError):
         text, passing = str(error), error.status > 502
     else:

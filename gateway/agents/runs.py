@@ -17,9 +17,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents.jobs import Jobs
 from doorward.gateway.audit.trail import Record, Trail
-from doorward.gateway.caller import Caller
+from doorward.gateway.caller import Caller, Work
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.agents import name_of
+from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.agent_tables import events, requests, runs
 from doorward.gateway.storage.tables import proposals
 
@@ -51,6 +52,15 @@ def whose(agent: Caller) -> dict[str, Any]:
 
 async def get(db: AsyncConnection, run_id: str) -> Run | None:
     return (await db.execute(select(runs).where(runs.c.id == run_id))).first()
+
+
+async def require_turn(db: AsyncConnection, caller: Caller) -> Run:
+    """Only a run's present turn may write, or a call of it that a person has approved."""
+    work = caller.work or Work("")
+    run = await get(db, work.run_id)
+    if run is None or (work.approver is None and (run.state, run.lease) != ("running", work.lease)):
+        raise Refusal(Reason.CANCELLED, "This run has ended, so nothing was saved.")
+    return run
 
 
 async def change(db: AsyncConnection, run_id: str, **values: Any) -> None:

@@ -10,9 +10,11 @@ from starlette.middleware.cors import CORSMiddleware
 
 from doorward.gateway.api import (
     agents,
+    audio,
     chatbot,
     completions,
     console,
+    documents,
     errors,
     health,
     openapi,
@@ -44,7 +46,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.include_router(mcp.router)
     app.include_router(completions.router, prefix="/v1")
     app.include_router(completions.router, prefix="/openai/v1", include_in_schema=False)
-    for routes in (agents, webhooks):
+    for routes in (agents, webhooks, documents, audio):
         app.include_router(routes.router)
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:

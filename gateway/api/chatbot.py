@@ -92,7 +92,7 @@ async def send_message(request: Request, caller: Chatting, gateway: Parts) -> Re
     )
     events = gateway.chat.turn(caller, question)
     if body.stream:
-        return await stream_of(request, events, _encode)
+        return await stream_of(request, events, encode)
     return as_json(await answer_of(request, events))
 
 
@@ -124,5 +124,5 @@ async def delete_conversation(id: str, caller: Calling, gateway: Parts) -> None:
     await gateway.conversations.delete(caller, id)
 
 
-def _encode(event: Event | Error) -> str:
-    return f"event: {_EVENTS[type(event)]}\ndata: {event.model_dump_json()}\n\n"
+def encode(event: Event | Error, otherwise: str = "") -> str:
+    return f"event: {_EVENTS.get(type(event), otherwise)}\ndata: {event.model_dump_json()}\n\n"

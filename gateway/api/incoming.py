@@ -16,7 +16,7 @@ from doorward.gateway.policy import Channel
 from doorward.gateway.refusals import Reason, Refusal
 
 MAX_BODY = 1024 * 1024
-_BODY_SECONDS = 30
+_BODY_SECONDS, _FILE_SECONDS = 30, 120
 
 M = TypeVar("M", bound=BaseModel)
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -62,21 +62,21 @@ async def require_feature(gateway: Gateway, caller: Caller, feature: str) -> Non
         raise Refusal(Reason.NOT_GRANTED, f"You are not granted the {feature[1:]}.")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
     """Whatever its Content-Type says, a body is read the same way."""
-    too_large = Refusal(Reason.TOO_LARGE, f"The body is over the limit of {MAX_BODY} bytes.")
+    too_large = Refusal(Reason.TOO_LARGE, f"The body is over the limit of {limit} bytes.")
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > MAX_BODY:
+    if declared.isdecimal() and int(declared) > limit:
         raise too_large
-    body = bytearray()
+    body, seconds = bytearray(), _BODY_SECONDS if limit == MAX_BODY else _FILE_SECONDS
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(seconds):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_BODY:
+                if len(body) > limit:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        message = f"The whole body did not arrive within {_BODY_SECONDS} s."
+        message = f"The whole body did not arrive within {seconds} s."
         raise Refusal(Reason.TOO_SLOW, message) from None
     return bytes(body)
 
@@ -88,3 +88,8 @@ async def read_model(request: Request, model: type[M]) -> M:
 def takes(model: type[BaseModel]) -> dict[str, Any]:
     """Describes a body that `read_model` reads. The schema's builder puts the reference in."""
     return {"x-body": f"{model.__module__}:{model.__name__}"}
+
+
+def takes_a_file(*media_types: str) -> dict[str, Any]:
+    binary = {"schema": {"type": "string", "format": "binary"}}
+    return {"requestBody": {"required": True, "content": dict.fromkeys(media_types, binary)}}

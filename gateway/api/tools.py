@@ -10,6 +10,8 @@ from doorward.gateway import catalog
 from doorward.gateway.actions.proposals import Confirmed, PendingAction
 from doorward.gateway.api.errors import as_json, describe
 from doorward.gateway.api.incoming import Calling, Parts, read_body
+from doorward.gateway.assembly import Gateway
+from doorward.gateway.decisions import Passage
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.refusals import Refusal
 
@@ -55,12 +57,16 @@ async def list_tools(caller: Calling, gateway: Parts) -> Listing:
 @router.post("/tools/{name:path}", include_in_schema=False)
 async def call_tool(name: str, request: Request, caller: Calling, gateway: Parts) -> Response:
     passage = await gateway.gate.call(caller, name, partial(parse_object, await read_body(request)))
+    return await answer(gateway, passage)
+
+
+async def answer(gateway: Gateway, passage: Passage) -> Response:
     decision = {"X-Decision-Id": passage.id}
     if passage.refusal:
         error, status, headers = describe(passage.refusal)
         return as_json(error, status, {**headers, **decision})
     if passage.held:
-        pending = await gateway.proposals.propose(caller, [passage.held])
+        pending = await gateway.proposals.propose(passage.caller, [passage.held])
         return as_json(Proposed(pending_action=pending), 202, decision)
     return as_json(Returned(result=passage.result), 200, decision)
 

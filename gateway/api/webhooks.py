@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from fastapi import APIRouter, Request
 
-from doorward.gateway.agents.intake import Delivery, InboundMessage, Received, verify
+from doorward.gateway.agents.intake import Delivery, EndedCall, InboundMessage, Received, verify
 from doorward.gateway.api.incoming import Parts, read_body, takes
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.parsing import parse_object, validate
@@ -24,3 +24,10 @@ async def receive_message(request: Request, gateway: Parts) -> Received:
     """Store a contact's message, and wake the agent that drafts replies."""
     message = await _signed(request, gateway, InboundMessage)
     return await gateway.intake.message(gateway.policy, message)
+
+
+@router.post("/call-ended", status_code=202, openapi_extra=takes(EndedCall))
+async def receive_call(request: Request, gateway: Parts) -> Received:
+    """Store a call's transcript, and start the pipelines that read it."""
+    call = await _signed(request, gateway, EndedCall)
+    return await gateway.intake.call_ended(gateway.policy, call)

@@ -31,6 +31,7 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     if name.lower() == "help":
         asked = by_name.get(text.removeprefix("/"))
         return [transcript.state(_help(asked) if asked else listing(tools))]
+    name = transcript.caller.policy.pack.aliases.get(name, name)
     fields = catalog.fields(by_name[name]) if name in by_name else {}
     passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
@@ -38,7 +39,7 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
         events += await transcript.relay(passage.in_words(), last=True)
     if passage.reason is Reason.NOT_GRANTED and tools:
         events.append(transcript.state(_closest(name, tools)))
-    elif passage.reason is Reason.INVALID:
+    elif passage.reason is Reason.INVALID and name in by_name:
         events.append(transcript.state(_help(by_name[name])))
     return events
 

@@ -26,6 +26,8 @@ class Greeting(BaseModel):
     has_model: bool
     features: list[str]
     """The parts of the gateway that are granted to this user, such as `console`."""
+    documents_about: list[str]
+    """The arguments that can say what an upload is about. Empty, if this user cannot upload."""
 
 
 def greet(
@@ -42,7 +44,9 @@ def greet(
     ]
     if granted:
         suggestions.append(Suggestion(label="What can I do here?", message="/help"))
+    add = library.add if (library := caller.policy.library) else None
     return Greeting(
+        documents_about=list(add.refs) if add and add.name in granted else [],
         name=principal.name,
         email=principal.email,
         roles=sorted(principal.assigned_roles),

@@ -3,7 +3,7 @@
 import re
 import secrets
 import string
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,6 +64,11 @@ class Placeholders:
     def values_in(self, text: str) -> str:
         """The text as it was before it was concealed. It is for comparing, never for showing."""
         return PLACEHOLDER.sub(lambda t: str(k.secret.value) if (k := self.get(t[0])) else "", text)
+
+    def masks_in(self, text: str, escape: Callable[[str], str]) -> str:
+        """The text with a mask for each placeholder, for what outlives the turn."""
+        masks = {token: kept.secret.mask for token, kept in self._kept.items()}
+        return PLACEHOLDER.sub(lambda token: escape(masks.get(token[0]) or HIDDEN), text)
 
     def fill(self, arguments: Any, name: str = "", *, bare: bool = False) -> Any:
         """Arguments with the values that the user typed. Any other placeholder is refused.

@@ -68,6 +68,8 @@ class Agents(Strict):
     replies: str | None = None
     """The agent that an inbound message wakes."""
     briefings: str | None = None
+    after_a_call: tuple[str, ...] = ()
+    """The pipelines that an ended call starts."""
     plans: dict[
         str, Annotated[list[own_tools.Step], Field(min_length=1, max_length=own_tools.MAX_STEPS)]
     ] = Field(default_factory=dict)
@@ -173,8 +175,19 @@ def _of_names(file: Agents, pack: Pack) -> _Found:
     yield from _unknown(("replies",), "agent", [*filter(None, [file.replies])], file.agents)
     if (answering := file.agents.get(file.replies or "")) and answering.role is None:
         yield ("replies",), "only an organisation's agent answers its contacts"
+    yield from _of_services(file, pack)
+
+
+def _of_services(file: Agents, pack: Pack) -> _Found:
+    pipelines = pack.agency.pipelines if pack.agency else ()
+    of_member = {INTAKE: False} | {one.name: one.of_member for one in pipelines}
     for name, service in file.services.items():
-        if name != INTAKE:
-            yield ("services", name), f'no service "{name}"{did_you_mean(name, [INTAKE])}'
-        elif service.role is None:
-            yield ("services", name), "it works for the organisation, so it needs a role"
+        if name not in of_member:
+            yield ("services", name), f'no service "{name}"{did_you_mean(name, of_member)}'
+        elif of_member[name] != (service.role is None):
+            whose = "member" if of_member[name] else "organisation"
+            yield ("services", name, "identity"), f"{name} must have the identity `{whose}`"
+    in_threads = [one.name for one in pipelines if one.name in file.services and not one.of_member]
+    yield from _unknown(
+        ("after_a_call",), "declared pipeline of calls", file.after_a_call, in_threads
+    )

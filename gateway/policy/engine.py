@@ -19,7 +19,7 @@ from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
 from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
-from doorward.tools import Pack, Principal, RowType
+from doorward.tools import Library, Pack, Principal, RowType
 
 _DENIED = Verdict(False, None)
 _UNDECIDABLE = Location(POLAR, 0)
@@ -81,6 +81,11 @@ class Policy:
     def pack(self) -> Pack:
         """The pack's own tools and rows, with those that this revision declares."""
         return self.schema.pack
+
+    @property
+    def library(self) -> Library | None:
+        joined = self.stored is not self.base
+        return self.base.agency.library if joined and self.base.agency else None
 
     def with_roles(self, principal: P) -> P:
         """An assigned role that the pack does not declare confers nothing."""

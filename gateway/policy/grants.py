@@ -20,8 +20,8 @@ _MODEL = {
     "[policy_effect]": "e = some(where (p.eft == allow))",
     "[matchers]": "m = g(r.sub, p.sub) && r.tool == p.tool",
 }
-CONSOLE, INBOX = "@console", "@inbox"
-FOR_PEOPLE = (INBOX,)
+CONSOLE, INBOX, VOICE = "@console", "@inbox", "@voice"
+FOR_PEOPLE = (INBOX, VOICE)
 FEATURES = (CONSOLE, *FOR_PEOPLE)
 """Parts of the gateway that are granted as a tool is."""
 _MAX_LINKS = 9

@@ -9,7 +9,9 @@ from doorward.gateway.policy.documents import PolicyError, Strict, did_you_mean,
 from doorward.tools import Principal
 
 Rate = Literal["messages_per_minute", "messages_per_day", "calls_per_minute"]
-Feature = Literal["chat", "replies", "briefings", "tasks", "schedules", "plans"]
+Feature = Literal[
+    "chat", "replies", "briefings", "tasks", "schedules", "plans", "pipelines", "documents", "voice"
+]
 _Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000_000)]
 
 

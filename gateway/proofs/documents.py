@@ -171,7 +171,9 @@ def _agents(old: Agents, new: Agents) -> Iterator[Change]:
     for key in ("plans", "pages"):  # A person approves each plan, and a page only narrows.
         if getattr(old, key) != getattr(new, key):
             yield Change("neutral", "agents", f"the {key} change")
-    yield from _unjudged("agents", "", old, new, ["agents", "services", "plans", "pages"])
+    yield from _members("agents", "a call", "the pipeline", old.after_a_call, new.after_a_call)
+    judged = ["agents", "services", "plans", "pages", "after_a_call"]
+    yield from _unjudged("agents", "", old, new, judged)
 
 
 def _members(

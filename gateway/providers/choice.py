@@ -13,6 +13,7 @@ from doorward.gateway.providers.others import LiteLLM
 DEFAULT_MODELS = ("groq/openai/gpt-oss-120b", "groq/openai/gpt-oss-20b")
 _GROQ = "groq/"
 _GROQ_URL = "https://api.groq.com"
+_TRANSCRIPTIONS = "/audio/transcriptions"
 
 
 def connect(
@@ -41,6 +42,21 @@ def connect(
     others = [name for name in names if name not in on_groq]
     found = {c.name: c for c in _on_groq(on_groq, groq_url, groq_key) + _on_litellm(others, key)}
     return Model([found[name] for name in names], timeout)
+
+
+def transcription(
+    url: str | None, key: str | None, groq_url: str | None, groq_key: str | None
+) -> tuple[str, str | None] | None:
+    """Where speech goes, and with which key. Groq's key is sent to Groq alone."""
+    if url:
+        base, key = _base("DOORWARD_VOICE_URL", url), _key("DOORWARD_VOICE_KEY", key)
+    elif key:
+        raise ValueError("DOORWARD_VOICE_KEY is set, so DOORWARD_VOICE_URL must be too.")
+    elif key := _key("GROQ_API_KEY", groq_key):
+        base = _base("GROQ_BASE_URL", groq_url or _GROQ_URL) + "/openai/v1"
+    else:
+        return None
+    return f"{base.removesuffix(_TRANSCRIPTIONS)}{_TRANSCRIPTIONS}", key
 
 
 def _on_groq(names: list[str], url: str | None, key: str | None) -> list[Candidate]:

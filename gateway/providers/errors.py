@@ -12,6 +12,7 @@ Code = Literal[
     "model_rejected",
     "model_context",
     "model_bad_call",
+    "model_bad_output",
     "model_malformed",
     "model_truncated",
     "model_filtered",
@@ -65,6 +66,7 @@ _FAILURES: dict[Code, _Failure] = {
     "model_bad_call": _Failure(
         502, "The model could not form a tool call. Try again, or reword the message."
     ),
+    "model_bad_output": _Failure(502, "The model's answer missed its schema."),
     "model_malformed": _Failure(502, "The model's reply was broken or incomplete. Try again."),
     "model_truncated": _Failure(
         502, "The model's reply was cut off at its length limit. Ask for less at a time."
@@ -88,6 +90,7 @@ _BY_STATUS: dict[int, Code] = {
 
 _BY_PHRASE: dict[str, Code] = {
     "tool_use_failed": "model_bad_call",
+    "json_validate_failed": "model_bad_output",
     "output_parse_failed": "model_bad_call",
     "model_not_found": "model_not_found",
     "model_permission_blocked": "model_not_found",

@@ -46,14 +46,18 @@ class Model:
         tools: Sequence[Mapping[str, Any]],
         *,
         stream: bool,
+        schema: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Yield text as it arrives; once the reply is whole, its calls and then its usage.
 
         Use it under `contextlib.aclosing`, so that leaving early closes the connection at once.
+        `schema` has the `name` and the `schema` of a JSON answer. A provider may not keep to it.
         """
         request: dict[str, Any] = {"messages": list(messages), "stream": stream}
         if tools:
             request["tools"] = list(tools)
+        if schema:
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
         now = asyncio.get_running_loop().time
         deadline = now() + OVERALL * self._timeout
         for name, provider, sent_as in self._candidates:

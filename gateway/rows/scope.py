@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from itertools import compress
 from typing import Any, NoReturn, TypeVar
 from zoneinfo import ZoneInfo
@@ -26,7 +26,7 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Location, Verdict
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.rows.view import View
-from doorward.tools import Id, Letter, NotFound, RowType
+from doorward.tools import Id, Index, Letter, NotFound, RowType
 
 SCOPE = "doorward_scope"
 """The execution option that ties a connection to its scope. The gateway's own queries unset it."""
@@ -51,6 +51,8 @@ class Row:
 class Scope:
     """It is also the `Context` that a handler gets."""
 
+    index: Index
+
     def __init__(
         self,
         connection: AsyncConnection,
@@ -73,6 +75,8 @@ class Scope:
         self.view = view
         self.effects: list[str] = []
         self.letters: list[Letter] = []
+        self.starts: list[tuple[str, Id, Id]] = []
+        self.repeats: list[tuple[str, time | None]] = []
         self.untrusted = True
         self.changed: list[Row] = []
         self.flushing = False
@@ -92,6 +96,12 @@ class Scope:
 
     def send(self, letter: Letter) -> None:
         self.letters.append(letter)
+
+    def start(self, pipeline: str, contact_id: Id, row_id: Id) -> None:
+        self.starts.append((pipeline, contact_id, row_id))
+
+    def repeat(self, pipeline: str, at: time | None) -> None:
+        self.repeats.append((pipeline, at))
 
     async def judge(self, action: str, row: Row) -> Verdict | None:
         """Policy's verdict on a stored row, or None if there is no such row."""

@@ -18,7 +18,7 @@ from doorward.tools.lynkedup import (
     sales,
     vendors,
 )
-from doorward.tools.lynkedup.contacts.agency import AGENCY
+from doorward.tools.lynkedup.agency import AGENCY
 from doorward.tools.lynkedup.demo import DEMO
 from doorward.tools.lynkedup.names import ROWS, SYNONYMS
 from doorward.tools.lynkedup.principal import Member, find_principal

@@ -212,6 +212,22 @@ class ComplianceDocument(Record):
     vendor: Mapped[Vendor] = path()
 
 
+class Document(Record):
+    """An upload, about one vendor, project or property. The gateway keeps its text."""
+
+    __tablename__ = "documents"
+    title: Mapped[str]
+    vendor_id: Mapped[int | None] = key_of("vendors")
+    project_id: Mapped[int | None] = key_of("projects")
+    property_id: Mapped[int | None] = key_of("properties")
+    added_by_id: Mapped[int] = key_of("users")
+    added_at: Mapped[datetime]
+
+    vendor: Mapped[Vendor | None] = path()
+    project: Mapped[Project | None] = path()
+    property: Mapped[Property | None] = path()
+
+
 class Order(Record):
     __tablename__ = "orders"
     vendor_id: Mapped[int] = key_of("vendors")

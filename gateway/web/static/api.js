@@ -33,8 +33,9 @@ export const session = {
 };
 
 async function send(method, path, { body, signal, token = session.token() } = {}) {
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const options = { method, headers, signal, body: body && JSON.stringify(body) };
+  const isFile = body instanceof Blob;
+  const headers = { "Content-Type": (isFile && body.type) || "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
+  const options = { method, headers, signal, body: isFile ? body : body && JSON.stringify(body) };
   const response = await fetch(new URL(path, ROOT), options).catch(() => {
     throw new ApiError({ message: "The gateway cannot be reached." });
   });

@@ -3,10 +3,12 @@
 import { Composer } from "./composer.js";
 import { Conversations } from "./conversations.js";
 import { fill, h, icon, iconButton } from "./dom.js";
+import { microphone } from "./microphone.js";
 import { Tray } from "./proposals.js";
 import { announce, openShell } from "./shell.js";
 import { greeting } from "./signin.js";
 import { Thread } from "./thread.js";
+import { uploader } from "./upload.js";
 import { explain } from "./why.js";
 
 const POLL_MS = 10_000;
@@ -14,7 +16,9 @@ const TAP_MS = 300;
 const { user, header } = await openShell();
 let thread;
 
-const composer = new Composer(user, { send, stop: () => thread.stopper.abort() });
+const composer = new Composer(user, { send, stop: () => thread.stopper.abort() },
+  user.documents_about.length > 0 && uploader(user.documents_about, () => tray.refresh(thread)),
+  user.features.includes("voice") && microphone({ send, trouble: (message) => thread.warn(message) }));
 const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
 const conversations = new Conversations((id) => {
   if (id === thread.id) startAnew();
@@ -54,7 +58,7 @@ function showAccount(reply, { asked } = {}) {
 
 async function send(message) {
   const asking = thread;
-  if (asking.busy) return false;
+  if (asking.busy) return (message instanceof Blob && asking.warn("The recording was not sent, since a reply was under way."), false);
   composer.busy = true;
   const answered = await asking.send(message);
   composer.busy = thread.busy;

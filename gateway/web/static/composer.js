@@ -10,7 +10,7 @@ export class Composer {
   offered = [];
   chosen = 0;
 
-  constructor({ has_model }, { send, stop }) {
+  constructor({ has_model }, { send, stop }, ...buttons) {
     this.field = h("textarea", {
       rows: 1,
       "aria-label": "Message",
@@ -31,13 +31,14 @@ export class Composer {
       this.write("");
       if (!(await send(text)) && !this.field.value) this.write(text);
     };
-    this.element = h("form.composer", { onsubmit }, this.list, this.field, this.go, this.halt);
+    this.element = h("form.composer", { onsubmit }, this.list, this.field, (this.extras = h("span.extras", buttons)), this.go, this.halt);
     request("GET", "api/v1/tools").then(({ tools }) => (this.tools = tools), () => {}); // Typing works without.
   }
 
   set busy(busy) {
     if (busy && document.activeElement === this.go) this.field.focus();
     [this.go.hidden, this.halt.hidden] = [busy, !busy];
+    this.extras.inert = busy;
   }
 
   write(text) {

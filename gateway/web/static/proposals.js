@@ -110,7 +110,7 @@ export class Tray {
 
   recount() {
     const waiting = [...this.cards.values()].filter((card) => card.waits).length;
-    fill(this.count, `From another app or conversation: ${waiting || "none"} waiting`);
+    fill(this.count, `Outside this conversation: ${waiting || "none"} waiting`);
     this.element.hidden = !this.cards.size;
   }
 }

@@ -75,17 +75,26 @@ export class Thread {
     if (last) this.explain(last);
   }
 
-  /** Resolves to false if the message got no answer. */
+  warn(message) {
+    this.turns.append(problem(message));
+    this.toEnd();
+  }
+
+  /** `message` is a text or a recording. Resolves to false if it got no answer. */
   async send(message) {
     const reply = new Reply(this.explain);
     const { signal } = (this.stopper = new AbortController());
     [this.busy, reply.element.ariaBusy] = [true, "true"];
-    this.turns.append(asked(message), reply.element);
+    const spoken = message instanceof Blob;
+    const question = asked(spoken ? "(A recording)" : message);
+    this.turns.append(question, reply.element);
     this.toEnd();
     let frame, answer, failure;
     try {
-      const body = { message, conversation_id: this.id, stream: true };
-      for await (const [name, data] of stream("api/v1/chatbot/message", { body, signal })) {
+      const options = { stream: true, ...(this.id && { conversation_id: this.id }) };
+      const [path, body] = spoken ? [`audio?${new URLSearchParams(options)}`, message] : ["message", { message, ...options }];
+      for await (const [name, data] of stream(`api/v1/chatbot/${path}`, { body, signal })) {
+        if (name === "transcript") question.replaceWith(asked(data.transcript));
         if (name === "delta") reply.text += data.text;
         if (name === "call") reply.calls.push(data);
         if (name === "done") answer = data;

@@ -1,4 +1,4 @@
-"""Who a contact is: details, calls and notes."""
+"""Who a contact is: details and notes."""
 
 from datetime import datetime
 from typing import Annotated, Self
@@ -17,7 +17,7 @@ from doorward.tools.lynkedup.contacts.finding import (
     dialled,
     newest,
 )
-from doorward.tools.lynkedup.contacts.tables import ContactCall, ContactNote, ContactProfile
+from doorward.tools.lynkedup.contacts.tables import ContactNote, ContactProfile
 from doorward.tools.lynkedup.listing import fetch, select_for
 from doorward.tools.lynkedup.people import Contact
 from doorward.tools.lynkedup.principal import Ctx
@@ -101,21 +101,6 @@ async def update_contact(ctx: Ctx, args: Changes) -> Receipt:
         setattr(profile, name, value)
     changed = (f"{name.replace('_', ' ')} is {value}" for name, value in chosen.items())
     return Receipt(summary=f"Updated {about.name}: {', '.join(changed)}.")
-
-
-class PastCall(Item):
-    of = ContactCall
-    id: int
-    ended_at: datetime
-    seconds: int
-    transcript: str
-    untrusted: bool
-
-
-@tool("read", target=ContactCall)
-async def get_contact_calls(ctx: Ctx, args: PagedAbout) -> Page[PastCall]:
-    """Calls with a contact, and their transcripts."""
-    return await newest(ctx, args, PastCall)
 
 
 class Note(Item):

@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from doorward.tools import Demo
 from doorward.tools.lynkedup.demo.company import Company, Rows
 from doorward.tools.lynkedup.demo.contacts import add_contacts
+from doorward.tools.lynkedup.demo.documents import TEXTS, add_documents
 from doorward.tools.lynkedup.demo.examples import EXAMPLES
 from doorward.tools.lynkedup.demo.jobs import add_projects, add_vendors
 from doorward.tools.lynkedup.demo.people import add_people
@@ -24,7 +25,7 @@ _LOGINS = (
 async def _seed(session: AsyncSession, now: datetime) -> None:
     rows = Rows(list)
     lynkedup = Company(rows, "LynkedUp Roofing", "lynkedup.example", "America/Chicago", now)
-    for add in (add_people, add_pipeline, add_projects, add_vendors, add_contacts):
+    for add in (add_people, add_pipeline, add_projects, add_vendors, add_contacts, add_documents):
         add(lynkedup)
     add_rival(Company(rows, "Rival Roofing", "rival.example", "America/Denver", now))
 
@@ -40,4 +41,5 @@ DEMO = Demo(
     seed=_seed,
     users=[*(f"{login}@lynkedup.example" for login in _LOGINS.split()), "owner@rival.example"],
     examples=EXAMPLES,
+    documents=TEXTS,
 )

@@ -1,27 +1,29 @@
 """What joins the pack under a policy folder that has policies/agents.yaml."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from sqlalchemy import String, cast, select
 
-from doorward.tools import Agency, Medium, RowType, Tool
-from doorward.tools.lynkedup.contacts import details, facts, messages, tasks
+from doorward.tools import Agency, Medium, RowType, Step, Tool
+from doorward.tools.lynkedup import briefings, documents
+from doorward.tools.lynkedup.contacts import calls, details, extraction, facts, messages, tasks
 from doorward.tools.lynkedup.contacts import tables as t
 from doorward.tools.lynkedup.contacts.finding import find_contact
 from doorward.tools.lynkedup.principal import find_organisation
-from doorward.tools.lynkedup.tables import User
+from doorward.tools.lynkedup.tables import Document, User
 
-_SUBJECTS = (details, messages, facts, tasks)
+_SUBJECTS = (details, messages, calls, facts, tasks, extraction, briefings, documents)
 # A label is quoted in previews and errors, so it leaves out the title, which may be an outsider's.
 _TASKS = select(
     t.ContactTask.id,
     "Task #" + cast(t.ContactTask.id, String) + " for " + User.name,
     t.ContactTask.title,
 ).outerjoin_from(t.ContactTask, User)
+_CALLS = select(
+    t.ContactCall.id, "Call #" + cast(t.ContactCall.id, String) + " with " + User.name
+).outerjoin_from(t.ContactCall, User)
+_DOCUMENTS = select(Document.id, "Document #" + cast(Document.id, String), Document.title)
 
 
-def _reply(medium: Medium, text: str) -> tuple[Tool[Any, Any], Mapping[str, Any]]:
+def _reply(medium: Medium, text: str) -> Step:
     if medium == "sms":
         return messages.send_sms, {"body": text}
     return messages.send_email, {"subject": "Re: your message", "body": text}
@@ -31,17 +33,21 @@ AGENCY = Agency(
     contact=User,
     rows=(
         RowType(t.ContactMessage, "message"),
-        RowType(t.ContactCall, "call"),
+        RowType(t.ContactCall, "call", _CALLS),
         RowType(t.ContactNote, "note"),
         RowType(t.ContactTask, "task", _TASKS),
         RowType(t.ContactFact, "fact"),
         RowType(t.ContactProfile, "profile"),
+        RowType(Document, "document", _DOCUMENTS),
     ),
-    tools=[one for subject in _SUBJECTS for one in vars(subject).values() if isinstance(one, Tool)],
+    tools=[*{one: 0 for file in _SUBJECTS for one in vars(file).values() if isinstance(one, Tool)}],
     find_organisation=find_organisation,
     find_contact=find_contact,
     context=(details.get_contact_details,),
     history=messages.read_conversation_history,
     receive=messages.record_message,
     reply=_reply,
+    receive_call=calls.record_call,
+    pipelines=(*extraction.PIPELINES, *briefings.PIPELINES),
+    library=documents.LIBRARY,
 )

@@ -1,0 +1,1 @@
+"""Document search: uploads become masked passages, which are found by meaning."""

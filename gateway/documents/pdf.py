@@ -1,0 +1,35 @@
+"""A program that prints the pages of the PDF on its input as JSON, or why it cannot.
+
+A PDF can be made to take any amount of time and memory, so no worker parses one itself.
+"""
+
+import io
+import json
+import sys
+
+MAX_PAGES, MAX_CHARACTERS = 300, 500_000
+_MAX_MEMORY = 2**30
+
+
+def _pages(data: bytes) -> list[str] | str:
+    from pypdf import PdfReader
+    from pypdf.errors import LimitReachedError
+
+    try:
+        reader = PdfReader(io.BytesIO(data))
+        if reader.is_encrypted and not reader.decrypt(""):
+            return "encrypted"
+        if len(reader.pages) > MAX_PAGES:
+            return "long"
+        pages = [page.extract_text() for page in reader.pages]
+    except (MemoryError, LimitReachedError):
+        return "heavy"
+    return "long" if sum(map(len, pages)) > MAX_CHARACTERS else pages or "broken"
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
+    json.dump(_pages(sys.stdin.buffer.read()), sys.stdout)

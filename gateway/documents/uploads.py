@@ -1,0 +1,63 @@
+"""From a file to the call that files it. The file itself is never stored."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import func, select
+
+from doorward.gateway import catalog
+from doorward.gateway.caller import Caller
+from doorward.gateway.decisions import Passage
+from doorward.gateway.documents import passages, reading
+from doorward.gateway.documents.shelves import Shelves
+from doorward.gateway.gate import Gate
+from doorward.gateway.masking.values import Masker
+from doorward.gateway.refusals import Reason, Refusal
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.document_tables import store, uploads
+
+_AT_ONCE, _MAX_WAITING = 2, 20
+UNFILED = uploads.c.document.is_(None)
+
+
+class Uploads:
+    def __init__(self, database: Database, shelves: Shelves, gate: Gate) -> None:
+        self._database, self._shelves, self._gate = database, shelves, gate
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def receive(
+        self, caller: Caller, given: Mapping[str, str], body: Callable[[], Awaitable[bytes]]
+    ) -> Passage:
+        """Nothing is read for someone who lacks the tool, or embedded for a refused call."""
+        if (library := caller.policy.library) is None:
+            raise Refusal(Reason.NOT_FOUND, "This pack and policy keep no documents.")
+        if not catalog.verdict(caller, library.add).allowed:
+            return await self._gate.call(caller, library.add.name, dict)
+        await self._shelves.open()
+        masker, data = Masker(caller.policy.fields), await body()
+        title = masker.text(" ".join(given.get("title", "").split()))
+        async with self._turns:
+            text = await reading.text_of(data)
+            pages = await asyncio.to_thread(passages.by_page, text, masker.finding)
+            key = await self._keep(caller, title[:200], pages)
+            arguments = {**given, "title": title, "upload_id": key}
+            passage = await self._gate.call(caller, library.add.name, arguments.copy)
+            if passage.refusal:
+                async with self._database.write() as db:
+                    await db.execute(uploads.delete().where(uploads.c.id == key, UNFILED))
+            else:
+                await self._shelves.embed(uploads.c.id == key)
+        return passage
+
+    async def _keep(self, caller: Caller, title: str, pages: list[list[str]]) -> str:
+        org, wait = str(caller.principal.org_id), caller.policy.limits.confirm_within_seconds
+        unfiled = (uploads.c.org_id == org) & UNFILED
+        lapsed = uploads.c.created_at < datetime.now(UTC) - timedelta(minutes=10, seconds=wait)
+        async with self._database.write(caller.lock) as db:
+            await db.execute(uploads.delete().where(unfiled, lapsed))
+            mine = select(func.count()).where(unfiled, uploads.c.owner == caller.owner)
+            if (await db.scalar(mine) or 0) >= _MAX_WAITING:
+                message = f"{_MAX_WAITING} uploads of yours are unconfirmed. Try again later."
+                raise Refusal(Reason.RATE_LIMITED, message)
+            return await store(db, pages, org_id=org, owner=caller.owner, title=title)

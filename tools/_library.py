@@ -1,0 +1,41 @@
+"""Documents. The pack keeps a row for each, and the gateway keeps its masked text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from doorward.tools._principal import Id
+from doorward.tools._tool import Tool
+
+
+class Upload(NamedTuple):
+    pages: int
+    pages_without_text: Sequence[int]
+
+
+class Excerpt(NamedTuple):
+    document_id: str
+    page: int
+    text: str
+    score: float
+    """The cosine similarity to the query."""
+
+
+class Index(Protocol):
+    async def attach(self, document_id: Id, upload_id: str) -> Upload:
+        """Make the caller's own upload the text of a row that they may create."""
+
+    async def remove(self, document_id: Id) -> None:
+        """Drop the text of a row that they may delete. Call it before the row is deleted."""
+
+    async def search(self, query: str, limit: int, where: Mapping[str, Any]) -> Sequence[Excerpt]:
+        """The nearest passages, of the readable rows whose columns equal `where`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Library:
+    document: type
+    """One of the agency's rows."""
+    add: Tool[Any, Any]
+    """The upload route calls it with `upload_id`, `title`, and the rest of its query string."""
+    search: Tool[Any, Any]
