@@ -36,8 +36,7 @@ acts_for(actor: Principal, user_id) if user_id = actor.id or user_id = actor.on_
 # --- Calls ---
 
 # Every write waits for a yes, on every channel. The last section has what agents do unattended.
-needs_confirmation(actor: Principal, call: Call) if
-    call.writes = true and not unattended(actor, call);
+needs_confirmation(actor: Principal, call: Call) if call.writes = true and not unattended(actor, call);
 
 # Only an owner in person may ask for the directory's sensitive fields.
 forbid_call(actor: Principal, call: Call) if

@@ -25,30 +25,28 @@ FORMATS = {
     "audio/wav": "wav", "audio/x-wav": "wav", "audio/wave": "wav",
 }  # fmt: skip
 """A provider tells the format by the ending of the file's name."""
+UNSET = "Voice is not set up. The operator must set GROQ_API_KEY or DOORWARD_VOICE_URL."
 _TIMEOUTS = 2
 """The answer may take this many times DOORWARD_MODEL_TIMEOUT."""
+
+
+def target(settings: Settings) -> tuple[str, str | None] | None:
+    groq = settings.groq_base_url, settings.groq_api_key
+    try:
+        return transcription(settings.voice_url, settings.voice_key, *groq)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
 
 
 class Voice:
     def __init__(self, settings: Settings, trail: Trail, meter: Meter) -> None:
         self._settings, self._trail, self._meter = settings, trail, meter
-        groq = settings.groq_base_url, settings.groq_api_key
-        try:
-            self._target = transcription(settings.voice_url, settings.voice_key, *groq)
-        except ValueError as error:
-            raise SetupError(str(error)) from None
-
-    @property
-    def is_set(self) -> bool:
-        return self._target is not None
+        self._target = target(settings)
 
     async def transcribe(self, caller: Caller, audio: bytes, kind: str) -> str:
         """Audio cannot be masked, so the trail has it before any of it leaves."""
         if self._target is None:
-            message = (
-                "Voice is not set up. The operator must set GROQ_API_KEY or DOORWARD_VOICE_URL."
-            )
-            raise Refusal(Reason.WRONG_STATE, message)
+            raise Refusal(Reason.WRONG_STATE, UNSET)
         await self._meter.admit(caller)
         details = {
             "bytes": len(audio),

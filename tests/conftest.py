@@ -14,6 +14,7 @@ pytest_plugins = [
     "tests.support.world",
     "tests.support.desk",
     "tests.support.agents",
+    "tests.support.speech",
 ]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -33,6 +34,12 @@ def postgres_server():
 
 
 @pytest.fixture(scope="session")
+def pgvector_server():
+    with servers.postgres(servers.with_pgvector()) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
 def redis_url():
     with servers.redis() as url:
         yield url
@@ -46,7 +53,8 @@ def backend(request):
 @pytest.fixture(scope="session")
 def new_database(request, backend, tmp_path_factory):
     """`await new_database()` gives the URL of an empty database. The test runs on both kinds."""
-    server = request.getfixturevalue("postgres_server") if backend == "postgresql" else None
+    fixture = {"postgresql": "postgres_server", "pgvector": "pgvector_server"}.get(backend)
+    server = request.getfixturevalue(fixture) if fixture else None
 
     async def create(copy_of=None):
         if server is None:

@@ -166,6 +166,20 @@ class Jobs:
             self._running.discard(task)
 
 
+def forget_finished(database: Database, before: datetime) -> None:
+    """Delete DBOS's own history. It needs no launch."""
+    from dbos import DBOSClient
+
+    engine = _engine(database)
+    try:
+        client = DBOSClient(system_database_engine=engine, application_name=_NAME)
+        old: Any = {"status": "SUCCESS", "completed_before": before.isoformat(), "limit": 500}
+        while jobs := client.list_workflows(**old, load_input=False, load_output=False):
+            client.delete_workflows([job.workflow_id for job in jobs])
+    finally:
+        engine.dispose()
+
+
 def _engine(database: Database) -> Engine:
     url = database.url
     if not database.is_sqlite:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+from doorward.gateway.agents import retention
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.cli.stored import stored
 from doorward.gateway.conversations import Conversations
@@ -14,15 +15,16 @@ from doorward.gateway.settings import load_settings
 @click.command()
 @click.option("--days", type=click.IntRange(1, 36_500), required=True)
 def prune(days: int) -> None:
-    """Delete the conversations and proposals that have lain idle for so many days.
+    """Delete the conversations, proposals and ended work that have lain idle for so many days.
 
     The audit trail keeps their decisions, and records this.
     """
 
-    async def run() -> dict[str, int]:
+    async def run() -> tuple[dict[str, int], ...]:
         async with stored(load_settings()) as (database, _):
             before = datetime.now(UTC) - timedelta(days=days)
-            return await Conversations(database, Trail(database)).prune(before)
+            counts = await Conversations(database, Trail(database)).prune(before)
+            return counts, await retention.prune(database, before)
 
-    counts = asyncio.run(run())
-    click.echo("Deleted " + " and ".join(f"{n} {what}" for what, n in counts.items()) + ".")
+    for counts in filter(None, asyncio.run(run())):
+        click.echo("Deleted " + " and ".join(f"{n} {what}" for what, n in counts.items()) + ".")

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from doorward.gateway import storage
 from doorward.gateway.assembly import connect_model
 from doorward.gateway.cli.stored import stored
+from doorward.gateway.doctor import options
 from doorward.gateway.identity.published import Published
 from doorward.gateway.identity.tokens import _public
 from doorward.gateway.keys import SECRET_KEY
@@ -72,6 +73,9 @@ class Checkup:
             yield await self._issuer(issuer)
         if self.policy and any(isinstance(t, OutsideTool) for t in self.policy.pack.tools):
             yield self._services(self.policy)
+        if self.policy:
+            async for subject, found in options.findings(self._settings, self.policy):
+                yield Finding(subject, *found)
         yield await self._model()
 
     async def _database(self) -> Finding:

@@ -11,7 +11,9 @@ _PARAGRAPH = re.compile(r"\n(?:[^\S\n]*\n|(?=[^\S\n]*\d{1,2}\.\s))")
 _SENTENCE = re.compile(r"(?<=[^\d\s][.!?]) ")
 
 
-def by_page(text: str, masked: Callable[[Finding], str]) -> list[list[str]]:
+def by_page(
+    text: str, masked: Callable[[Finding], str] = lambda found: f"****{found.last4}"
+) -> list[list[str]]:
     """The whole is masked, since a label may be on the page before its value.
 
     It is masked again once its lines are joined, since a value may run over the end of one.

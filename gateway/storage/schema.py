@@ -15,7 +15,6 @@ from doorward.gateway.settings import SetupError
 from doorward.gateway.storage import document_tables
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import audit_logs, facts, holds_demo_data
-from doorward.redaction._finding import keep_last4
 from doorward.tools import Pack
 
 _SCRIPTS = Path(__file__).with_name("migrations")
@@ -47,7 +46,7 @@ async def seed_once(database: Database, pack: Pack) -> None:
             await session.commit()
         for org, row, title, text in pack.demo.documents:
             about = {"org_id": str(org), "owner": "", "document": str(row), "title": title}
-            await document_tables.store(connection, by_page(text, keep_last4), **about)
+            await document_tables.store(connection, by_page(text), **about)
         await connection.execute(facts.insert().values(name="demo", value=now.isoformat()))
 
 

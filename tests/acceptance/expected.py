@@ -30,6 +30,22 @@ _GRANTS = {
 GRANTS = {role: set(tools.split()) for role, tools in _GRANTS.items()}
 TOOLS = sorted(set().union(*GRANTS.values()))
 
+# What policies/agents.yaml brings in. `test_added_tools.py` has whose rows these reach.
+_MEMBER = """set_member_personalization set_daily_briefing notify_user list_documents
+    search_documents"""
+_FILER = f"{_MEMBER} delete_document"
+_SALES = f"""{_FILER} get_contact_details read_conversation_history read_contact_notes
+    get_contact_calls get_contact_tasks get_contact_memory send_email send_sms draft_email
+    update_contact update_contact_memory add_contact_note create_task close_task
+    analyze_call_transcript extract_tasks_from_call extract_contact_facts enrich_contact
+    get_dashboard_kpis"""
+_ADDED = {
+    **dict.fromkeys(["OWNER", "ADMIN", "FIELD_AGENT"], _SALES),
+    **dict.fromkeys(["CONTRACTOR", "VENDOR"], _FILER),
+    **dict.fromkeys(["SUBCONTRACTOR", "CUSTOMER"], _MEMBER),
+}
+OFFERED = {role: tools | set(_ADDED.get(role, "").split()) for role, tools in GRANTS.items()}
+
 # A user's role, and which of the rows in ROWS are theirs to name.
 USERS = {
     "owner": ("OWNER", ["first", "second"]),

@@ -17,6 +17,10 @@ _UNSTATED = (
     r"message: it is missing or blank",
     # Nor can it speak of the last item of a list.
     r"messages: (the last one|only text is read).*",
+    # Nor of what the policy declares, or what a file holds.
+    r"page: the policy has .*",
+    r"template names no plan.*|A briefing needs a contact.|Give a prompt, or .*",
+    r"The file (has no text|is neither a PDF).*|give one of vendor_id.*|title: .*",
 )
 _ABOUT_SHAPE = re.compile(r"[^ ]+: |The JSON is refused|Expected a JSON object")
 _HIDDEN = json.loads(Path("hidden.json").read_text())

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.acceptance import walk
+from tests.acceptance.added import ADDED
 from tests.acceptance.expected import USERS, email
 from tests.fuzz.effort import SCALE, SEED
 from tests.support.world import NO_LIMITS
@@ -63,7 +64,7 @@ async def callers(world):
     granted = {user: await tools_of(world, user) for user in USERS}
     return {
         tool: min((user for user in USERS if tool in granted[user]), key=lambda u: len(granted[u]))
-        for tool in world.gateway.pack.tools_by_name
+        for tool in sorted(set().union(*granted.values()))
     }
 
 
@@ -81,6 +82,9 @@ async def with_examples(world, users):
                 body = spec["paths"][f"{TOOLS}/{cell.tool}"]["post"]["requestBody"]
                 examples = body["content"]["application/json"].setdefault("examples", {})
                 examples[str(cell)] = {"value": cell.arguments}
+    for tool in users.keys() & ADDED.keys():
+        body = spec["paths"][f"{TOOLS}/{tool}"]["post"]["requestBody"]
+        body["content"]["application/json"]["example"] = ADDED[tool]
     body = spec["paths"]["/api/v1/console/explain"]["post"]["requestBody"]["content"]
     body["application/json"]["example"] = {"user": email("agent"), "tool": "get_all_personnel"}
     change = {"property_id": named["property_id", "second"]["id"], "status": "hot_lead"}
@@ -125,7 +129,7 @@ async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp
     user = ROLES[role]
     granted = await tools_of(world, user)
     spec = await with_examples(world, dict.fromkeys(granted, user))
-    refused = [tool for tool in world.gateway.pack.tools_by_name if tool not in granted]
+    refused = [tool for tool in world.gateway.policy.pack.tools_by_name if tool not in granted]
     for tool in refused[SCALE:]:  # They are all refused alike, before a body is read.
         del spec["paths"][f"{TOOLS}/{tool}"]
     records = await fuzz(world, tmp_path, spec, OF_A_ROLE, user, {})
@@ -138,7 +142,10 @@ async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp
 
 async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     users = await callers(world)
-    records = await fuzz(world, tmp_path, await with_examples(world, users), OF_ALL, "owner", users)
+    spec = await with_examples(world, users)
+    for tool in world.gateway.policy.pack.tools_by_name.keys() - users.keys():
+        del spec["paths"][f"{TOOLS}/{tool}"]  # No person is offered it.
+    records = await fuzz(world, tmp_path, spec, OF_ALL, "owner", users)
     assert re.search(r"API Links: +[1-9]\d* covered", (tmp_path / "report.txt").read_text())
 
     direct = [record for record in records if record["channel"] == "api"]

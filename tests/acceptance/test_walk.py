@@ -128,7 +128,8 @@ LOOSENED = {
         'allow(actor: Principal, "read", _row: Property) if has_role(actor, "FIELD_AGENT");'
     ),
     "protected values": _with(
-        'reveal(actor: Principal, kind) if has_role(actor, "FIELD_AGENT") and kind in ["ssn"];'
+        'reveal(actor: Principal, kind) if has_role(actor, "FIELD_AGENT") and kind in ["ssn"]'
+        ' and actor.kind = "user";'
     ),
 }
 

@@ -235,7 +235,7 @@ class Walk:
                 self.faults["foreign rows"].append(f"{cell}: {name} {key}")
 
     async def _check_tool_lists(self):
-        granted = GRANTS[self.sight.role]
+        granted = expected.OFFERED[self.sight.role]
         listing = (await self.world.request(self.user, "GET", "/api/v1/tools")).json()["tools"]
         self._expect("tools", {tool["name"] for tool in listing}, granted, "listed")
         for request in self.world.model.requests[::2]:

@@ -9,18 +9,22 @@ import pytest
 from doorward.gateway.api import incoming
 from doorward.gateway.api.incoming import MAX_BODY
 from doorward.gateway.parsing import MAX_DEPTH
+from tests.support.agents import SECRET, signed
+from tests.support.speech import VOICE
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+FILES = {"/api/v1/documents?title=Big": 10 * 2**20, "/api/v1/chatbot/audio": 25_000_000}
 UNLISTED = ["/openai/v1/chat/completions", "/mcp", "/web/demo/token"]
 
 
 @pytest.fixture
 async def routes(new_world):
     """A function that sends chunks to a path, and every path to try."""
-    world = await new_world(demo=True)
+    world = await new_world(demo=True, env={"DOORWARD_WEBHOOK_SECRET": SECRET}, policy=VOICE)
     listed = (await world.http.get("/openapi.json")).json()["paths"]
     paths = [path for path, item in listed.items() if "requestBody" in item.get("post", ())]
     paths = [path for path in paths if "/tools/" not in path or "get_all_personnel" in path]
+    paths = [path for path in paths if path not in ("/api/v1/documents", "/api/v1/chatbot/audio")]
     assert len(paths) >= 4
 
     async def send(path, chunks, *, ends=True):
@@ -29,6 +33,9 @@ async def routes(new_world):
         )
         reader, writer = await asyncio.open_connection("127.0.0.1", world.http.base_url.port)
         head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}\r\n"
+        for name, value in signed(b"".join(chunks))["headers"].items():
+            head += f"{name}: {value}\r\n"
+        head += "Content-Type: audio/wav\r\n" * ("audio" in path)
         with closing(writer):
             writer.write(f"{head}Transfer-Encoding: chunked\r\n\r\n".encode())
             writer.writelines(b"%x\r\n%b\r\n" % (len(c), c) for c in [*chunks, *[b""] * ends])
@@ -40,9 +47,9 @@ async def routes(new_world):
 
 async def test_a_body_over_the_limit_is_refused_without_waiting_for_its_end(routes):
     send, paths = routes
-    for path in paths:
-        status, answer = await send(path, [b" " * (MAX_BODY // 16)] * 16 + [b" "], ends=False)
-        assert (path, status, str(MAX_BODY) in answer) == (path, 413, True)
+    for path, limit in (dict.fromkeys(paths, MAX_BODY) | FILES).items():
+        status, answer = await send(path, [b" " * (limit // 16)] * 16 + [b" "], ends=False)
+        assert (path, status, str(limit) in answer) == (path, 413, True)
 
 
 async def test_a_body_at_the_limit_is_read_and_its_nesting_refused(routes):
@@ -58,5 +65,6 @@ async def test_a_body_at_the_limit_is_read_and_its_nesting_refused(routes):
 async def test_a_body_that_never_ends_is_refused(routes, monkeypatch):
     send, paths = routes
     monkeypatch.setattr(incoming, "_BODY_SECONDS", 0.05)
-    for path in paths:
+    monkeypatch.setattr(incoming, "_FILE_SECONDS", 0.05)
+    for path in [*paths, *FILES]:
         assert (path, (await send(path, [b"{"], ends=False))[0]) == (path, 408)

@@ -10,11 +10,15 @@ from functools import cache
 from itertools import combinations
 
 import casbin
+import yaml
 from casbin.persist.adapters import StringAdapter
 
-from doorward.gateway.policy.folder import GRANTS, MODEL, POLAR
+from doorward.gateway.policy.folder import AGENTS, GRANTS, MODEL, POLAR
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.reference import Reference
+
+_KINDS = {"shared": (), "@console": (), "agent": ["agent"]}
+_KINDS |= dict.fromkeys(["assistant", "@inbox", "@voice"], ("user",))
 
 
 class _Unset(BaseException):
@@ -43,7 +47,7 @@ class _Blank:
 
 
 def _values(of):
-    plain = {"list": (0, 1), "boolean": (False, True), "integer": (1, 2)}
+    plain = {"list": (0, 1), "boolean": (False, True), "integer": (1, 2), "text": ("a",)}
     return [*(of.values or plain[of.kind]), *[None] * of.nullable]
 
 
@@ -61,6 +65,10 @@ def _explore(ask, chosen):
 
 class _Engines:
     def __init__(self, texts, schema):
+        file = yaml.safe_load(texts[AGENTS])
+        self._agents = file["agents"] | file["services"]
+        assert not any(a.get("learns") or a.get("schedules") for a in self._agents.values())
+        assert "autonomous" not in str([a.get("send") for a in self._agents.values()])
         self._schema, self._oso = schema, Reference(texts[POLAR], schema)
         lines = [line for line in texts[GRANTS].splitlines() if line[:2] in ("p,", "g,")]
         model = casbin.Enforcer.new_model(text=texts[MODEL])
@@ -71,9 +79,18 @@ class _Engines:
     def roles(self, assigned):
         return sorted({*assigned, *(role for each in assigned for role in self.inherited(each))})
 
+    def _may_have(self, actor, name, tool):
+        """By scope and allowlist."""
+        kinds = _KINDS[tool.scope if tool else name]
+        if kinds and actor.kind not in kinds:
+            return False
+        listed = actor.agent and self._agents[actor.agent]["tools"]
+        return not actor.agent or (name in listed and name != "create_schedule")
+
     def level(self, assigned, kind, about, chosen):
         """0 for a denial. For a call, 1 if it is only offered, 2 if it waits and 3 if it runs."""
         fixed = {"actor.id": 1, "actor.org_id": 1, "actor.roles": self.roles(assigned)}
+        fixed |= {"actor.autonomous": [], "actor.learns": False}  # No shipped agent has an opt-in.
         chosen = chosen | fixed | {"actor.assigned_roles": list(assigned)}
         actor, name = _Blank("actor", self._schema.principal, chosen), about[0]
 
@@ -86,9 +103,10 @@ class _Engines:
             row = _Blank("row", self._schema.rows[name], chosen)
             return holds("allow", row) and not holds("forbid", row)
         granted = any(self.granted(role, name) for role in assigned)
+        tool = self._schema.pack.tools_by_name.get(name)
+        granted = granted and self._may_have(actor, name, tool)
         if name in FEATURES or not granted:
             return granted
-        tool = self._schema.pack.tools_by_name[name]
         chosen |= {"call.tool": name, "call.kind": tool.kind, "call.writes": tool.writes}
         call = _Blank("call", self._schema.calls[name], chosen)
         return 1 if holds("forbid_call", call) else 2 if holds("needs_confirmation", call) else 3

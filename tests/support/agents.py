@@ -76,7 +76,8 @@ def mailbox():
 
 
 def signed(body, at=None, secret=SECRET):
-    data, name, at = json.dumps(body).encode(), uuid4().hex, str(at or int(time.time()))
+    data = body if isinstance(body, bytes) else json.dumps(body).encode()
+    name, at = uuid4().hex, str(at or int(time.time()))
     digest = hmac.digest(base64.b64decode(secret[6:]), f"{name}.{at}.".encode() + data, "sha256")
     signature = f"v1,{base64.b64encode(digest).decode()}"
     headers = {"webhook-id": name, "webhook-timestamp": at, "webhook-signature": signature}

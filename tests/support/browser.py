@@ -12,6 +12,7 @@ _OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+_MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +22,9 @@ async def browser():
     expect.set_options(timeout=20_000)
     chromium = shutil.which("chromium") or servers.missing("chromium")
     async with async_playwright() as playwright:
-        launched = await playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        launched = await playwright.chromium.launch(
+            executable_path=chromium, args=_OFFLINE + _MICROPHONE
+        )
         yield launched
         await launched.close()
 

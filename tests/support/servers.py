@@ -32,6 +32,14 @@ def program(name):
     return shutil.which(name) or (str(debian[-1]) if debian else missing(name))
 
 
+def with_pgvector():
+    """The folder of the programs of a PostgreSQL that has pgvector. PGVECTOR_BIN can name one."""
+    if named := os.environ.get("PGVECTOR_BIN"):
+        return named
+    found = sorted(Path("/usr/share/postgresql").glob("*/extension/vector.control"))
+    return f"/usr/lib/postgresql/{found[-1].parts[-3]}/bin" if found else missing("pgvector")
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -67,16 +75,17 @@ def running(command, ready, stop=signal.SIGTERM, **options):
 
 
 @contextmanager
-def postgres():
+def postgres(programs=None):
     """Yields a URL that lacks only the database's name."""
-    with postgres_folder() as (url, start), start():
+    with postgres_folder(programs) as (url, start), start():
         yield url
 
 
 @contextmanager
-def postgres_folder():
+def postgres_folder(programs=None):
     """Yields that URL, and a function that runs the server on the same data each time."""
-    initdb, server, isready = program("initdb"), program("postgres"), program("pg_isready")
+    names = "initdb", "postgres", "pg_isready"
+    initdb, server, isready = (f"{programs}/{n}" if programs else program(n) for n in names)
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
     port = str(free_port())
     with tempfile.TemporaryDirectory() as folder:

@@ -18,8 +18,15 @@ SETS = {
         create_task close_task notify_user suggest_replies cancel_schedule list_my_schedules""",
     "helper": f"""{OWN} get_my_upcoming_meetings get_assigned_properties get_property_detail
         update_lead_status get_contact_details read_conversation_history read_contact_notes
-        get_contact_tasks draft_email create_task close_task notify_user""",
-    "intake": "record_message",
+        get_contact_tasks search_documents draft_email create_task close_task notify_user""",
+    "intake": "record_message record_call",
+    "call_analysis": "get_contact_calls add_contact_note",
+    "task_extraction": "get_contact_calls get_contact_tasks create_task",
+    "fact_extraction": "get_contact_calls get_contact_memory update_contact_memory",
+    "contact_enrichment": "get_contact_calls get_contact_details update_contact",
+    "summary_briefing": """get_my_upcoming_meetings get_assigned_properties get_pending_actions
+        get_revenue_summary get_compliance_alerts notify_user""",  # Of an owner.
+    "daily_report": "get_dashboard_kpis notify_user",
 }
 
 

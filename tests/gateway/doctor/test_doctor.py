@@ -14,6 +14,7 @@ from doorward.gateway.storage.database import Database
 from tests.support import servers
 from tests.support.issuer import issuing
 from tests.support.scripted import call, calls, fail, say
+from tests.support.speech import VOICE
 from tests.support.world import SECRETS, copy_policy
 
 
@@ -38,6 +39,13 @@ def examine(tmp_path, shipped_pack, monkeypatch):
     return run
 
 
+async def test_a_part_that_is_on_but_wrongly_set_fails(examine):
+    wrong = {"DOORWARD_SMTP_URL": "smtp://127.0.0.1:1", "DOORWARD_WEBHOOK_SECRET": "short"}
+    found = await examine(VOICE, **wrong)
+    for part, named in (("sending", "MAIL_FROM"), ("webhooks", "short"), ("voice", "VOICE_URL")):
+        assert (found[part][:4], named in found[part]) == ("FAIL", True)
+
+
 def groq(model):
     return {"GROQ_API_KEY": "key", "GROQ_BASE_URL": model.url}
 
@@ -49,6 +57,8 @@ async def test_a_sound_set_up_passes(examine, seeded, shipped_pack, redis_url, m
         found = await examine(
             issuer.policy(), DOORWARD_DATABASE_URL=url, DOORWARD_REDIS_URL=redis_url, **groq(model)
         )
+    assert [found.pop(part)[:3] for part in ("sending", "webhooks")] == ["off", "off"]
+    assert found.pop("documents").startswith(("ok", "off The PostgreSQL server lacks pgvector"))
     assert list(found) == ["database", "redis", "secret", "policy", "issuer", "model"]
     assert all(text.startswith("ok") for text in found.values()), found
 

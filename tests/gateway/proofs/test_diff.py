@@ -207,9 +207,9 @@ def test_what_cannot_be_judged_needs_review_both_ways(revision, edit):
 
 
 def test_a_file_that_diff_does_not_know_needs_review(revision, texts):
-    more = {"policies/agents.yaml": "a: 1", "policies/tests/more.yaml": ""}
+    more = {"policies/later.yaml": "a: 1", "policies/tests/more.yaml": ""}
     new = compile_policy(Texts(texts | more), pack)
-    assert said(diff(revision(), new)) == ["unknown files: policies/agents.yaml differs"]
+    assert said(diff(revision(), new)) == ["unknown files: policies/later.yaml differs"]
 
 
 def test_a_time_out_is_never_no_change(revision):

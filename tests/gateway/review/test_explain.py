@@ -3,7 +3,7 @@ import pytest
 from doorward.gateway.review.explain import explain
 from doorward.gateway.review.matrix import matrix
 from tests.acceptance import walk
-from tests.acceptance.expected import GRANTS
+from tests.acceptance.expected import OFFERED
 
 
 async def explained(world, user, tool, /, **arguments):
@@ -68,7 +68,11 @@ def test_the_matrix_has_the_specifications_grants_with_their_rows_and_fields(
     shipped_pack, policy_of
 ):
     table = {(a.role, a.tool): a for a in matrix(policy_of(shipped_pack))}
-    expected = {(role, tool) for role, tools in GRANTS.items() for tool in tools}
+    expected = {(role, tool) for role, tools in OFFERED.items() for tool in tools}
+    expected |= {(role, "add_document") for role, tool in expected if tool == "delete_document"}
+    expected |= {(role, "@inbox") for role in ("OWNER", "ADMIN", "FIELD_AGENT")}
+    agents = policy_of(shipped_pack).agents.all
+    expected |= {(name, tool) for name, one in agents.items() if one.role for tool in one.allowlist}
     assert table.keys() == expected | {("OWNER", "@console"), ("AUDITOR", "@console")}
     logging = table["FIELD_AGENT", "log_meeting_outcome"]
     own = "update Meeting if row.agent_id = actor.id and row.org_id = actor.org_id"

@@ -62,7 +62,9 @@ async def test_replay_says_what_would_change_and_what_it_cannot_judge(
         "changed owner get_all_personnel: not forbidden -> forbidden"
     }
     at_once = {
-        "policies.polar": lambda old: old.replace("call.writes = true", 'call.kind = "request"')
+        "policies.polar": lambda old: old.replace(
+            "call.writes = true", 'call.writes = true and call.tool != "log_meeting_outcome"'
+        )
     }
     assert await differences(at_once) == {
         "changed agent log_meeting_outcome: waits for a yes -> runs at once"

@@ -83,7 +83,7 @@ async def test_an_agent_asks_for_a_reschedule_an_admin_approves_and_the_agent_is
     await button(page, "Sign out").click()
     await button(page, "admin@").click()
     await expect(page.get_by_label("Alerts")).to_contain_text("reschedule requests")
-    await expect(page.get_by_role("navigation")).to_contain_text("None yet.")
+    await expect(page.get_by_role("navigation", name="Conversations")).to_contain_text("None yet.")
     await type_in(page, "/approve_reschedule_request request_id='45 Oak Ave'")
     await button(card, "Confirm").click()
     await expect(card).to_contain_text("Confirmed")

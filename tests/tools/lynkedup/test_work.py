@@ -37,7 +37,8 @@ async def test_health_counts_overdue_tasks_overspending_and_lateness(world, list
 async def test_a_hidden_budget_does_not_show_through_the_health_score(new_world):
     def without_budgets(rules):
         return rules.replace(
-            '"financial") if has_role(actor, "OWNER")', '"financial") if has_role(actor, "AUDITOR")'
+            '"financial") if owner_in_person(actor)',
+            '"financial") if owner_in_person(actor) and has_role(actor, "AUDITOR")',
         )
 
     world = await new_world(policy={"policies.polar": without_budgets})

@@ -1,0 +1,40 @@
+"""Deleting work that has ended."""
+
+import asyncio
+from datetime import datetime
+
+from sqlalchemy import exists, inspect
+
+from doorward.gateway.agents import jobs, outbox, runs, schedules
+from doorward.gateway.audit.trail import Record, Trail
+from doorward.gateway.storage import agent_tables as tables
+from doorward.gateway.storage.database import Database
+from doorward.gateway.storage.document_tables import uploads
+
+
+async def prune(database: Database, before: datetime) -> dict[str, int]:
+    """How many of each kind went, if any did. A run stays while a request of it is open."""
+    run, events, requests = tables.runs.c, tables.events.c, tables.requests.c
+    recent = exists().where(events.run_id == run.id, events.at >= before)
+    asks = exists().where(requests.run_id == run.id, requests.state == "open")
+    ended = {
+        "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent & ~asks),
+        "schedules": (tables.schedules, ~schedules.ACTIVE),
+        "letters": (tables.outbox, ~outbox.UNSETTLED),
+        "unconfirmed uploads": (uploads, uploads.c.document.is_(None)),
+    }
+    counts = {}
+    async with database.write() as db:
+        if not await db.run_sync(lambda sync: inspect(sync).has_table(uploads.name)):
+            return {}  # It has not been migrated yet.
+        for what, (table, over) in ended.items():
+            if gone := (
+                await db.execute(table.delete().where(over, table.c.created_at < before))
+            ).rowcount:
+                counts[what] = gone
+        if counts:
+            record = Record.of_gateway("data.prune", ("data", None), {"before": before, **counts})
+            await Trail(database).append(db, [record])
+    if counts.keys() - {"unconfirmed uploads"}:
+        await asyncio.to_thread(jobs.forget_finished, database, before)
+    return counts
