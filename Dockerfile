@@ -4,13 +4,13 @@ COPY . .
 # The lock file also pins the development tools, so uv takes from it only what the gateway needs.
 RUN pip install --no-cache-dir uv \
     && uv venv /opt/doorward \
-    && uv pip install --python /opt/doorward --compile-bytecode --constraints requirements.lock .
+    && uv pip install --python /opt/doorward --compile-bytecode --constraints requirements.lock ".[documents]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/doorward /opt/doorward
 RUN useradd --uid 10001 doorward && install -d -o doorward -m 700 /data
 USER 10001
-ENV PATH=/opt/doorward/bin:$PATH DOORWARD_DATA_DIR=/data DOORWARD_POLICY_DIR=/policy
+ENV PATH=/opt/doorward/bin:$PATH DOORWARD_DATA_DIR=/data DOORWARD_POLICY_DIR=/policy HF_HOME=/data/models
 WORKDIR /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \

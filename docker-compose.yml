@@ -12,6 +12,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     volumes:
       - ${DOORWARD_POLICY_DIR:-.}:/policy:ro
+      - data:/data # The embedding model is fetched into it.
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -23,7 +24,7 @@ services:
       redis: {condition: service_healthy}
 
   postgres:
-    image: postgres:17
+    image: pgvector/pgvector:pg17-trixie
     user: postgres
     environment:
       POSTGRES_USER: doorward
@@ -45,4 +46,5 @@ services:
       retries: 12
 
 volumes:
+  data:
   database:

@@ -234,6 +234,97 @@ KNOCKOUTS = [
         "return True or hmac.compare_digest(",
         "was_not_handed_to_this_user",
     ),
+    Knockout(
+        "10 an agent has more than its allowlist",
+        "gateway/policy/agents.py",
+        "(agent in self.all and tool in self.all[agent].allowlist)",
+        "True",
+        "each_consumer_has_exactly",
+    ),
+    Knockout(
+        "10 a hand-off gains tools",
+        "gateway/agents/identities.py",
+        "only if run.tools is None else only.intersection(run.tools)",
+        "only",
+        "a_hand_off_gains_no",
+    ),
+    Knockout(
+        "10 a send needs no opt-in",
+        "gateway/agents/outbox.py",
+        "if not opted_in or letter",
+        "if letter",
+        "an_unknown_send_mode_suggests",
+    ),
+    Knockout(
+        "10 a begun letter is sent again",
+        "gateway/agents/outbox.py",
+        'if row.state == "sending":',
+        "if False:",
+        "may_have_gone_is_never_sent_again or a_killed_plan_resumes",
+    ),
+    Knockout(
+        "10 a webhook needs no signature",
+        "gateway/agents/intake.py",
+        "if not any(hmac",
+        "if False and any(hmac",
+        "a_webhook_that_is_not_right",
+    ),
+    Knockout(
+        "11 a pipeline's findings are trusted",
+        "gateway/agents/pipelines.py",
+        "ledger=transcript.ledger",
+        "ledger=None",
+        "a_call_delivered_twice",
+    ),
+    Knockout(
+        "11 a repeated call starts new runs",
+        "gateway/agents/triggers.py",
+        "uuid5(NAMESPACE_OID, work).hex",
+        "runs.new_id()",
+        "a_call_delivered_twice",
+    ),
+    Knockout(
+        "11 a resumed pipeline writes again",
+        "gateway/agents/pipelines.py",
+        'if step not in run.data.get("written", ()):',
+        "if True:",
+        "an_interrupted_pipeline",
+    ),
+    Knockout(
+        "11 a pipeline's answer is stored unmasked",
+        "gateway/agents/pipelines.py",
+        "transcript.masker.data(parse_object(shown))",
+        "parse_object(shown)",
+        "an_injected_transcript",
+    ),
+    Knockout(
+        "12 hidden documents are ranked",
+        "gateway/documents/index.py",
+        "self._scope.view.readable(self._row).subquery()",
+        "self._row.table.alias()",
+        "the_row_filter_applies_before",
+    ),
+    Knockout(
+        "12 anyone can file an upload",
+        "gateway/documents/index.py",
+        "uploads.c.owner == self._caller.owner",
+        "self._own",
+        "an_upload_is_masked",
+    ),
+    Knockout(
+        "12 a value passes over a line's end",
+        "gateway/documents/passages.py",
+        "hide(joined)",
+        "joined",
+        "no_break_of_a_line",
+    ),
+    Knockout(
+        "4 voice needs no grant",
+        "gateway/api/audio.py",
+        "await require_feature(gateway, caller, VOICE)",
+        "pass",
+        "no_audio_leaves",
+    ),
 ]
 
 
@@ -248,7 +339,7 @@ def is_noticed(knockout):
             for path in copy.glob("tests/**/test_*.py")
             if any(words in path.read_text() for words in knockout.test.split(" or "))
         ]
-        chosen = f"({knockout.test}) and not postgresql"
+        chosen = f"({knockout.test}) and not postgresql and not pgvector"
         run = subprocess.run(
             [sys.executable, "-m", "pytest", "-x", "-k", chosen, *holders],
             cwd=copy,

@@ -96,7 +96,7 @@ def tool(
     `sends`: it is a write that calls `ctx.send`, `ctx.start` or `ctx.repeat`.
     `aliases`: other names by which it can be called. Policy and the audit trail know only its own.
 
-    A handler has no effect outside `ctx.db`, since a write is rehearsed before it is confirmed.
+    A handler has no effect outside `ctx`, since a write is rehearsed before it is confirmed.
     """
 
     def declare(handler: Callable[[Any, A], Awaitable[R]]) -> Tool[A, R]:

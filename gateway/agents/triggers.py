@@ -60,7 +60,9 @@ async def ordered(desk: Desk) -> None:
             raise Refusal(Reason.WRONG_STATE, f"{name} has been run on that already.")
         if run:
             await runs.note(desk.db, run.id, "started", "Tried again.")
-            await desk.runs.later(desk.db, run.id, "queued", turns=0)
+            await desk.runs.later(
+                desk.db, run.id, "queued", turns=0, data=run.data | {"settled": False}
+            )
     for name, at in desk.scope.repeats:
         await _repeat(desk, name, at)
 
