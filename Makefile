@@ -12,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.ready
 	$(BIN)/doorward demo --port $(PORT)
 
+# The tests often wait for a server, so even two cores keep four workers going.
 test: .venv/.ready
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n 4
 
 knockouts: .venv/.ready
 	$(BIN)/python tests/knockouts.py

@@ -1,5 +1,7 @@
 """The `doorward` command. Each subcommand's module is imported only when it is used."""
 
+import atexit
+import gc
 import pkgutil
 from typing import Any
 
@@ -55,3 +57,10 @@ class _Commands(click.Group):
 @click.version_option(package_name="doorward")
 def main() -> None:
     """A policy-as-code authorization gateway for the tool calls of a language model."""
+
+
+def _as_a_program() -> None:
+    """Nearly all that a command makes lives to its end, so collecting often only costs time."""
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    main()

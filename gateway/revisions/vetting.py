@@ -11,6 +11,8 @@ from doorward.gateway.policy.loading import vet
 from doorward.gateway.settings import load_settings
 
 _SECONDS = 120
+_PROGRAM = f"import gc; gc.disable(); from {__name__} import _main; _main(); gc.freeze()"
+"""It is too short-lived for collecting garbage to pay."""
 
 
 def vet_apart(texts: Texts, pack: str) -> None:
@@ -20,7 +22,7 @@ def vet_apart(texts: Texts, pack: str) -> None:
     asked = json.dumps([texts, pack, sys.path])
     try:
         done = subprocess.run(  # noqa: S603 - this very module
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-c", _PROGRAM],
             input=asked,
             stdout=subprocess.PIPE,
             text=True,
@@ -42,7 +44,3 @@ def _main() -> None:
         print(json.dumps([astuple(problem) for problem in error.problems]))
     else:
         print("[]")
-
-
-if __name__ == "__main__":
-    _main()

@@ -2,12 +2,16 @@
 that no JSON Schema could predict. Every other request that fits the schema must be accepted.
 """
 
+import gc
 import json
 import re
 from pathlib import Path
 
 import schemathesis
 from schemathesis.openapi.checks import RejectedPositiveData
+
+gc.freeze()
+gc.set_threshold(100_000)
 
 _UNSTATED = (
     # A time is free text in many spellings, and JSON Schema has no bounds for a date.
@@ -17,7 +21,9 @@ _UNSTATED = (
     r"message: it is missing or blank",
     # Nor can it speak of the last item of a list.
     r"messages: (the last one|only text is read).*",
-    # Nor of what the policy declares, or what a file holds.
+    # It allows any number in a field that is ignored, and the gateway refuses a huge one anywhere.
+    r"The JSON is refused: .* does not fit in 64 bits.",
+    # It knows neither what the policy declares nor what a file holds.
     r"page: the policy has .*",
     r"template names no plan.*|A briefing needs a contact.|Give a prompt, or .*",
     r"The file (has no text|is neither a PDF).*|give one of vendor_id.*|title: .*",

@@ -87,6 +87,9 @@ async def with_examples(world, users):
         body["content"]["application/json"]["example"] = ADDED[tool]
     body = spec["paths"]["/api/v1/console/explain"]["post"]["requestBody"]["content"]
     body["application/json"]["example"] = {"user": email("agent"), "tool": "get_all_personnel"}
+    # schemathesis can write bytes only as this type.
+    audio = spec["paths"]["/api/v1/chatbot/audio"]["post"]["requestBody"]
+    audio["content"] = {"application/octet-stream": audio["content"]["audio/wav"]}
     change = {"property_id": named["property_id", "second"]["id"], "status": "hot_lead"}
     for how in ("confirm", "cancel"):
         pending = await world.propose("owner", "update_lead_status", **change)
