@@ -100,7 +100,7 @@ class Intake:
             "id": self._keys.digest("runs", f"message {org} {intake.contact} {message.id}")[:32],
             "agent": agent,
             "feature": "replies",
-            "goal": f"Answer: {Masker(policy.fields).text(message.text)}",
+            "goal": f"The contact wrote: {Masker(policy.fields).text(message.text)}",
             "untrusted": True,
             "data": {"channel": message.channel},
         }
