@@ -13,9 +13,11 @@ from doorward.gateway.settings import load_settings
 
 
 @click.command()
-@click.option("--days", type=click.IntRange(1, 36_500), required=True)
+@click.option(
+    "--days", type=click.IntRange(1, 36_500), required=True, help="How long they lay idle."
+)
 def prune(days: int) -> None:
-    """Delete the conversations, proposals and ended work that have lain idle for so many days.
+    """Delete old conversations, proposals and ended work.
 
     The audit trail keeps their decisions, and records this.
     """

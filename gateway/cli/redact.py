@@ -10,9 +10,10 @@ from doorward.redaction import StreamMasker
 
 @click.command()
 def redact() -> None:
-    """Mask SSN, ITIN, bank and card numbers, from standard input to standard output.
+    """Mask SSN, ITIN, bank and card numbers.
 
-    Every other byte passes unchanged. UTF-16 and binary input are refused.
+    It copies standard input to standard output, and every other byte passes unchanged. UTF-16 and
+    binary input are refused.
     """
     source, sink = (
         io.TextIOWrapper(stream.buffer, "utf-8", "surrogateescape", newline="")

@@ -167,7 +167,10 @@ async def test_with_no_model_a_person_is_told_of_the_message(new_staff):
     staff = await new_staff(env={"GROQ_API_KEY": ""})
     assert (await staff.text("Is anyone there?"))["state"] == "failed"
     (request,) = await staff.items()
-    assert (request["kind"], request["goal"]) == ("escalation", "Answer: Is anyone there?")
+    assert (request["kind"], request["goal"]) == (
+        "escalation",
+        "The contact wrote: Is anyone there?",
+    )
     assert "No language model" in request["text"]
 
 
