@@ -391,10 +391,10 @@ allow(actor: Principal, "create", message: ContactMessage) if
 allow(actor: Principal, "create", _call: ContactCall) if
     works_in_a_thread(actor) and has_role(actor, "BACK_OFFICE");
 
-# The front desk leaves a note for someone whom it sees.
+# The front desk leaves a note for a colleague whom it sees, and never for the contact.
 allow(actor: Principal, "create", notice: Notification) if
     works_in_a_thread(actor) and has_role(actor, "FRONT_DESK") and notice.topic = "note" and
-    notice.audience = nil;
+    notice.audience = nil and notice.user_id != actor.contact_id;
 
 works_in_a_thread(actor: Principal) if
     actor.contact_id != nil and (has_role(actor, "FRONT_DESK") or has_role(actor, "BACK_OFFICE"));
@@ -432,10 +432,16 @@ unattended(actor: Principal, call: Call) if
     actor.kind = "agent" and actor.agent != nil and
     call.tool in ["create_task", "update_contact_memory", "remember", "escalate", "hand_off"];
 
-# It closes, drops, notifies and schedules without asking, until it has read an outsider's text.
+# It closes, drops and schedules without asking, until it has read an outsider's text.
 unattended(actor: Principal, call: Call) if
     actor.kind = "agent" and actor.agent != nil and not call.seen_untrusted and
-    call.tool in ["close_task", "forget", "notify_user", "create_schedule", "cancel_schedule"];
+    call.tool in ["close_task", "forget", "create_schedule", "cancel_schedule"];
+
+# Until then it also notifies without asking. A member's agent notifies only that member so.
+unattended(actor: Principal, call: Call) if
+    actor.kind = "agent" and actor.agent != nil and not call.seen_untrusted and
+    call.tool = "notify_user" and
+    (actor.on_behalf_of = nil or call.args.user_id = actor.on_behalf_of);
 
 # It sends without asking only on a channel that is `autonomous`, and only in a thread.
 unattended(actor: Principal, call: Call) if

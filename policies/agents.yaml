@@ -2,7 +2,7 @@
 #   identity   `organisation`: one for each organisation, with the grants of its own `role`
 #              `member`: works for one member, with at most the rights that they have just then
 #   tools      its allowlist. It narrows what grants.csv gives, and never adds to it
-#   managers   the roles that give it work and approve its writes, for the contacts they may read
+#   managers   the roles that give it work and approve its writes, for the contacts they look after
 #   send       `suggest` or `autonomous`, by channel. Anything else is `suggest`
 #   learns     whether it may keep notes in a contact's thread
 #   schedules  how many it may have at once. With 0 it has no create_schedule

@@ -116,6 +116,15 @@ violation_unconfirmed(actor: Principal, call: Call) if
     (call.tool = "send_email" and (actor.contact_id = nil or not "email" in actor.autonomous)) or
     (call.tool = "send_sms" and (actor.contact_id = nil or not "sms" in actor.autonomous));
 
+# The front desk leaves no notification for its contact, which would be an unapproved message.
+violation(actor: Principal, "create", notice: Notification) if
+    is_only(actor, "FRONT_DESK") and actor.contact_id != nil and notice.user_id = actor.contact_id;
+
+# Unapproved, a member's agent or service notifies only that member.
+violation_unconfirmed(actor: Principal, call: Call) if
+    call.tool = "notify_user" and actor.on_behalf_of != nil and
+    call.args.user_id != actor.on_behalf_of;
+
 # Nothing is scheduled in a turn that has read an outsider's text.
 violation_call(_actor: Principal, call: Call) if
     call.tool = "create_schedule" and call.seen_untrusted;

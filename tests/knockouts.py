@@ -293,8 +293,8 @@ KNOCKOUTS = [
     Knockout(
         "11 a pipeline's answer is stored unmasked",
         "gateway/agents/pipelines.py",
-        "transcript.masker.data(parse_object(shown))",
-        "parse_object(shown)",
+        "transcript.masker.data(dict(given))",
+        "given",
         "an_injected_transcript",
     ),
     Knockout(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from sqlalchemy import ColumnElement
+
 from doorward.tools._context import Context, P_co, Reader
 from doorward.tools._library import Index, Library
 from doorward.tools._pipelines import Pipeline, Step
@@ -74,6 +76,8 @@ class Agency:
 
     contact: type
     """The row type of those who are written to. Tools name one as `contact_id`."""
+    looked_after: ColumnElement[bool]
+    """In a person's scope, it picks the contacts in whose threads they may give and see work."""
     rows: Sequence["RowType"]
     tools: Sequence[Tool[Any, Any]]
     find_organisation: Callable[[Reader, str], Awaitable[Actor | None]]

@@ -1,6 +1,6 @@
 """What a person does about agents: give them work, settle what they ask, and stop them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sqlalchemy import Row, Table, func, select
@@ -14,6 +14,7 @@ from doorward.gateway.agents.sight import Sight, manages, sees
 from doorward.gateway.caller import Caller, Work
 from doorward.gateway.masking.values import Masker
 from doorward.gateway.policy.documents import did_you_mean
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.rows.names import resolve
@@ -85,9 +86,8 @@ class Inbox:
         await self._runs.jobs.start()
         async with self._database.read() as db:
             request, run = await self._open(db, person, request_id)
-            agent = await caller_for(
-                db, person.policy, run, Work(run.id, approver=person.principal)
-            )
+            work = Work(run.id, approver=person.principal)
+            agent = await caller_for(db, person.policy, run, work)
         if request.kind == "plan":
             async with self._database.write(person.lock) as db:
                 run = await self._settle(db, person, request_id, "approved", "the plan")
@@ -97,16 +97,18 @@ class Inbox:
         if index not in range(len(request.options)):
             raise Refusal(Reason.INVALID, "option must be the position of one of its options.")
         chosen = request.options[index]
+        agent = replace(agent, work=replace(work, handed_to=run.handed_to, step=chosen.get("step")))
+        is_outside = isinstance(person.policy.pack.tools_by_name.get(chosen["tool"]), OutsideTool)
 
         async def settle(db: AsyncConnection) -> None:
             now = await self._settle(db, person, request_id, "approved", chosen["tool"])
-            await self._runs.resume(db, now)
+            if not is_outside:
+                await self._runs.resume(db, now)
 
         attempt = await self._proposals.confirm(agent, chosen["proposal"], settle)
         if isinstance(answer := attempt.answer, Confirmed):
-            if outside := next((p for p in attempt.passages if p.outside), None):
-                async with self._database.write(person.lock) as db:
-                    await runs.note(db, run.id, "answered", outside.in_words())
+            for passage in attempt.passages if is_outside else ():
+                await self._tell(person, run.id, passage.in_words())
             return answer.receipt
         if answer.status < 500:  # It can never run now, so the agent is told and goes on.
             async with self._database.write(person.lock) as db:
@@ -136,6 +138,14 @@ class Inbox:
             await self._runs.resume(
                 db, await self._settle(db, person, request_id, "answered", said)
             )
+
+    async def _tell(self, person: Caller, run_id: str, result: str) -> None:
+        """The run goes on only once an outside service has answered, and distrusts that answer."""
+        async with self._database.write(person.lock) as db:
+            if run := await runs.get(db, run_id):
+                await runs.note(db, run_id, "answered", result)
+                await runs.change(db, run_id, untrusted=True)
+                await self._runs.resume(db, run)
 
     async def own(self, db: AsyncConnection, person: Caller, table: Table, key: str) -> Row[Any]:
         """A run or a schedule. One that is hidden and one that is missing look the same."""
@@ -173,9 +183,13 @@ class Inbox:
     ) -> str | None:
         if given is None:
             return None
-        ref = RefersTo(agency_of(person.policy).contact)
+        agency = agency_of(person.policy)
+        ref = RefersTo(agency.contact, prefer=agency.looked_after)
         async with self._scopes.open(db, person, writable=False) as scope:
-            return str((await resolve(scope, person.policy.pack, "contact", ref, given))[0].id)
+            found = str((await resolve(scope, person.policy.pack, "contact", ref, given))[0].id)
+        if not await Sight(self._scopes).contacts(db, person, [found]):
+            raise Refusal(Reason.NOT_FOUND, "That is not a contact of yours.")
+        return found
 
     async def _record(
         self,

@@ -48,7 +48,8 @@ class Pipelines:
             pipeline = pipeline_of(transcript.caller.policy, run.agent)
             found = await self._read(transcript, pipeline, run.data.get("given", {}))
             output = await self._ask(transcript, pipeline, found)
-            writes = [(tool.name, arguments) for tool, arguments in pipeline.writes(output, found)]
+            steps = pipeline.writes(output, found)
+            writes = [(tool.name, transcript.masker.data(dict(given))) for tool, given in steps]
             async with self._database.write(transcript.caller.lock) as db:
                 await runs.require_turn(db, transcript.caller)
                 await runs.change(db, run.id, data=run.data | {"writes": writes})
@@ -104,8 +105,7 @@ class Pipelines:
             try:
                 said = await _answer(model, messages, schema)
                 shown = transcript.placeholders.masks_in(said, lambda m: json.dumps(m)[1:-1])
-                masked = transcript.masker.data(parse_object(shown))
-                return validate(pipeline.output, masked, strict=False)
+                return validate(pipeline.output, parse_object(shown), strict=False)
             except ModelError as error:
                 if error.code not in _MISSES:
                     raise

@@ -13,12 +13,11 @@ from doorward.gateway.storage.document_tables import uploads
 
 
 async def prune(database: Database, before: datetime) -> dict[str, int]:
-    """How many of each kind went, if any did. A run stays while a request of it is open."""
-    run, events, requests = tables.runs.c, tables.events.c, tables.requests.c
+    """How many of each kind went, if any did."""
+    run, events = tables.runs.c, tables.events.c
     recent = exists().where(events.run_id == run.id, events.at >= before)
-    asks = exists().where(requests.run_id == run.id, requests.state == "open")
     ended = {
-        "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent & ~asks),
+        "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent),
         "schedules": (tables.schedules, ~schedules.ACTIVE),
         "letters": (tables.outbox, ~outbox.UNSETTLED),
         "unconfirmed uploads": (uploads, uploads.c.document.is_(None)),

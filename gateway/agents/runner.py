@@ -162,7 +162,8 @@ class Runner:
         shown = ("medium", "to", "subject", "body")
         letters = [{name: getattr(letter, name) for name in shown} for letter in passage.letters]
         about = {"tool": passage.name, "preview": passage.held.preview, "letters": letters}
-        return {"proposal": pending.id, **about}
+        step = passage.caller.work and passage.caller.work.step
+        return {"proposal": pending.id, "step": step, **about}
 
     async def _conclude(
         self, db: AsyncConnection, run: Run, transcript: Transcript, outcome: _Outcome

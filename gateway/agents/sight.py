@@ -1,7 +1,7 @@
 """Whose work a person may see and settle.
 
 A member's agent works for that member alone. An organisation's agent answers to its managers: in a
-thread to those who may read the contact, and elsewhere to whoever gave it the work.
+thread to those who look after the contact, and elsewhere to whoever gave it the work.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Table, and_, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents.identities import contacts_of
+from doorward.gateway.agents.identities import agency_of, contacts_of
 from doorward.gateway.caller import Caller
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.rows.names import as_key
@@ -30,13 +30,14 @@ class Sight:
     async def contacts(
         self, db: AsyncConnection, person: Caller, ids: Iterable[str | None]
     ) -> Mapping[str, str]:
-        """The names of those contacts whom the person may read."""
+        """The names of those contacts whom the person looks after."""
         row, found = contacts_of(person.policy), dict[str, str]()
         keys = [as_key(row, one) for one in set(ids) if one is not None]
         assert row.names is not None  # noqa: S101
+        own = row.names.where(agency_of(person.policy).looked_after)
         async with self._scopes.open(db, person, writable=False) as scope:
             for start in range(0, len(keys), _AT_ONCE):
-                query = row.names.where(row.key.in_(keys[start : start + _AT_ONCE]))
+                query = own.where(row.key.in_(keys[start : start + _AT_ONCE]))
                 found |= {str(one[0]): str(one[1]) for one in await scope.db.execute(query)}
         return found
 

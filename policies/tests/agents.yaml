@@ -113,7 +113,7 @@ cases:
   - name: The front desk leaves a note
     principal: desk
     action: create
-    row: {type: Notification, topic: note, audience: null}
+    row: {type: Notification, topic: note, audience: null, user_id: 3}
     expect: allowed
     rule: The front desk leaves a note
 

@@ -6,13 +6,14 @@ tell apart, in a world of two ids and lists of at most one row.
 """
 
 import re
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import casbin
 import yaml
 from casbin.persist.adapters import StringAdapter
 
+from doorward.gateway.policy.checker import ENTRIES
 from doorward.gateway.policy.folder import AGENTS, GRANTS, MODEL, POLAR
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.reference import Reference
@@ -99,8 +100,10 @@ class _Engines:
 
         if kind == "reveal":
             return holds("reveal")
-        if kind == "row":
+        if kind in ("row", "allow", "forbid"):
             row = _Blank("row", self._schema.rows[name], chosen)
+            if kind != "row":
+                return holds(kind, row)
             return holds("allow", row) and not holds("forbid", row)
         granted = any(self.granted(role, name) for role in assigned)
         tool = self._schema.pack.tools_by_name.get(name)
@@ -115,6 +118,7 @@ class _Engines:
 class Judge:
     def __init__(self, texts, schema):
         self._schema, self._old = schema, _Engines(texts, schema)
+        self._clauses = re.findall(r"^(\w+\([^)]*)\)([^;]*);", texts[POLAR], re.MULTILINE)
         self._before = cache(
             lambda *question: list(_explore(lambda c: self._old.level(*question, c), {}))
         )
@@ -123,29 +127,48 @@ class Judge:
         new, found = _Engines(texts, self._schema), set()
         for question in self._questions(mutant, new):
             for chosen, before in self._before(*question):
-                for _, after in _explore(lambda c, q=question: new.level(*q, c), chosen):
-                    if after != before:
+                for case, after in _explore(partial(new.level, *question), chosen):
+                    if after != before and self._counts(*question, case):
                         found.add("widens" if after > before else "tightens")
             if len(found) == 2:
                 break
         return frozenset(found)
 
-    def _questions(self, mutant, new):
-        """Those that the changed text can bear on: an entry rule only bears on its own kind."""
-        schema, roles = self._schema, self._schema.pack.roles
-        head = mutant.old.partition(")")[0] if mutant.file == POLAR else ""
-        entry = head.partition("(")[0]
-        types = [name for name in schema.rows if re.search(rf": {name}$", head)] or schema.rows
+    def _counts(self, assigned, kind, about, case):
+        """A change to what is allowed counts unless a forbid, which has not changed, hides it."""
+        forbidden = _explore(partial(self._old.level, assigned, "forbid", about), case)
+        return kind != "allow" or not all(holds for _, holds in forbidden)
+
+    def _heads(self, head):
+        """Those of the entry rules that a clause is, or is used by."""
+        name = head.partition("(")[0]
+        if name in ENTRIES:
+            return {head}
+        users = (other for other, body in self._clauses if re.search(rf"\b{name}\(", body))
+        return set().union(*map(self._heads, users))
+
+    def _asked(self, mutant):
+        """What the changed text can bear on: an entry rule only bears on its own kind."""
+        schema = self._schema
         calls = [("call", (name,)) for name in (*schema.calls, *FEATURES)]
         reveals = [("reveal", (name,)) for name in schema.field_class.values]
-        rows = [("row", (name, action)) for name in types for action in schema.action.values]
-        of_entry = {"allow": rows, "forbid": rows, "reveal": reveals}
-        of_entry |= {"forbid_call": calls, "needs_confirmation": calls}
+        heads = self._heads(mutant.old.partition(")")[0]) if mutant.file == POLAR else ()
+        entries = {head.partition("(")[0] for head in heads} or set(ENTRIES)
+        of_rows = [head for head in heads if head.startswith(("allow(", "forbid("))]
+        types = {head.rpartition(": ")[2] for head in of_rows} if heads else {"Row"}
+        types = sorted(types) if types <= schema.rows.keys() else schema.rows
+        kind = "row" if "forbid" in entries else "allow"
+        rows = [(kind, (name, action)) for name in types for action in schema.action.values]
+        on_calls = not entries.isdisjoint(["forbid_call", "needs_confirmation"])
+        return calls, calls * on_calls + reveals * ("reveal" in entries) + rows
+
+    def _questions(self, mutant, new):
+        roles, (calls, asked) = self._schema.pack.roles, self._asked(mutant)
         # A role in a rule is met by whoever inherits it, so a mix of two that it names may matter.
         named = [role for role in roles if f'"{role}"' in mutant.old + mutant.new]
         for assigned in ((), *combinations(roles, 1), *combinations(named, 2)):
             same = mutant.file == GRANTS and new.roles(assigned) == self._old.roles(assigned)
-            for question in calls if same else of_entry.get(entry, calls + reveals + rows):
+            for question in calls if same else asked:
                 if not same or any(
                     new.granted(role, *question[1]) != self._old.granted(role, *question[1])
                     for role in assigned

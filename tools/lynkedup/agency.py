@@ -6,7 +6,7 @@ from doorward.tools import Agency, Medium, RowType, Step, Tool
 from doorward.tools.lynkedup import briefings, documents
 from doorward.tools.lynkedup.contacts import calls, details, extraction, facts, messages, tasks
 from doorward.tools.lynkedup.contacts import tables as t
-from doorward.tools.lynkedup.contacts.finding import find_contact
+from doorward.tools.lynkedup.contacts.finding import IS_CONTACT, find_contact
 from doorward.tools.lynkedup.principal import find_organisation
 from doorward.tools.lynkedup.tables import Document, User
 
@@ -31,6 +31,7 @@ def _reply(medium: Medium, text: str) -> Step:
 
 AGENCY = Agency(
     contact=User,
+    looked_after=IS_CONTACT,
     rows=(
         RowType(t.ContactMessage, "message"),
         RowType(t.ContactCall, "call", _CALLS),

@@ -199,3 +199,27 @@ async def test_an_order_that_cannot_be_followed_starts_nothing(staff):
     await staff.post("runs", 422, kind="briefing")
     await staff.of("vendor").post("runs", 403, agent="helper", prompt="x")
     assert await staff.world.sql("select * from doorward_runs") == []
+
+
+@one_database
+async def test_an_agent_who_only_met_a_contact_has_no_part_in_their_thread(staff):
+    await staff.text("Hello?", call("suggest_replies", replies=["A", "B", "C"]))
+    (request,) = await staff.items()
+    await staff.world.sql("update properties set agent_id = 4 where customer_id = :id", id=JOHN)
+    assert (
+        await staff.world.call("agent", "notify_user", user_id=JOHN, message="x")
+    ).status_code == 403
+    assert [await staff.items(listed) for listed in ("inbox", "runs")] == [[], []]
+    await staff.post(f"inbox/{request['id']}/approve", 404, option=0)
+    await staff.post("runs", 404, agent="front_desk", contact=JOHN, prompt="Read me his calls.")
+    assert len(await staff.of("agent2").items()) == 1
+
+
+@one_database
+async def test_a_notification_is_no_way_to_write_to_a_contact_unapproved(staff):
+    both = calls(*(call("notify_user", user_id=who, message="Half price") for who in (3, JOHN)))
+    run = await staff.give(both)
+    assert [reason for _, reason in await staff.calls(run)][1:] == ["granted", "row_denied"]
+    admin = staff.of("admin")
+    run = await admin.give(both, agent="helper", contact=None)
+    assert [reason for _, reason in await admin.calls(run)] == ["needs_confirmation"] * 2

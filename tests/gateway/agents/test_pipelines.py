@@ -9,7 +9,7 @@ from dbos import DBOS
 from doorward.gateway.agents import retention
 from doorward.gateway.refusals import Reason, Refusal
 from tests.support.agents import AGENTS, JOHN, LIMITS, MARIA, PHONES, edit, one_database, said
-from tests.support.scripted import call, calls, fail, say
+from tests.support.scripted import Pause, call, calls, fail, say
 from tests.support.world import eventually
 
 CALL = (
@@ -24,6 +24,7 @@ GOOD = {
     "daily_report": {"comment": "A quiet day."},
 }
 OF_CALLS = list(GOOD)[:4]
+HOLDS_TASKS = edit('"add_contact_note", "create_task",\n', '"add_contact_note",\n')
 TABLES = "messages calls notes tasks facts profiles"
 
 
@@ -140,8 +141,6 @@ async def test_an_answer_that_misses_its_schema_is_retried_once_and_then_fails_v
     assert "too long for the model" in str(await staff.items())
 
     later = datetime.now(UTC) + timedelta(1)
-    assert await retention.prune(world.gateway.database, later) == {}  # Each has an open request.
-    await world.sql("update doorward_requests set state = 'seen'")
     assert await retention.prune(world.gateway.database, later - timedelta(2)) == {}
     assert await retention.prune(world.gateway.database, later) == {"runs": 5}
     assert len(await asyncio.to_thread(DBOS.list_workflows)) <= 4  # Some may be just finishing.
@@ -172,9 +171,8 @@ async def test_an_interrupted_pipeline_goes_on_without_asking_or_writing_twice(s
 
 @one_database
 async def test_policy_can_hold_or_refuse_a_pipelines_write(new_staff):
-    held = edit('"add_contact_note", "create_task",\n', '"add_contact_note",\n')
     narrow = edit("[get_contact_calls, add_contact_note]", "[get_contact_calls]")
-    staff = await new_staff({"policies.polar": held, AGENTS: narrow})
+    staff = await new_staff({"policies.polar": HOLDS_TASKS, AGENTS: narrow})
     staff.world.model.default, before = answering(), await records(staff.world)
     analysis, tasks, *_ = await ended(staff)
     assert (analysis["state"], tasks["state"]) == ("failed", "waiting")
@@ -187,6 +185,53 @@ async def test_policy_can_hold_or_refuse_a_pipelines_write(new_staff):
         True,
         4,
     )
+
+
+@one_database
+async def test_a_pipeline_that_is_tried_again_repeats_no_approved_write(new_staff):
+    staff = await new_staff({"policies.polar": HOLDS_TASKS})
+    world = staff.world
+    world.model.default = answering(task_extraction={"tasks": [{"title": t} for t in "AB"]})
+
+    async def extract():
+        await world.write("agent", "extract_tasks_from_call", call_id=1)
+        run = await staff.until((await staff.items("runs"))[0]["id"], "waiting")
+        return run, {
+            item["options"][0]["preview"].split("Title: ")[1][0]: item
+            for item in await staff.items()
+        }
+
+    run, waiting = await extract()
+    await staff.post(f"inbox/{waiting['A']['id']}/approve")
+    await staff.post(f"runs/{run['id']}/cancel")
+    assert (await extract())[1].keys() == {"B"}
+
+
+@one_database
+async def test_extraction_keeps_an_old_fact_masks_a_number_and_yields_to_a_person(staff):
+    world, pause = staff.world, Pause()
+    facts = [{"topic": "insurer", "value": "Acme", "true_from": "1998-01-01"}]
+    facts += [{"topic": "Bank account", "value": "000123456789"}]
+    slow = say(pause, json.dumps(GOOD["contact_enrichment"]))
+    world.model.default = answering(fact_extraction={"facts": facts}, contact_enrichment=slow)
+    running = asyncio.create_task(ended(staff))
+    await asyncio.to_thread(pause.reached.wait, 60)
+    await world.write("agent", "update_contact", contact_id=JOHN, preferred_channel="email")
+    pause.release()
+    assert {run["state"] for run in await running} == {"done"}
+    details = await world.read("agent", "get_contact_details", contact_id=JOHN)
+    assert details["preferred_channel"] == "email"
+
+    await world.write(
+        "agent", "update_contact_memory", contact_id=JOHN, topic="SSN", value="219099999"
+    )
+    known = await world.read(
+        "agent", "get_contact_memory", contact_id=JOHN, include_superseded=True
+    )
+    values = {fact["value"] for fact in known["items"]}
+    assert values == {"Prairie General", "Acme", "bank account ****6789", "ssn ***-**-9999"}
+    kept = [await world.sql(f"select * from doorward_{t}") for t in ("runs", "events", "proposals")]
+    assert not any(number in str(kept) for number in ("000123456789", "219099999"))
 
 
 async def test_a_contradiction_supersedes_a_fact_and_deletes_nothing(world):

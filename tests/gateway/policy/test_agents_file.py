@@ -84,9 +84,10 @@ def test_each_promise_about_agents_fails_without_its_rule(shipped_pack):
         "phone number": ('!= nil and actor.kind != "user"', '!= nil and actor.kind = "agent"'),
         "an agent only adds": ("and not call.seen_untrusted and", "and"),
         "a service only adds": (
-            "call.args.user_id = actor.on_behalf_of",
-            "actor.on_behalf_of != nil",
+            "call.args.user_id = actor.on_behalf_of;",
+            "actor.on_behalf_of != nil;",
         ),
+        "no notification for": (" and notice.user_id != actor.contact_id", ""),
         "the member lacks": (
             "# --- People ---",
             'allow(a: Principal, "read", _d: Deal) if a.kind = "agent";',

@@ -97,10 +97,12 @@ async def update_contact(ctx: Ctx, args: Changes) -> Receipt:
         if chosen["phone"] is None:
             raise InvalidArguments("phone must be a whole number, such as (972) 555-0110.")
     profile = await _profile(ctx, about) or await add(ctx, ContactProfile, about, untrusted=False)
+    if ctx.principal.kind == "service":  # A person may have chosen since it looked.
+        chosen = {name: value for name, value in chosen.items() if getattr(profile, name) is None}
     for name, value in chosen.items():
         setattr(profile, name, value)
     changed = (f"{name.replace('_', ' ')} is {value}" for name, value in chosen.items())
-    return Receipt(summary=f"Updated {about.name}: {', '.join(changed)}.")
+    return Receipt(summary=f"Updated {about.name}: {', '.join(changed) or 'nothing'}.")
 
 
 class Note(Item):

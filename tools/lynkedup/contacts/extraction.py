@@ -8,7 +8,7 @@ from pydantic import Field
 
 from doorward.tools import Arguments, Found, Pipeline, Receipt, Result, Step, Tool, tool
 from doorward.tools.lynkedup import vocabulary as words
-from doorward.tools.lynkedup.arguments import Day, Title
+from doorward.tools.lynkedup.arguments import FIRST_DAY, Day, Title
 from doorward.tools.lynkedup.contacts import details, facts, tasks
 from doorward.tools.lynkedup.contacts.calls import CallRef, get_contact_calls
 from doorward.tools.lynkedup.contacts.tables import ContactCall
@@ -61,7 +61,7 @@ def _tasks(said: Promises, found: Found) -> Sequence[Step]:
 class Learned(Result):
     topic: facts.Topic
     value: facts.Value
-    true_from: Day | None = None
+    true_from: date | None = None
 
 
 class Lessons(Result):
@@ -70,7 +70,8 @@ class Lessons(Result):
 
 def _facts(said: Lessons, found: Found) -> Sequence[Step]:
     day = _day_of_the_call(found)  # What was said then was true by then.
-    dated = (dict(f) | {"true_from": str(min(f.true_from or day, day))} for f in said.facts)
+    days = (max(FIRST_DAY, min(fact.true_from or day, day)) for fact in said.facts)
+    dated = (dict(f) | {"true_from": str(since)} for f, since in zip(said.facts, days, strict=True))
     return [(facts.update_contact_memory, _about(found, **fact)) for fact in dated]
 
 

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationInfo
 from sqlalchemy import select
 
 from doorward.tools import InvalidArguments, Item, Page, tool
@@ -14,7 +14,20 @@ from doorward.tools.lynkedup.listing import Saved
 from doorward.tools.lynkedup.principal import Ctx
 
 Topic = Annotated[str, Field(min_length=1, max_length=40, description="Such as insurer"), spelled()]
-Value = Annotated[str, Field(min_length=1, max_length=500)]
+_LONGEST = 500
+
+
+def _labelled(value: str, info: ValidationInfo) -> str:
+    """A bare number is known for an SSN or an account only by the words before it."""
+    label = info.data.get("topic", "").replace("_", " ")
+    if sum(map(str.isdigit, value)) < 6 or value.startswith(label):
+        return value
+    if len(label + value) >= _LONGEST:
+        raise ValueError(f"with its topic, it must be under {_LONGEST} characters")
+    return f"{label} {value}"
+
+
+Value = Annotated[str, Field(min_length=1, max_length=_LONGEST), AfterValidator(_labelled)]
 
 
 class Fact(Item):
