@@ -1,6 +1,7 @@
 """From a file to the call that files it. The file itself is never stored."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +18,7 @@ from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.document_tables import store, uploads
 
-_AT_ONCE, _MAX_WAITING = 2, 20
+_AT_ONCE, _MAX_ARRIVING, _MAX_WAITING = 2, 4, 20
 UNFILED = uploads.c.document.is_(None)
 
 
@@ -25,6 +26,7 @@ class Uploads:
     def __init__(self, database: Database, shelves: Shelves, gate: Gate) -> None:
         self._database, self._shelves, self._gate = database, shelves, gate
         self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._arriving: Counter[str] = Counter()
 
     async def receive(
         self, caller: Caller, given: Mapping[str, str], body: Callable[[], Awaitable[bytes]]
@@ -34,15 +36,26 @@ class Uploads:
             raise Refusal(Reason.NOT_FOUND, "This pack and policy keep no documents.")
         if not catalog.verdict(caller, library.add).allowed:
             return await self._gate.call(caller, library.add.name, dict)
-        await self._shelves.open()
-        masker, data = Masker(caller.policy.fields), await body()
+        if self._arriving[caller.owner] >= _MAX_ARRIVING:  # Each waits in memory.
+            raise Refusal(Reason.RATE_LIMITED, f"Send at most {_MAX_ARRIVING} files at a time.")
+        self._arriving[caller.owner] += 1
+        try:
+            await self._shelves.open()
+            return await self._file(caller, library.add.name, given, await body())
+        finally:
+            self._arriving -= Counter([caller.owner])
+
+    async def _file(
+        self, caller: Caller, tool: str, given: Mapping[str, str], data: bytes
+    ) -> Passage:
+        masker = Masker(caller.policy.fields)
         title = masker.text(" ".join(given.get("title", "").split()))
         async with self._turns:
             text = await reading.text_of(data)
             pages = await asyncio.to_thread(passages.by_page, text, masker.finding)
             key = await self._keep(caller, title[:200], pages)
             arguments = {**given, "title": title, "upload_id": key}
-            passage = await self._gate.call(caller, library.add.name, arguments.copy)
+            passage = await self._gate.call(caller, tool, arguments.copy)
             if passage.refusal:
                 async with self._database.write() as db:
                     await db.execute(uploads.delete().where(uploads.c.id == key, UNFILED))

@@ -68,6 +68,7 @@ class _Engines:
     def __init__(self, texts, schema):
         file = yaml.safe_load(texts[AGENTS])
         self._agents = file["agents"] | file["services"]
+        # The judge knows no opt-ins, and no shipped agent has one.
         assert not any(a.get("learns") or a.get("schedules") for a in self._agents.values())
         assert "autonomous" not in str([a.get("send") for a in self._agents.values()])
         self._schema, self._oso = schema, Reference(texts[POLAR], schema)
@@ -80,64 +81,79 @@ class _Engines:
     def roles(self, assigned):
         return sorted({*assigned, *(role for each in assigned for role in self.inherited(each))})
 
-    def _may_have(self, actor, name, tool):
+    def _may_have(self, actor, name):
         """By scope and allowlist."""
+        tool = self._schema.pack.tools_by_name.get(name)
         kinds = _KINDS[tool.scope if tool else name]
         if kinds and actor.kind not in kinds:
             return False
         listed = actor.agent and self._agents[actor.agent]["tools"]
         return not actor.agent or (name in listed and name != "create_schedule")
 
-    def level(self, assigned, kind, about, chosen):
-        """0 for a denial. For a call, 1 if it is only offered, 2 if it waits and 3 if it runs."""
-        fixed = {"actor.id": 1, "actor.org_id": 1, "actor.roles": self.roles(assigned)}
-        fixed |= {"actor.autonomous": [], "actor.learns": False}  # No shipped agent has an opt-in.
-        chosen = chosen | fixed | {"actor.assigned_roles": list(assigned)}
-        actor, name = _Blank("actor", self._schema.principal, chosen), about[0]
-
-        def holds(entry, target=None):
-            return self._oso.holds((entry, *about), actor, target)
-
-        if kind == "reveal":
-            return holds("reveal")
-        if kind in ("row", "allow", "forbid"):
+    def answer(self, assigned, entry, about, chosen):
+        """Of one entry rule, or of Casbin for the entry "grant"."""
+        actor, name = self._actor(assigned, chosen), about[0]
+        if entry == "reveal":
+            return self._oso.holds((entry, *about), actor, None)
+        if entry in ("allow", "forbid"):
             row = _Blank("row", self._schema.rows[name], chosen)
-            if kind != "row":
-                return holds(kind, row)
-            return holds("allow", row) and not holds("forbid", row)
+            return self._oso.holds((entry, *about), actor, row)
         granted = any(self.granted(role, name) for role in assigned)
-        tool = self._schema.pack.tools_by_name.get(name)
-        granted = granted and self._may_have(actor, name, tool)
-        if name in FEATURES or not granted:
-            return granted
-        chosen |= {"call.tool": name, "call.kind": tool.kind, "call.writes": tool.writes}
-        call = _Blank("call", self._schema.calls[name], chosen)
-        return 1 if holds("forbid_call", call) else 2 if holds("needs_confirmation", call) else 3
+        if entry == "grant" or name in FEATURES or not granted:
+            return entry == "grant" and granted
+        tool = self._schema.pack.tools_by_name[name]
+        fixed = {"call.tool": name, "call.kind": tool.kind, "call.writes": tool.writes}
+        call = _Blank("call", self._schema.calls[name], chosen | fixed)
+        return self._oso.holds((entry, *about), actor, call)
+
+    def level(self, assigned, entry, about, chosen):
+        """All that such an entry is a part of.
+
+        0 for a denial. For a call, 1 if it is only offered, 2 if it waits and 3 if it runs.
+        """
+
+        def holds(part):
+            return self.answer(assigned, part, about, chosen)
+
+        if entry == "reveal":
+            return holds("reveal")
+        if entry in ("allow", "forbid"):
+            return holds("allow") and not holds("forbid")
+        if not (holds("grant") and self._may_have(self._actor(assigned, chosen), about[0])):
+            return 0
+        return 1 if holds("forbid_call") else 2 if holds("needs_confirmation") else 3
+
+    def _actor(self, assigned, chosen):
+        fixed = {"id": 1, "org_id": 1, "roles": self.roles(assigned)}
+        fixed |= {"assigned_roles": list(assigned), "autonomous": [], "learns": False}
+        given = {f"actor.{name}": value for name, value in fixed.items()}
+        return _Blank("actor", self._schema.principal, chosen | given)
+
+
+def _differences(old, new):
+    """`old` has each case with its answer. This gives those that `new` answers otherwise."""
+    for chosen, before in old:
+        for case, after in _explore(new, chosen):
+            if after != before:
+                yield case, "widens" if after > before else "tightens"
 
 
 class Judge:
     def __init__(self, texts, schema):
         self._schema, self._old = schema, _Engines(texts, schema)
         self._clauses = re.findall(r"^(\w+\([^)]*)\)([^;]*);", texts[POLAR], re.MULTILINE)
-        self._before = cache(
-            lambda *question: list(_explore(lambda c: self._old.level(*question, c), {}))
-        )
+        self._before = cache(lambda *asked: list(_explore(partial(self._old.answer, *asked), {})))
 
     def effects(self, texts, mutant):
+        """An outcome can change only where one of its parts does, so those are compared first."""
         new, found = _Engines(texts, self._schema), set()
-        for question in self._questions(mutant, new):
-            for chosen, before in self._before(*question):
-                for case, after in _explore(partial(new.level, *question), chosen):
-                    if after != before and self._counts(*question, case):
-                        found.add("widens" if after > before else "tightens")
+        for asked in self._questions(mutant, new):
+            for case, _ in _differences(self._before(*asked), partial(new.answer, *asked)):
+                old = _explore(partial(self._old.level, *asked), case)
+                found |= {effect for _, effect in _differences(old, partial(new.level, *asked))}
             if len(found) == 2:
                 break
         return frozenset(found)
-
-    def _counts(self, assigned, kind, about, case):
-        """A change to what is allowed counts unless a forbid, which has not changed, hides it."""
-        forbidden = _explore(partial(self._old.level, assigned, "forbid", about), case)
-        return kind != "allow" or not all(holds for _, holds in forbidden)
 
     def _heads(self, head):
         """Those of the entry rules that a clause is, or is used by."""
@@ -147,30 +163,27 @@ class Judge:
         users = (other for other, body in self._clauses if re.search(rf"\b{name}\(", body))
         return set().union(*map(self._heads, users))
 
-    def _asked(self, mutant):
-        """What the changed text can bear on: an entry rule only bears on its own kind."""
-        schema = self._schema
-        calls = [("call", (name,)) for name in (*schema.calls, *FEATURES)]
-        reveals = [("reveal", (name,)) for name in schema.field_class.values]
-        heads = self._heads(mutant.old.partition(")")[0]) if mutant.file == POLAR else ()
-        entries = {head.partition("(")[0] for head in heads} or set(ENTRIES)
-        of_rows = [head for head in heads if head.startswith(("allow(", "forbid("))]
-        types = {head.rpartition(": ")[2] for head in of_rows} if heads else {"Row"}
-        types = sorted(types) if types <= schema.rows.keys() else schema.rows
-        kind = "row" if "forbid" in entries else "allow"
-        rows = [(kind, (name, action)) for name in types for action in schema.action.values]
-        on_calls = not entries.isdisjoint(["forbid_call", "needs_confirmation"])
-        return calls, calls * on_calls + reveals * ("reveal" in entries) + rows
+    def _about(self, head):
+        schema, entry, named = self._schema, head.partition("(")[0], head.rpartition(": ")[2]
+        if entry in ("allow", "forbid"):
+            types = [named] if named in schema.rows else schema.rows
+            return [(entry, (name, action)) for name in types for action in schema.action.values]
+        names = schema.field_class.values if entry == "reveal" else (*schema.calls, *FEATURES)
+        return [(entry, (name,)) for name in names]
 
     def _questions(self, mutant, new):
-        roles, (calls, asked) = self._schema.pack.roles, self._asked(mutant)
+        """Those that the changed text can bear on. New inheritance can bear on any."""
+        roles = self._schema.pack.roles
         # A role in a rule is met by whoever inherits it, so a mix of two that it names may matter.
         named = [role for role in roles if f'"{role}"' in mutant.old + mutant.new]
         for assigned in ((), *combinations(roles, 1), *combinations(named, 2)):
-            same = mutant.file == GRANTS and new.roles(assigned) == self._old.roles(assigned)
-            for question in calls if same else asked:
-                if not same or any(
-                    new.granted(role, *question[1]) != self._old.granted(role, *question[1])
-                    for role in assigned
-                ):
-                    yield assigned, *question
+            if mutant.file == POLAR:
+                heads = sorted(self._heads(mutant.old.partition(")")[0]))
+            else:
+                heads = (
+                    ["grant", *ENTRIES]
+                    if new.roles(assigned) != self._old.roles(assigned)
+                    else ["grant"]
+                )
+            for question in dict.fromkeys(q for head in heads for q in self._about(head)):
+                yield assigned, *question

@@ -1,5 +1,6 @@
 """Uploading and searching, with the real embedding model."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.acceptance.test_added_tools import DOCUMENTS
 from tests.support.agents import one_database
 from tests.support.pdfs import pdf
 from tests.support.scripted import call, say
+from tests.support.world import eventually
 
 with_vectors = pytest.mark.parametrize("backend", ["sqlite", "pgvector"], indirect=True)
 TERMS = "what does our contract with ABC Roofing say about payment terms?"
@@ -120,6 +122,23 @@ async def test_an_upload_that_is_refused_leaves_nothing(world):
     assert await world.sql("select * from doorward_passages") == before
     statuses = [(await upload(world, "owner", b"Terms.")).status_code for _ in range(21)]
     assert statuses == [202] * 20 + [429]
+
+    arrived = asyncio.Event()
+
+    async def slowly():
+        yield b"Terms"
+        await arrived.wait()
+
+    sending = [asyncio.create_task(upload(world, "vendor", slowly())) for _ in range(4)]
+
+    async def all_began():
+        return world.gateway.uploads._arriving.total() == 4
+
+    await eventually(all_began)
+    assert (await upload(world, "vendor", b"Terms.")).status_code == 429
+    arrived.set()
+    assert [response.status_code for response in await asyncio.gather(*sending)] == [202] * 4
+    assert (await upload(world, "vendor", b"Terms.")).status_code == 202
 
 
 @pytest.mark.parametrize("backend", ["sqlite", "pgvector"], indirect=True)
