@@ -241,3 +241,9 @@ violation_call(actor: Principal, call: Call) if
 violation_call(actor: Principal, call: Call) if
     call.tool in ["add_document", "delete_document"] and
     not is_one_of(actor, ["OWNER", "ADMIN", "FIELD_AGENT", "CONTRACTOR", "VENDOR"]);
+
+# Neither the front desk nor the back office has a member's own tools, or reads documents.
+violation_call(actor: Principal, call: Call) if
+    call.tool in [
+        "set_member_personalization", "set_daily_briefing", "list_documents", "search_documents",
+    ] and (is_only(actor, "FRONT_DESK") or is_only(actor, "BACK_OFFICE"));

@@ -7,7 +7,7 @@ tell apart, in a world of two ids and lists of at most one row.
 
 import re
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, product
 
 import casbin
 import yaml
@@ -175,8 +175,14 @@ class Judge:
         """Those that the changed text can bear on. New inheritance can bear on any."""
         roles = self._schema.pack.roles
         # A role in a rule is met by whoever inherits it, so a mix of two that it names may matter.
+        # So may any mix with a role that one of its helpers names.
         named = [role for role in roles if f'"{role}"' in mutant.old + mutant.new]
-        for assigned in ((), *combinations(roles, 1), *combinations(named, 2)):
+        used = " ".join(
+            body for head, body in self._clauses if f" {head.partition('(')[0]}(" in mutant.old
+        )
+        in_helpers = [role for role in roles if f'"{role}"' in used]
+        mixes = {tuple(sorted(pair)) for pair in product(in_helpers, roles) if len({*pair}) == 2}
+        for assigned in ((), *combinations(roles, 1), *sorted({*combinations(named, 2), *mixes})):
             if mutant.file == POLAR:
                 heads = sorted(self._heads(mutant.old.partition(")")[0]))
             else:
