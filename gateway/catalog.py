@@ -6,24 +6,12 @@ from typing import Any
 
 from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Policy, Verdict, own_tools
-from doorward.gateway.policy.agents import SCOPES
 from doorward.gateway.policy.limits import Feature
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.tools import Arguments, Principal, Tool
 
 _FEATURES: Mapping[object, Feature] = {own_tools.SCHEDULE: "schedules", own_tools.PROPOSE: "plans"}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
-
-
-def in_scope(kind: str, tool: Tool[Any, Any]) -> bool:
-    return tool.scope in SCOPES[kind]
-
-
-def grant(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> Verdict:
-    """By scope, allowlist and role. Proofs stop here, since the rest can only narrow it."""
-    if tool is None or not in_scope(principal.kind, tool):
-        return Verdict(False, None)
-    return policy.grant(principal, tool.name)
 
 
 def in_tier(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> bool:
@@ -37,7 +25,7 @@ def verdict(caller: Caller, tool: Tool[Any, Any] | None) -> Verdict:
     narrowed = tool and caller.only is not None and tool.name not in caller.only
     if narrowed or not in_tier(caller.policy, caller.principal, tool):
         return Verdict(False, None)
-    return grant(caller.policy, caller.principal, tool)
+    return caller.policy.grant_tool(caller.principal, tool)
 
 
 def offered(caller: Caller) -> list[Tool[Any, Any]]:

@@ -45,7 +45,7 @@ class Snapshots:
         glances = [
             glance
             for glance in self._pack.snapshot
-            if catalog.grant(caller.policy, caller.principal, glance.tool).allowed
+            if caller.policy.grant_tool(caller.principal, glance.tool).allowed
             if not glance.tool.writes
         ]
         passages = await asyncio.gather(

@@ -18,7 +18,7 @@ from doorward.gateway.policy.documents import (
     did_you_mean,
     parse_yaml,
 )
-from doorward.tools import Actor, Medium, Pack, Principal
+from doorward.tools import Actor, Medium, Pack, Principal, Tool
 
 SCOPES = {"user": ("shared", "assistant"), "agent": ("shared", "agent"), "service": ("shared",)}
 DERIVED = ("autonomous", "learns")
@@ -90,6 +90,10 @@ class Agents(Strict):
         found = self.agents.get(agent or "")
         values = (found.autonomous, found.learns) if found else (frozenset(), False)
         return dict(zip(DERIVED, values, strict=True))
+
+
+def in_scope(kind: str, tool: Tool[Any, Any]) -> bool:
+    return tool.scope in SCOPES[kind]
 
 
 def name_of(principal: Principal) -> str | None:
@@ -164,7 +168,7 @@ def _of_names(file: Agents, pack: Pack) -> _Found:
         yield from _unknown((*where, "tools"), "tool", one.tools, tools)
         kind = where[0].removesuffix("s")
         for index, name in enumerate(one.tools):
-            if name in tools and tools[name].scope not in SCOPES[kind]:
+            if name in tools and not in_scope(kind, tools[name]):
                 message = f"{name} has the scope {tools[name].scope}, which no {kind} gets"
                 yield (*where, "tools", index), message
         if isinstance(one, Agent):

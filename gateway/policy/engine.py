@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, FromClause
 
 from doorward.gateway.policy import sql, tree
-from doorward.gateway.policy.agents import Agents, name_of
+from doorward.gateway.policy.agents import Agents, in_scope, name_of
 from doorward.gateway.policy.decisions import Call, Location, RowRule, Verdict
 from doorward.gateway.policy.fields import Fields
 from doorward.gateway.policy.folder import POLAR, Texts
@@ -19,7 +19,7 @@ from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
 from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
-from doorward.tools import Library, Pack, Principal, RowType
+from doorward.tools import Library, Pack, Principal, RowType, Tool
 
 _DENIED = Verdict(False, None)
 _UNDECIDABLE = Location(POLAR, 0)
@@ -108,6 +108,12 @@ class Policy:
             verdicts = {tool: Verdict(True, by[0].location) for tool, by in lines.items() if by}
             _remember(self._granted, actor.roles, verdicts)
         return verdicts.get(tool_name, _DENIED)
+
+    def grant_tool(self, actor: Principal, tool: Tool[Any, Any] | None) -> Verdict:
+        """By scope, allowlist and role. Proofs stop here, since the rest can only narrow it."""
+        if tool is None or not in_scope(actor.kind, tool):
+            return _DENIED
+        return self.grant(actor, tool.name)
 
     def forbidding(self, actor: Principal, call: Call) -> Location | None:
         shaped, roots = self._shaped(actor), {"actor": actor, "call": call}

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from doorward.gateway import catalog
 from doorward.gateway.policy import Location, Policy, tree
 from doorward.gateway.policy.agents import DERIVED
 from doorward.gateway.policy.filling import call_of, principal_of, row_of
@@ -196,7 +195,7 @@ class Meaning:
     def _grant(self, actor: Any, name: str) -> Any:
         if name in FEATURES:
             return self.policy.grant(actor, name)
-        return catalog.grant(self.policy, actor, self.schema.pack.tools_by_name.get(name))
+        return self.policy.grant_tool(actor, self.schema.pack.tools_by_name.get(name))
 
     @cached_property
     def _actors(self) -> Mapping[str, Mapping[str, Any]]:

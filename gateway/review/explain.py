@@ -11,6 +11,7 @@ from doorward.gateway import catalog
 from doorward.gateway.caller import Caller
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Origins
+from doorward.gateway.policy.agents import in_scope
 from doorward.gateway.policy.documents import did_you_mean
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.outside import OutsideTool
@@ -153,9 +154,7 @@ class _Walk:
     def _grant(self, name: str, tool: Tool[Any, Any] | None) -> Finding:
         policy, principal = self.caller.policy, self.caller.principal
         feature = name in FEATURES
-        verdict = (
-            policy.grant(principal, name) if feature else catalog.grant(policy, principal, tool)
-        )
+        verdict = policy.grant(principal, name) if feature else policy.grant_tool(principal, tool)
         if verdict.allowed and not catalog.in_tier(policy, principal, tool):
             return Finding(layer="grant", outcome="denied", says=f"{name} is not in their tier")
         if verdict.allowed:
@@ -164,7 +163,7 @@ class _Walk:
         if tool is None and not feature:
             hint = did_you_mean(name, [*self.pack.tools_by_name, *FEATURES])
             denial.says = f'there is no tool "{quotable(name)}"{hint}'
-        elif tool and not catalog.in_scope(principal.kind, tool):
+        elif tool and not in_scope(principal.kind, tool):
             denial.says = f"a tool of the scope {tool.scope} is not for a {principal.kind}"
         elif lines := policy.grants.lines(policy.grants.table, name):
             holders = [role for role, tools in policy.grants.table.items() if name in tools]

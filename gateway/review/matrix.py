@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from doorward.gateway import catalog
 from doorward.gateway.policy import Policy, tree
+from doorward.gateway.policy.agents import in_scope
 from doorward.gateway.policy.fields import fold
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.outside import OutsideTool
@@ -53,7 +53,7 @@ def _tools(policy: Policy, who: str, actor: Mapping[str, Any]) -> Iterator[Acces
     for tool in policy.pack.tools:
         listed = policy.agents.permits(actor.get("agent"), tool.name)
         lines = policy.grants.lines(actor["roles"], tool.name)
-        if lines and listed and catalog.in_scope(actor["kind"], tool):
+        if lines and listed and in_scope(actor["kind"], tool):
             yield _access(policy, who, tool, str(lines[0].location), {"actor": actor})
 
 

@@ -11,7 +11,6 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway import catalog
 from doorward.gateway.policy import Origins, Policy, sql, tree
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason
@@ -70,7 +69,7 @@ class _Side:
     def __init__(self, person: Person, call: Judged) -> None:
         self.caller, self.known, policy = person.caller, person.facts, person.caller.policy
         tool = policy.pack.tools_by_name.get(call.tool)
-        self.tool = tool if catalog.grant(policy, self.caller.principal, tool).allowed else None
+        self.tool = tool if policy.grant_tool(self.caller.principal, tool).allowed else None
         self.declared = _declared(tool) if isinstance(tool, OutsideTool) else None
         self._call: dict[str, Any] = {"args": call.arguments, "channel": self.caller.channel}
         # The origins were worked out from what the judging revision marks. Only a chat reads marks.
