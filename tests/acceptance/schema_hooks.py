@@ -19,6 +19,7 @@ _UNSTATED = (
     # JSON Schema cannot compare two fields, and its white space is not Python's.
     r"message and content differ: .*",
     r"message: it is missing or blank",
+    r"value: with its topic, it must be under .*",
     # Nor can it speak of the last item of a list.
     r"messages: (the last one|only text is read).*",
     # It allows any number in a field that is ignored, and the gateway refuses a huge one anywhere.
