@@ -65,6 +65,7 @@ class Stack:
         path = folder / "policies/limits.yaml"
         limits = yaml.safe_load(path.read_text())
         limits["default"] = dict.fromkeys(limits["default"], 100_000)
+        limits["tiers"][limits["default_tier"]]["tokens_per_day"] = 10**12
         path.write_text(yaml.safe_dump(limits))
 
     def url(self, database="postgres"):

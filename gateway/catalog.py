@@ -1,35 +1,38 @@
 """Layer 2: the tools that a principal is offered, and their schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
 from doorward.gateway.caller import Caller
-from doorward.gateway.policy import Policy, Verdict, own_tools
+from doorward.gateway.policy import Verdict, own_tools
 from doorward.gateway.policy.limits import Feature
 from doorward.gateway.policy.outside import OutsideTool
-from doorward.tools import Arguments, Principal, Tool
+from doorward.tools import Arguments, Tool
 
 _FEATURES: Mapping[object, Feature] = {own_tools.SCHEDULE: "schedules", own_tools.PROPOSE: "plans"}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
 
 
-def in_tier(policy: Policy, principal: Principal, tool: Tool[Any, Any] | None) -> bool:
-    of_documents = tool and policy.library and tool.target is policy.library.document
-    feature = "documents" if of_documents else _FEATURES.get(tool)
-    return feature is None or feature in policy.limits.tier(principal.org_id).features
+def _left(caller: Caller, tools: Iterable[Tool[Any, Any]]) -> list[Tool[Any, Any]]:
+    """What a page, a kind of turn and the organisation's tier leave of them."""
+    only, library = caller.only, caller.policy.library
+    features = caller.policy.limits.tier(caller.principal.org_id).features
+    off = [tool for tool, feature in _FEATURES.items() if feature not in features]
+    closed = [library.document] if library and "documents" not in features else []
+    named = tools if only is None else (tool for tool in tools if tool.name in only)
+    return [tool for tool in named if tool not in off and tool.target not in closed]
 
 
 def verdict(caller: Caller, tool: Tool[Any, Any] | None) -> Verdict:
-    """The test of every tool list and of every call."""
-    narrowed = tool and caller.only is not None and tool.name not in caller.only
-    if narrowed or not in_tier(caller.policy, caller.principal, tool):
+    """The test of every call. `offered` lists the tools that pass it."""
+    if tool and not _left(caller, [tool]):
         return Verdict(False, None)
     return caller.policy.grant_tool(caller.principal, tool)
 
 
 def offered(caller: Caller) -> list[Tool[Any, Any]]:
-    return [tool for tool in caller.policy.pack.tools if verdict(caller, tool).allowed]
+    return _left(caller, caller.policy.granted_tools(caller.principal))
 
 
 @lru_cache(2048)

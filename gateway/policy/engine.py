@@ -115,6 +115,13 @@ class Policy:
             return _DENIED
         return self.grant(actor, tool.name)
 
+    def granted_tools(self, actor: Principal) -> Sequence[Tool[Any, Any]]:
+        key = actor.kind, name_of(actor), actor.roles
+        if (found := self._listed.get(key)) is None:
+            found = tuple(t for t in self.pack.tools if self.grant_tool(actor, t).allowed)
+            _remember(self._listed, key, found)
+        return found
+
     def forbidding(self, actor: Principal, call: Call) -> Location | None:
         shaped, roots = self._shaped(actor), {"actor": actor, "call": call}
         if shaped is None or call.tool not in self.schema.calls:
@@ -232,6 +239,10 @@ class Policy:
 
     @cached_property
     def _shapes(self) -> dict[Hashable, _Shaped]:
+        return {}
+
+    @cached_property
+    def _listed(self) -> dict[Any, Sequence[Tool[Any, Any]]]:
         return {}
 
     @cached_property

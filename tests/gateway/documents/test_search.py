@@ -8,7 +8,7 @@ import pytest
 from doorward.gateway.documents.embedding import Embedder
 from tests.acceptance.expected import USERS
 from tests.acceptance.test_added_tools import DOCUMENTS
-from tests.support.agents import one_database
+from tests.support.agents import LIMITS, edit, one_database
 from tests.support.pdfs import pdf
 from tests.support.scripted import call, say
 from tests.support.world import eventually
@@ -151,3 +151,12 @@ async def test_what_is_not_set_up_is_named_and_the_rest_works(new_world, backend
     assert named in refused.json()["error"]["message"]
     await world.write("owner", "delete_document", document_id=1)
     assert (await world.read("owner", "list_documents"))["total"] == 4
+
+
+@one_database
+async def test_a_tier_without_documents_has_none_of_their_tools(new_world):
+    world = await new_world(policy={LIMITS: edit(" documents,", "")})
+    tools = (await world.request("owner", "GET", "/api/v1/tools")).json()["tools"]
+    assert [tool["name"] for tool in tools if "document" in tool["name"]] == []
+    assert (await world.call("owner", "search_documents", query="hail")).status_code == 403
+    assert (await upload(world, "owner", b"Terms.")).status_code == 403
