@@ -155,7 +155,7 @@ class _Walk:
         policy, principal = self.caller.policy, self.caller.principal
         feature = name in FEATURES
         verdict = policy.grant(principal, name) if feature else policy.grant_tool(principal, tool)
-        if verdict.allowed and not catalog.in_tier(policy, principal, tool):
+        if verdict.allowed and not feature and not catalog.verdict(self.caller, tool).allowed:
             return Finding(layer="grant", outcome="denied", says=f"{name} is not in their tier")
         if verdict.allowed:
             return ok("grant", f"{name} is granted", verdict.rule)
