@@ -4,6 +4,7 @@ from doorward.gateway.review.explain import explain
 from doorward.gateway.review.matrix import matrix
 from tests.acceptance import walk
 from tests.acceptance.expected import OFFERED
+from tests.support.agents import LIMITS, edit
 
 
 async def explained(world, user, tool, /, **arguments):
@@ -28,6 +29,13 @@ async def test_it_agrees_with_the_specification_and_runs_nothing(world):
             found = await explained(world, user, cell.tool, **cell.arguments)
             assert found.outcome == walk.expectation(user, cell).split()[0], (user, cell)
     assert (await world.rows(), await world.audit()) == (before, [])
+
+
+async def test_a_granted_tool_outside_the_tier_is_explained_as_such(new_world):
+    world = await new_world(policy={LIMITS: edit("default_tier: full", "default_tier: basic")})
+    found = await explained(world, "owner", "search_documents", query="payment terms")
+    assert found.outcome == "denied"
+    assert found.layers[-1].says == "search_documents is not in their tier"
 
 
 async def test_a_denial_names_the_nearest_rule_and_the_condition_that_failed(world):
