@@ -112,6 +112,7 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
         proxy_headers=False,  # By default it believes any process on this host.
         server_header=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_worker_healthcheck=60,  # After its default 5 s, it kills one that still imports.
     )
     if workers > 1:
         with TemporaryDirectory(prefix="doorward-metrics-") as os.environ[SHARED_FOLDER]:
