@@ -21,7 +21,7 @@ ABOUT_JOHN = {
 ADDED = ABOUT_JOHN | {
     "set_member_personalization": {"instructions": "Be brief."},
     "set_daily_briefing": {"time": "07:30"},
-    "notify_user": {"user_id": "John Smith", "message": "Clear the driveway."},
+    "notify_user": {"user_id": "Marcus Johnson", "message": "Clear the driveway."},
     "get_dashboard_kpis": {"period": "last 30 days"},
     "list_documents": {},
     "search_documents": {"query": "hail damage"},

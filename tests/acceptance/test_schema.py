@@ -43,11 +43,13 @@ phases.stateful.generation.max-examples = {40 * SCALE}
 """
 ROLES = {role: user for user, (role, _) in reversed(USERS.items())}
 TOOLS = "/api/v1/tools"
+# The users with the fewest tools have no colleague or document in the examples, nor a daily report.
+BY_THE_OWNER = "notify_user", "delete_document", "set_daily_briefing"
 RAN = {"granted", "needs_confirmation"}  # A held write has run its handler too, as a rehearsal.
 
 
 # One kind of database keeps this short. PostgreSQL is the stricter about values.
-pytestmark = pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
+pytestmark = pytest.mark.parametrize("backend", ["pgvector"], indirect=True)
 
 
 @pytest.fixture
@@ -144,7 +146,7 @@ async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp
 
 
 async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
-    users = await callers(world)
+    users = await callers(world) | dict.fromkeys(BY_THE_OWNER, "owner")
     spec = await with_examples(world, users)
     for tool in world.gateway.policy.pack.tools_by_name.keys() - users.keys():
         del spec["paths"][f"{TOOLS}/{tool}"]  # No person is offered it.
@@ -155,7 +157,7 @@ async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     assert {record["tool"] for record in direct if record["reason"] in RAN} == users.keys()
     reasons = {record["reason"] for record in direct}
     assert reasons >= {"confirmed", "invalid_arguments", "not_found"}
-    assert not reasons & {"not_granted", "internal_error"}
+    assert not [each for each in direct if each["reason"] in ("not_granted", "internal_error")]
     assert await world.audit("proposal.cancel")
     assert await world.audit("chatbot.query")
     assert await world.audit("console.explain")

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
+import asyncpg
 import httpx
 import pytest
 import uvicorn
@@ -206,6 +207,14 @@ def seeded(new_database):
     return copy
 
 
+async def _drop(url):
+    """This is quick while its files are still in memory, and slow for hundreds at the end."""
+    server, name = url.replace("+asyncpg", "").rsplit("/", 1)
+    connection = await asyncpg.connect(f"{server}/postgres")
+    await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    await connection.close()
+
+
 @pytest.fixture(scope="session")
 def scripted_model():
     with ScriptedModel() as model:
@@ -224,6 +233,8 @@ async def new_world(request, seeded, policy_of, scripted_model):
         """
         pack = pack or (like.gateway.pack if like else request.getfixturevalue("shipped_pack"))
         database_url = like.database_url if like else await seeded(pack)
+        if not like and database_url.startswith("postgresql"):
+            stack.push_async_callback(_drop, database_url)
         groq = {"GROQ_API_KEY": "key", "GROQ_BASE_URL": scripted_model.url}
         variables = SECRETS | groq | {"DOORWARD_DATABASE_URL": database_url} | (env or {})
         loaded = load_policy(folder, pack) if folder else policy_of(pack, policy)

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.shell import Shell
-from tests.support.world import SECRETS, copy_policy
+from tests.support.world import SECRETS, copy_policy, eventually
 
 
 @pytest.fixture
@@ -57,6 +57,11 @@ async def test_four_workers_share_one_limit_and_one_chain(shell, new_database, r
     shell.env |= {"DOORWARD_DATABASE_URL": await new_database(), "DOORWARD_REDIS_URL": redis_url}
     with shell.serving("demo", "--workers", "4") as http:
         headers = shell.bearer("vendor2")
+
+        async def all_are_up():  # One that is ready says nothing of the others.
+            return "intact: 6 records" in shell.run("audit", "verify")
+
+        await eventually(all_are_up)
 
         def send(_):
             url, asked = (
