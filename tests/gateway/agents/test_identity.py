@@ -6,8 +6,9 @@ from doorward.gateway import catalog
 from doorward.gateway.agents.identities import acting
 from doorward.gateway.caller import Caller
 from doorward.gateway.refusals import Refusal
-from tests.support.agents import EVERY_OPT_IN, JOHN, MARIA, one_database, said
+from tests.support.agents import AGENTS, EVERY_OPT_IN, JOHN, MARIA, edit, one_database, said
 from tests.support.scripted import call, calls, say
+from tests.support.world import eventually
 
 READS = """get_contact_details read_conversation_history read_contact_notes get_contact_calls
     get_contact_tasks get_contact_memory"""
@@ -178,6 +179,32 @@ async def test_a_hand_off_gains_no_tool_no_row_and_no_trust(new_staff):
     ]
     record = (await staff.world.audit("tool.call"))[-1]
     assert (record["handed_to"], record["seen_untrusted"]) == ("researcher", True)
+
+
+@one_database
+async def test_a_hand_off_gains_no_tool_back_that_an_earlier_one_lost(new_staff):
+    last = "get_contact_memory,\n    ]\n"
+    back = "get_contact_memory, hand_off,\n    ]\n    hands_to: [helper]\n"
+    staff = await new_staff({AGENTS: edit(last, back)})
+    admin = staff.of("admin")
+    steps = {
+        "First": call("hand_off", agent="researcher", task="Second"),
+        "Second": call("hand_off", agent="helper", task="Third"),
+        "Third": call("create_task", contact_id=JOHN, title="x"),
+    }
+
+    def step(request):
+        _, goal, *rest = request["messages"]
+        return say("Done.") if len(rest) > 2 else steps[goal["content"]]
+
+    staff.world.model.default = step
+    await admin.give(agent="helper", prompt="First")
+
+    async def handed_back():
+        return await staff.world.sql("select id from doorward_runs where handed_to = 'helper'")
+
+    ((third,),) = await eventually(handed_back)
+    assert (await admin.calls(await admin.until(third)))[1:] == [("create_task", "not_granted")]
 
 
 @one_database
