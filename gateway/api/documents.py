@@ -21,7 +21,7 @@ router = APIRouter(prefix="/api/v1", tags=["documents"])
 async def upload_document(
     request: Request, caller: Calling, gateway: Parts, title: Annotated[str, Query(max_length=200)]
 ) -> Response:
-    """The body is the file. The query also names what it is about, as `vendor_id=ABC Roofing`."""
+    """The body is the file. The query also names what it is about, by an id or in words."""
     given = parse_query(request.query_params.multi_items())
     passage = await gateway.uploads.receive(caller, given, lambda: read_body(request, MAX_BYTES))
     return await answer(gateway, passage)

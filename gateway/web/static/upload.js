@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { fill, h, iconButton, problem, words } from "./dom.js";
 
-/** `places` are the arguments that can say what a document is about, such as `vendor_id`. */
+/** `places` are the arguments that can say what a document is about. */
 export function uploader(places, uploaded) {
   const title = h("input", { required: true, maxlength: 200 });
   const onchange = () => (title.value ||= file.files[0]?.name.replace(/\.\w+$/, "") ?? "");
