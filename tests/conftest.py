@@ -5,7 +5,6 @@ from uuid import uuid4
 import pytest
 from hypothesis import settings
 from sqlalchemy import make_url
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support import servers
 
@@ -64,10 +63,7 @@ def new_database(request, backend, tmp_path_factory):
             return f"sqlite+aiosqlite:///{path}"
         template = make_url(copy_of).database if copy_of else "template1"
         name = f"t{uuid4().hex}"
-        engine = create_async_engine(f"{server}/postgres", isolation_level="AUTOCOMMIT")
-        async with engine.connect() as connection:
-            await connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {template}")
-        await engine.dispose()
+        await servers.administer(server, f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
 
     return create

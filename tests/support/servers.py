@@ -17,6 +17,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from sqlalchemy.ext.asyncio import create_async_engine
 
 
 def missing(what):
@@ -103,6 +104,14 @@ def postgres_folder(programs=None):
             cwd=folder,
         )
         yield f"postgresql+asyncpg://doorward@127.0.0.1:{port}", start
+
+
+async def administer(server, statement):
+    """Run what PostgreSQL allows in no transaction, such as making or dropping a database."""
+    engine = create_async_engine(f"{server}/postgres", isolation_level="AUTOCOMMIT")
+    async with engine.connect() as connection:
+        await connection.exec_driver_sql(statement)
+    await engine.dispose()
 
 
 @contextmanager

@@ -6,6 +6,7 @@ with other settings, policy or pack. A user is "agent", "owner" and so on, or a 
 
 import asyncio
 import json
+import re
 import shutil
 import socket
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
@@ -13,7 +14,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-import asyncpg
 import httpx
 import pytest
 import uvicorn
@@ -26,6 +26,7 @@ from doorward.gateway.settings import load_settings, packaged_policy
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.schema import migrate, seed_once
 from tests.support import office as office_pack
+from tests.support import servers
 from tests.support.scripted import ScriptedModel
 
 SECRETS = {"DOORWARD_SECRET_KEY": "k" * 40, "DOORWARD_JWT_SECRET": "j" * 64}
@@ -109,6 +110,10 @@ class World:
     def sent(self):
         """All that the provider has received, as text."""
         return json.dumps(self.model.requests, ensure_ascii=False)
+
+    def sent_but_placeholders(self):
+        """Their letters are random, and can spell any short word."""
+        return re.sub(r"\{\{\w+:[a-z]{8}\}\}", "{{}}", self.sent())
 
 
 def events(response):
@@ -207,14 +212,6 @@ def seeded(new_database):
     return copy
 
 
-async def _drop(url):
-    """This is quick while its files are still in memory, and slow for hundreds at the end."""
-    server, name = url.replace("+asyncpg", "").rsplit("/", 1)
-    connection = await asyncpg.connect(f"{server}/postgres")
-    await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
-    await connection.close()
-
-
 @pytest.fixture(scope="session")
 def scripted_model():
     with ScriptedModel() as model:
@@ -234,7 +231,10 @@ async def new_world(request, seeded, policy_of, scripted_model):
         pack = pack or (like.gateway.pack if like else request.getfixturevalue("shipped_pack"))
         database_url = like.database_url if like else await seeded(pack)
         if not like and database_url.startswith("postgresql"):
-            stack.push_async_callback(_drop, database_url)
+            # This is quick while its files are still in memory, and slow for hundreds at the end.
+            server, name = database_url.rsplit("/", 1)
+            drop = f"DROP DATABASE {name} WITH (FORCE)"
+            stack.push_async_callback(servers.administer, server, drop)
         groq = {"GROQ_API_KEY": "key", "GROQ_BASE_URL": scripted_model.url}
         variables = SECRETS | groq | {"DOORWARD_DATABASE_URL": database_url} | (env or {})
         loaded = load_policy(folder, pack) if folder else policy_of(pack, policy)
