@@ -209,7 +209,7 @@ async def test_a_result_does_not_leave_without_its_record(office, break_the_trai
     assert (await office.call("ann", "list_people")).status_code == 503
     office.model.script(call("list_people"), echo)
     assert (await office.send("ann", "Who works here?")).status_code == 503
-    assert not re.search(r"\bbob\b", office.sent())
+    assert "bob" not in office.sent_but_placeholders()
 
 
 async def test_a_value_is_not_shown_without_its_record(office, break_the_trail):

@@ -68,7 +68,8 @@ async def test_policy_can_let_a_short_prompt_through_masked(new_office):
     for prompt, ignored in [(f"Use Spanish. SSN {SSNS['bob']}", []), ("x" * 61, ["system_prompt"])]:
         response = await post(office, [{"role": "system", "content": prompt}, user("Hi")])
         assert response.json()["doorward"]["ignored"] == ignored
-    assert ["Use Spanish." in office.sent(), "x" * 9 in office.sent()] == [True, False]
+    sent = office.sent_but_placeholders()
+    assert ["Use Spanish." in sent, "xxx" in sent] == [True, False]
     assert SSNS["bob"] not in office.sent()
 
 
