@@ -72,7 +72,10 @@ def parse_yaml(name: str, text: str, model: type[M]) -> Document[M]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-        raise PolicyError([Problem(name, line, column, f"not YAML: {error.problem}")]) from None
+        message = f"not YAML: {error.problem}"
+        if error.context == "while scanning an alias":
+            message += '; put text that begins with * in quotes, as in "*.acme.com"'
+        raise PolicyError([Problem(name, line, column, message)]) from None
     except (yaml.YAMLError, ValueError) as error:
         raise PolicyError([Problem(name, 1, 1, f"not YAML: {error}")]) from None
     try:

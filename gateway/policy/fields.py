@@ -16,6 +16,7 @@ from doorward.gateway.policy.documents import (
     did_you_mean,
     parse_yaml,
 )
+from doorward.gateway.policy.hosts import HostPattern, covers
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.redaction import Kind
 from doorward.tools import Pack
@@ -66,6 +67,11 @@ class Untrusted(Strict):
 class Fields(Strict):
     classes: dict[str, FieldClass]
     untrusted: Untrusted = Untrusted()
+    trusted_hosts: tuple[HostPattern, ...] = ()
+
+    def trusts_host(self, host: str) -> bool:
+        """Whether a reply may load or link any address on this host, which has no port."""
+        return any(covers(pattern, host) for pattern in self.trusted_hosts)
 
     @cached_property
     def by_column(self) -> dict[str, str]:

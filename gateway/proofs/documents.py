@@ -12,6 +12,7 @@ from doorward.gateway.policy import Policy, folder
 from doorward.gateway.policy.agents import Agent, Agents
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields, fold
 from doorward.gateway.policy.filling import principal_of
+from doorward.gateway.policy.hosts import includes
 from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits, Rate
 from doorward.gateway.proofs.changes import Change, Effect
@@ -27,6 +28,7 @@ _OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
 def changes(old: Policy, new: Policy) -> Iterator[Change]:
     yield from _fields(old.fields, new.fields)
     yield from _untrusted(old, new)
+    yield from _trusted_hosts(old.fields, new.fields)
     yield from _limits(old, new)
     yield from _tiers(old.limits, new.limits)
     yield from _agents(old.agents, new.agents)
@@ -80,7 +82,7 @@ def _fields(old: Fields, new: Fields) -> Iterator[Change]:
             ]
             yield _change(_effect(second.model_may_read), "fields", summary, example, *reads)
         yield from _unjudged("fields", f"{what}: ", first, second, _OF_A_CLASS)
-    yield from _unjudged("fields", "", old, new, ["classes", "untrusted"])
+    yield from _unjudged("fields", "", old, new, ["classes", "untrusted", "trusted_hosts"])
 
 
 def _untrusted(old: Policy, new: Policy) -> Iterator[Change]:
@@ -100,6 +102,16 @@ def _untrusted(old: Policy, new: Policy) -> Iterator[Change]:
         summary = f"{what} of {whose} is {'no longer' if trusted else 'now'} marked as untrusted"
         yield Change(_effect(trusted), "fields", summary)
     yield from _unjudged("fields", "untrusted.", before, after, ["tools", "fields"])
+
+
+def _trusted_hosts(old: Fields, new: Fields) -> Iterator[Change]:
+    """An entry counts only if the other revision does not already cover it."""
+    for host in sorted(set(new.trusted_hosts)):
+        if not any(includes(pattern, host) for pattern in old.trusted_hosts):
+            yield Change("widens", "fields", f"the host {host} is now trusted")
+    for host in sorted(set(old.trusted_hosts)):
+        if not any(includes(pattern, host) for pattern in new.trusted_hosts):
+            yield Change("tightens", "fields", f"the host {host} is no longer trusted")
 
 
 def _treatment(fields: Fields, name: str | None) -> str:
