@@ -1,0 +1,61 @@
+"""Keeps work that grows with its input from holding up the event loop."""
+
+import asyncio
+import contextvars
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+INLINE_SIZE = 16_384
+"""Inputs up to this size, in characters, are worked on at once."""
+_VALUE_SIZE = 16
+"""What any value adds to the size, since an empty one takes time too."""
+
+# The loop gives up the GIL at each system call, dozens of times in a request. While a thread is
+# busy, it waits one switch interval to get it back, and Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0002
+_THREADS = ThreadPoolExecutor(
+    max_workers=4,
+    thread_name_prefix="doorward-offload",
+    initializer=sys.setswitchinterval,
+    initargs=(_SWITCH_SECONDS,),
+)
+
+T = TypeVar("T")
+
+
+async def offload(work: Callable[[], T], *inputs: object) -> T:
+    """Run `work`: at once if `inputs`, the data that it reads, are small, and else in a thread.
+
+    A thread helps only with Python code. One call into C, such as a regular expression's search,
+    holds the GIL to its end, so it must be quick on the largest input.
+    """
+    if _is_small(inputs):
+        return work()
+    context = contextvars.copy_context()
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, work)
+
+
+def _is_small(inputs: tuple[object, ...]) -> bool:
+    """It stops counting at the limit, so its own time is bounded."""
+    size = 0
+    waiting = list(inputs)
+    while waiting and size <= INLINE_SIZE:
+        value = waiting.pop()
+        if isinstance(value, (str, bytes)):
+            size += len(value)
+        elif isinstance(value, (list, tuple, set, frozenset, Mapping)):
+            size += _VALUE_SIZE * len(value)
+            if size <= INLINE_SIZE:
+                waiting += value
+                if isinstance(value, Mapping):
+                    waiting += value.values()
+        elif isinstance(value, BaseModel):
+            waiting.append(list(vars(value).values()))
+        elif is_dataclass(value):
+            waiting.append([getattr(value, field.name) for field in fields(value)])
+    return size <= INLINE_SIZE
