@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -56,6 +57,8 @@ def _is_small(inputs: tuple[object, ...]) -> bool:
                     waiting += value.values()
         elif isinstance(value, BaseModel):
             waiting.append(list(vars(value).values()))
+        elif isinstance(value, partial):
+            waiting.append(value.args)
         elif is_dataclass(value):
             waiting.append([getattr(value, field.name) for field in fields(value)])
     return size <= INLINE_SIZE

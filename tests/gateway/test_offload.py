@@ -1,5 +1,6 @@
 import threading
 from contextvars import ContextVar
+from functools import partial
 
 import pytest
 
@@ -26,6 +27,7 @@ async def test_work_on_a_usual_input_stays_on_the_loop():
         {"a": [{"b": LONG}]},
         Data(data=[LONG]),
         [Said("user", LONG)],
+        partial(len, LONG),
     ],
     ids=lambda value: type(value).__name__,
 )
