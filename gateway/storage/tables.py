@@ -71,6 +71,7 @@ proposals = Table(
     Column("preview", Text, nullable=False),
     Column("outcome", Text),
     Column("expires_at", UtcDateTime, nullable=False),
+    Column("roles", Text, nullable=False, server_default="[]"),  # See `ownership`.
     Index("ix_doorward_proposals_ref", "owner", "ref", unique=True),
     Index("ix_doorward_proposals_waiting", "state", "expires_at"),
     Index("ix_doorward_proposals_conversation", "conversation_id"),
@@ -84,6 +85,7 @@ conversations = Table(
     Column("title", Text, nullable=False),
     Column("created_at", UtcDateTime, nullable=False),
     Column("updated_at", UtcDateTime, nullable=False),
+    Column("roles", Text, nullable=False, server_default="[]"),  # See `ownership`.
     Index("ix_doorward_conversations_owner", "owner", "updated_at"),
 )
 
@@ -99,6 +101,14 @@ messages = Table(
     Column("untrusted", Boolean, nullable=False, server_default=true()),
     Column("created_at", UtcDateTime, nullable=False),
     Index("ix_doorward_messages_conversation", "conversation_id", "id"),
+)
+
+suspensions = Table(
+    "doorward_suspensions",
+    metadata,
+    Column("user_id", Text, primary_key=True),
+    Column("org_id", Text, primary_key=True),  # Empty for every organisation.
+    Column("since", UtcDateTime, nullable=False),
 )
 
 revisions = Table(
