@@ -5,11 +5,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from doorward.gateway.caller import Caller
+from doorward.gateway.outside.answers import no_such_row
 from doorward.gateway.policy import Location, Verdict
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 
 _NO_ROW = Verdict(False, None)
+_ABSENT = object()
 
 
 def judge(caller: Caller, action: str, type_name: str, row: Any) -> Verdict:
@@ -21,7 +23,9 @@ def judge(caller: Caller, action: str, type_name: str, row: Any) -> Verdict:
 def found_in(tool: OutsideTool, answer: Any) -> Any:
     """The list of rows, or the one row."""
     for key in tool.rows.at if tool.rows else ():
-        answer = answer.get(key) if isinstance(answer, dict) else None
+        answer = answer.get(key, _ABSENT) if isinstance(answer, dict) else _ABSENT
+    if answer is None:  # Any other refusal would tell a missing row from a hidden one.
+        raise no_such_row()
     if not isinstance(answer, list | dict):
         message = "The answer has no rows where policy expects them, so it is withheld."
         raise Refusal(Reason.BAD_ANSWER, message)

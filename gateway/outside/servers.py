@@ -1,20 +1,21 @@
 """Calling a tool of an MCP server, for as long as it is the tool that was accepted."""
 
 import asyncio
-import json
 import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from typing import Any
 
 import httpx2
 from mcp import types
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 
-from doorward.gateway.outside import answers
-from doorward.gateway.outside.answers import MAX_BYTES, Lost
+from doorward.gateway.offload import offload
+from doorward.gateway.outside import answers, results
+from doorward.gateway.outside.answers import Lost
 from doorward.gateway.outside.endpoints import Endpoint
 from doorward.gateway.outside.links import Link, cause_of, digest
 from doorward.gateway.policy.outside import OutsideTool
@@ -72,9 +73,8 @@ class Server:
             self._good_until = 0
             raise _failure(tool, error) from None
         if result.is_error:
-            # Servers report a crash halfway through in the same way as a refusal.
-            raise Lost("it reported an error") if tool.writes else _refused(tool)
-        return _data(result)
+            raise results.failure(tool, result)
+        return await offload(partial(results.data, tool, result), result)
 
     async def aclose(self) -> None:
         if self._link:
@@ -136,28 +136,5 @@ def _failure(tool: OutsideTool, error: Exception) -> Exception:
     if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _UNSENT):
         return answers.unavailable(tool.service, cause_of(error))
     if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
-        return _refused(tool)
+        return results.refusal(tool)
     return Lost(cause_of(error))
-
-
-def _refused(tool: OutsideTool) -> Refusal:
-    """MCP has no 404, and a missing row must look like one that may not be read."""
-    return answers.no_such_row() if tool.rows and not tool.writes else answers.invalid(tool.service)
-
-
-def _data(result: types.CallToolResult) -> Any:
-    structured = result.structured_content is not None
-    texts = (
-        [json.dumps(result.structured_content, ensure_ascii=False, separators=(",", ":"))]
-        if structured
-        else [_text(block) for block in result.content]
-    )
-    if sum(len(text.encode(errors="replace")) for text in texts) > MAX_BYTES:
-        raise Lost(f"its answer is over {MAX_BYTES} bytes")
-    parts = [answers.read_answer(text, is_json=structured) for text in texts]
-    return parts[0] if len(parts) == 1 else parts or None
-
-
-def _text(block: types.ContentBlock) -> str:
-    text = getattr(getattr(block, "resource", block), "text", None)
-    return text if isinstance(text, str) else f"({block.type} left out)"

@@ -83,6 +83,7 @@ class Declared(_Entry):
     returns: str | None = None
     at: Annotated[str, _name(r"[^.]+(\.[^.]+)*", "write keys with dots between")] | None = None
     keep: tuple[str, ...] = ()
+    many: bool | None = None
     target: str | None = None
     action: _Field | None = None
     fetch: _Fetch | None = None
@@ -120,6 +121,9 @@ def parse_declarations(name: str, text: str, base: Pack) -> Document:
     for tool, (service, declared) in file.tools.items():
         for key, message in (*_of_result(file, declared), *_of_target(file, service, declared)):
             found.append((("services", service, "tools", tool, *key), message))
+        if declared.many is not None and file.services[service].via != "mcp":
+            where = ("services", service, "tools", tool, "many")
+            found.append((where, "only an MCP tool has `many`: other answers show their shape"))
     if found:
         raise PolicyError(sorted(document.problem(where, message) for where, message in found))
     return document

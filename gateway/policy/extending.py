@@ -80,7 +80,8 @@ def _tools(document: Document, pins: Pins, rows: Mapping[str, RowType]) -> list[
             problems += (pins.problem(where_pinned, m) for m in _of_operation(tools[name]))
     for name, (service, declared) in file.tools.items():
         if (fetch := declared.fetch) and name in tools and fetch.tool in tools:
-            tools[name] = replace(tools[name], fetch=Fetch(tools[fetch.tool], fetch.arguments))
+            reader = replace(tools[fetch.tool], many=False)
+            tools[name] = replace(tools[name], fetch=Fetch(reader, fetch.arguments))
             at = "services", service, "tools", name, "fetch", "arguments"
             problems += (document.problem((*at, *k), m) for k, m in _of_fetch(tools[name]))
     if problems:
@@ -109,6 +110,7 @@ def _tool(
         via=via,
         pin=pin,
         rows=Rows(declared.returns, at, declared.keep) if declared.returns else None,
+        many=declared.many,
     )
 
 

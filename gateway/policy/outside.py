@@ -71,3 +71,5 @@ class OutsideTool(Tool[Any, Any]):
     pin: Pin
     rows: Rows | None = None
     fetch: Fetch | None = None
+    many: bool | None = None
+    """Whether an MCP tool's text blocks are the items of a list, if policy says."""

@@ -1,0 +1,136 @@
+"""Reads the result of an MCP tool, where the protocol leaves two things open.
+
+MCP has one flag for a refusal, a missing row and a crash. And a server may send a list as one
+text block for each item, so that a list of one row looks like that row.
+"""
+
+import json
+import re
+from typing import Any
+
+from mcp import types
+
+from doorward.gateway.outside import answers
+from doorward.gateway.outside.answers import MAX_BYTES, Lost
+from doorward.gateway.policy.outside import OutsideTool
+from doorward.gateway.refusals import Refusal
+
+_ERROR_READ = 2000
+"""How many characters of an error are read."""
+# The Python SDK starts each error so. It adds the tool's own words only if the tool meant them.
+_SDK_PREFIX = re.compile(r"(?:Error (?:executing tool|reading resource) \S+?(?:: |\Z))+")
+_BAD_ARGUMENTS = re.compile(r"validation errors? for \w+Arguments|input validation error", re.I)
+_CRASH = re.compile(
+    r"traceback|\b(?:Type|Attribute|Reference|Syntax|Runtime|Operational|NullPointer)"
+    r"(?:Error|Exception)|internal (?:server )?error|timed out|\btimeout\b|\bECONN|\bErrno 1\d\d"
+    r"|connection (?:refused|reset|failed|closed|error)|(?:not|to) connect\b|fetch failed"
+    r"|(?:service|server|temporarily) unavailable|\b(?:is|went) down\b|database is locked"
+    r"|no such (?:table|column)|by zero|NoneType|cannot read propert|\bpanic\b",
+    re.I,
+)
+_MISSING = re.compile(r"not found|no such|not exist|\b404\b", re.I)
+_REFUSED = re.compile(r"invalid|required|must |denied|not allowed", re.I)
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LIST_WORDS = frozenset({"list", "search", "query", "filter", "browse", "all"})
+_ONE_ROW_WORDS = frozenset({"get", "read", "fetch", "show", "load", "lookup", "find", "current"})
+_PREPOSITIONS = frozenset({"by", "for", "of", "in", "from", "with"})
+_PLURAL = re.compile(r"(?!details|contents|settings|alias)\w+[^sui]s|people|children")
+_PAGING = frozenset({"limit", "count", "n", "size", "page", "offset", "cursor"})
+
+
+def failure(tool: OutsideTool, result: types.CallToolResult) -> Exception:
+    """What an error result means. Its text is only matched, and is never passed on."""
+    if tool.writes:  # It may have been done in part.
+        return Lost("it reported an error")
+    text = " ".join(map(_text, result.content))[:_ERROR_READ].strip()
+    if _BAD_ARGUMENTS.search(text):
+        return answers.invalid(tool.service)
+    prefix = _SDK_PREFIX.match(text)
+    if (prefix and prefix.end() == len(text)) or _CRASH.search(text):
+        return Lost("it crashed")
+    # In whatever words a row is said to be missing, it must look like one that is hidden.
+    asks_for_one_row = tool.rows is not None and not _gives_a_list(tool)
+    if asks_for_one_row or prefix or _MISSING.search(text) or _REFUSED.search(text):
+        return refusal(tool, missing=bool(_MISSING.search(text)))
+    return Lost("it reported an error")
+
+
+def refusal(tool: OutsideTool, *, missing: bool = False) -> Refusal:
+    """For a call that the server turned down on purpose."""
+    if tool.rows and not tool.writes and (missing or not _gives_a_list(tool)):
+        return answers.no_such_row()
+    return answers.invalid(tool.service)
+
+
+def data(tool: OutsideTool, result: types.CallToolResult) -> Any:
+    """The result as JSON data."""
+    if result.structured_content is not None:
+        text = json.dumps(result.structured_content, ensure_ascii=False, separators=(",", ":"))
+        _check_size([text])
+        return _unwrapped(tool, answers.read_answer(text, is_json=True))
+    texts = [_text(block) for block in result.content]
+    _check_size(texts)
+    items = [answers.read_answer(text) for text in texts]
+    if not items:
+        return [] if _gives_a_list(tool) else None
+    if len(items) == 1 and not _is_the_only_item(tool, items[0]):
+        return items[0]
+    return items
+
+
+def _check_size(texts: list[str]) -> None:
+    if sum(len(text.encode(errors="replace")) for text in texts) > MAX_BYTES:
+        raise Lost(f"its answer is over {MAX_BYTES} bytes")
+
+
+def _text(block: types.ContentBlock) -> str:
+    text = getattr(getattr(block, "resource", block), "text", None)
+    return text if isinstance(text, str) else f"({block.type} left out)"
+
+
+def _unwrapped(tool: OutsideTool, content: Any) -> Any:
+    """The Python SDK puts a list or an optional row under `result`, and that wrapper is no row."""
+    expects_bare_rows = tool.rows is not None and not tool.rows.at
+    if expects_bare_rows and isinstance(content, dict) and content.keys() == {"result"}:
+        return content["result"]
+    return content
+
+
+def _is_the_only_item(tool: OutsideTool, block: Any) -> bool:
+    """Whether a result's one block is an item of a list, and not the whole answer."""
+    if isinstance(block, list) or (tool.rows and tool.rows.at) or not _gives_a_list(tool):
+        return False
+    if tool.many:
+        return True
+    if not isinstance(block, dict):
+        return False
+    if tool.rows or "id" in block:
+        return True
+    is_a_page = any(isinstance(value, list) for value in block.values())
+    return not is_a_page and bool(_LIST_WORDS.intersection(_words(tool.name)))
+
+
+def _gives_a_list(tool: OutsideTool) -> bool:
+    """As policy says, or else as the pin suggests. It never depends on an answer."""
+    if tool.many is not None:
+        return tool.many
+    if tool.writes:
+        return False
+    words = _words(tool.name)
+    row = "".join(_words(tool.rows.type_name)) if tool.rows else ""
+    required = {"".join(_words(name)) for name in tool.pin.input_schema.get("required", ())}
+    if "list" in words[:1]:
+        return True
+    if required & {"id", f"{row}id"}:
+        return False
+    end = next((i for i, word in enumerate(words) if word in _PREPOSITIONS), len(words))
+    if row and "".join(words[:end]).endswith(row):
+        return bool(_LIST_WORDS.intersection(words[:1]))
+    if _LIST_WORDS.intersection(words) or _PLURAL.fullmatch("".join(words[:end][-1:])):
+        return True
+    return bool(row) and required <= _PAGING and _ONE_ROW_WORDS.isdisjoint(words)
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
