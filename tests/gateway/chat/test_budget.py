@@ -1,6 +1,10 @@
 import json
 
-from doorward.gateway.chat.budget import fit, tokens
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from doorward.gateway.chat import budget
+from doorward.gateway.chat.budget import compact, fit, tokens
 
 
 def page(count, text="roof"):
@@ -25,3 +29,52 @@ def test_a_result_too_big_says_what_it_left_out_and_drops_the_cursor_that_would_
 
 def test_a_result_with_no_list_to_cut_is_left_out_whole():
     assert json.loads(fit(page(1, "x" * 5000), 200)).keys() == {"left_out"}
+
+
+def days(count):
+    return {"data": {f"day {number}": ["roof", "gutter", "siding"] for number in range(count)}}
+
+
+def test_many_short_lists_share_the_room_and_the_note_stays_short():
+    fitted = json.loads(text := fit(days(365), 3000))
+    assert tokens(text) <= 3000
+    assert {len(items) for items in fitted["data"].values()} == {1, 2}
+    assert "the ends of 362 more lists" in fitted["left_out"]
+
+
+def test_trimming_encodes_a_result_only_a_few_times_over(monkeypatch):
+    encoded = []
+    monkeypatch.setattr(budget, "compact", lambda v: encoded.append(compact(v)) or encoded[-1])
+    assert "day 3649" in fit(days(3650), 30_000)
+    assert sum(map(len, encoded)) < 5 * len(compact(days(3650)))
+
+
+def test_a_row_that_alone_is_too_big_loses_the_end_of_its_own_list():
+    rows = [{"id": number, "notes": [["call"] * 500, ["visit"]]} for number in range(3)]
+    fitted = json.loads(fit({"rows": rows}, 300))
+    assert [row["id"] for row in fitted["rows"]] == [0]
+    assert "of 500 in rows[0].notes[0]" in fitted["left_out"]
+
+
+def is_start_of(kept, whole):
+    if isinstance(kept, dict):
+        return all(is_start_of(kept[key], whole[key]) for key in whole)
+    if isinstance(kept, list):
+        return len(kept) <= len(whole) and all(map(is_start_of, kept, whole))
+    return kept == whole
+
+
+VALUES = st.recursive(
+    st.integers() | st.text("a\u00e9\n", max_size=60),
+    lambda inner: st.lists(inner, max_size=12) | st.dictionaries(st.text("ab", max_size=3), inner),
+    max_leaves=15,
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(VALUES, min_size=5), st.integers(60, 200))
+def test_any_result_fits_and_says_so_exactly_when_it_lost_something(data, limit):
+    fitted = json.loads(text := fit({"data": data}, limit))
+    assert tokens(text) <= limit
+    assert ("left_out" in fitted) == (fitted.get("data") != data)
+    assert is_start_of(fitted.get("data", []), data)
