@@ -44,6 +44,7 @@ from doorward.gateway.revisions.register import Register
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.storage.database import open_database
+from doorward.gateway.storage.quotas import Quotas
 from doorward.gateway.telemetry.metrics import Metrics
 from doorward.gateway.telemetry.observer import Observer
 from doorward.gateway.usage import Meter
@@ -69,8 +70,8 @@ class Gateway:
         tokens = Tokens(policy.identity, secret)
         self.keys = keys = Keys(secret(SECRET_KEY))
         self.model = connect_model(settings)
-        self.limiter = Limiter(settings.redis_url)
         self.database = database = open_database(settings)
+        self.limiter = Limiter(settings.redis_url, Quotas(database))
         self.trail = trail = Trail(database)
         self.chain = Chain(database, keys)
         self.metrics = metrics = Metrics()

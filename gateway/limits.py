@@ -1,10 +1,10 @@
-"""Rate limits, counted in this process or, for several workers, in Redis."""
+"""Rate limits. A minute's are counted in this process or in Redis, and a day's in the database."""
 
 import logging
 import math
 import time
 
-from limits import RateLimitItem, RateLimitItemPerDay, RateLimitItemPerMinute
+from limits import RateLimitItem, RateLimitItemPerMinute
 from limits.aio import storage, strategies
 from limits.errors import StorageError
 
@@ -12,17 +12,33 @@ from doorward.gateway.caller import Caller
 from doorward.gateway.policy.limits import Rate
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import SetupError
+from doorward.gateway.storage.quotas import Quotas
 from doorward.gateway.telemetry.timeline import timed
 
 _REDIS_SECONDS = 1
 
 
+class _PerMinute(RateLimitItemPerMinute):
+    def key_for(self, *identifiers: bytes | str | int | float) -> str:
+        """The library's key holds the limit, so an edit of the number would start a new count."""
+        return "/".join(map(str, identifiers))
+
+
+class _InProcessWindows(strategies.FixedWindowRateLimiter):
+    async def hit(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
+        """A refused request is not counted, so a raised limit holds at once."""
+        if not await self.test(item, *identifiers, cost=cost):
+            return False
+        return await super().hit(item, *identifiers, cost=cost)
+
+
 class Limiter:
-    def __init__(self, redis_url: str | None) -> None:
+    def __init__(self, redis_url: str | None, quotas: Quotas) -> None:
+        self._quotas = quotas
         self._windows: strategies.RateLimiter
         if redis_url is None:
             # The in-process moving window slows down with every user. The fixed one does not.
-            self._windows = strategies.FixedWindowRateLimiter(storage.MemoryStorage())
+            self._windows = _InProcessWindows(storage.MemoryStorage())
         elif redis_url.startswith(("redis://", "rediss://")):
             shared = storage.RedisStorage(
                 f"async+{redis_url}",
@@ -40,18 +56,18 @@ class Limiter:
     async def charge_message(self, caller: Caller) -> None:
         """The minute comes first, so that a refused burst costs none of the day's quota."""
         with timed("limits"):
-            await self._charge(caller, "messages_per_minute", RateLimitItemPerMinute)
-            await self._charge(caller, "messages_per_day", RateLimitItemPerDay)
+            await self._charge_minute(caller, "messages_per_minute")
+            await self._charge_day(caller)
 
     async def charge_call(self, caller: Caller) -> None:
         with timed("limits"):
-            await self._charge(caller, "calls_per_minute", RateLimitItemPerMinute)
+            await self._charge_minute(caller, "calls_per_minute")
 
     async def ready(self) -> bool:
         return bool(await self._windows.storage.check())
 
-    async def _charge(self, caller: Caller, rate: Rate, period: type[RateLimitItem]) -> None:
-        limit = period(caller.policy.limits.rate(caller.principal, rate))
+    async def _charge_minute(self, caller: Caller, rate: Rate) -> None:
+        limit = _PerMinute(caller.policy.limits.rate(caller.principal, rate))
         try:
             if await self._windows.hit(limit, rate, caller.owner):
                 return
@@ -60,9 +76,18 @@ class Limiter:
             logging.getLogger("doorward").error("Redis is unavailable")
             message = "Rate limits cannot be checked. Try again shortly."
             raise Refusal(Reason.UNAVAILABLE, message, headers={"Retry-After": "2"}) from None
-        wait = max(1, math.ceil(window.reset_time - time.time()))
-        headers = {"Retry-After": str(wait)}
-        if wait > 60:
-            headers["x-should-retry"] = "false"  # Or an SDK sleeps for hours.
-        message = f"The limit is {limit.amount} {rate.replace('_', ' ')}. Try again in {wait} s."
-        raise Refusal(Reason.RATE_LIMITED, message, headers=headers)
+        raise _limited(rate, limit.amount, window.reset_time)
+
+    async def _charge_day(self, caller: Caller) -> None:
+        limit = caller.policy.limits.rate(caller.principal, "messages_per_day")
+        if not await self._quotas.take(caller.owner, limit):
+            raise _limited("messages_per_day", limit, await self._quotas.resets_at(caller.owner))
+
+
+def _limited(rate: Rate, limit: int, resets_at: float) -> Refusal:
+    wait = max(1, math.ceil(resets_at - time.time()))
+    headers = {"Retry-After": str(wait)}
+    if wait > 60:
+        headers["x-should-retry"] = "false"  # Or an SDK sleeps for hours.
+    message = f"The limit is {limit} {rate.replace('_', ' ')}. Try again in {wait} s."
+    return Refusal(Reason.RATE_LIMITED, message, headers=headers)

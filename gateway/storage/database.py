@@ -99,6 +99,18 @@ class Database:
                 raise _unavailable(error) from None
             raise
 
+    async def change(
+        self, statement: Executable, parameters: Mapping[str, Any], /
+    ) -> Result[*tuple[Any, ...]]:
+        """One statement that writes, committed by itself. It costs far less than `write`.
+
+        Its columns and parameters must have the simple types that `Direct` takes.
+        """
+        if self._direct and not self._direct.compile(statement).usable:
+            raise TypeError("This statement would be rolled back. Run it in `write`.")
+        async with self._writer:  # Outside `write`, SQLite commits each statement.
+            return await self.execute(statement, parameters)
+
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncConnection]:
         """A connection whose work is rolled back."""

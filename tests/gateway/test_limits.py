@@ -48,11 +48,42 @@ async def test_refusals_cost_no_daily_quota(new_office, counted):
     office = await new_office(policy=limits(5, 7), env=counted)
     assert await burst(office, "ann", 20) == {200: 5, 429: 15}
     looser = await new_office(like=office, policy=limits(100, 7), env=counted)
-    looser.gateway.limiter = office.gateway.limiter
     assert await burst(looser, "ann", 5) == {200: 2, 429: 3}
     refused = await looser.send("ann", "/help")
     assert int(refused.headers["retry-after"]) > 3600
     assert refused.headers["x-should-retry"] == "false"
+
+
+async def test_a_spent_day_survives_a_restart_an_empty_redis_and_edits(new_office, counted):
+    office = await new_office(policy=limits(100, 3), env=counted)
+    assert await burst(office, "ann", 4) == {200: 3, 429: 1}
+    for per_day, left in ((3, 0), (2, 0), (5, 2)):
+        for url in counted.values():
+            with redis.from_url(url) as client:
+                client.flushall()
+        restarted = await new_office(like=office, policy=limits(100, per_day), env=counted)
+        assert (await burst(restarted, "ann", 4))[200] == left
+
+
+async def test_workers_share_one_day_which_then_ends(new_office):
+    office = await new_office(policy=limits(100, 7))
+    other = await new_office(like=office, policy=limits(100, 7))
+    for _ in range(2):
+        bursts = await asyncio.gather(burst(office, "ann", 6), burst(other, "ann", 6))
+        assert sum(bursts, Counter()) == {200: 7, 429: 5}
+        await office.sql("update doorward_quotas set resets_at = resets_at - 86370")
+        refused = await other.send("ann", "/help")
+        assert 1 <= int(refused.headers["retry-after"]) <= 30
+        await office.sql("update doorward_quotas set resets_at = resets_at - 30")
+
+
+async def test_an_edit_of_a_minutes_number_keeps_its_count(new_office, counted):
+    office = await new_office(policy=limits(3, 500), env=counted)
+    assert await burst(office, "ann", 10) == {200: 3, 429: 7}
+    for per_minute, left in ((2, 0), (5, 2)):
+        edited = await new_office(like=office, policy=limits(per_minute, 500), env=counted)
+        edited.gateway.limiter = office.gateway.limiter  # As a reload of the policy keeps it.
+        assert (await burst(edited, "ann", 4))[200] == left
 
 
 async def test_a_frozen_redis_refuses_calls_until_it_is_back(new_office):
