@@ -14,7 +14,11 @@ from doorward.tools.lynkedup.arguments import FIRST_DAY, LAST_DAY
 
 _MONTHS = "january february march april may june july august september october november december"
 _UNIT_MONTHS = {"month": 1, "quarter": 3, "year": 12}
-_TO_DATE = {"wtd": "week", "mtd": "month", "qtd": "quarter", "ytd": "year"}
+_UNIT_OF_INITIAL = {"w": "week", "m": "month", "q": "quarter", "y": "year"}
+_RELATIVE = re.compile(
+    r"(?:(?:this|current)[ -]|(?P<last>last|previous|prior)[ -])?"
+    r"(?P<unit>week|month|quarter|year)(?P<to_date>[ -]to[ -]date)?"
+)
 _ISO = r"(\d{4}-\d\d-\d\d)"
 
 
@@ -58,8 +62,8 @@ def parse_period(text: str, now: datetime) -> Span:
         span = None
     if span is None:
         raise InvalidArguments(
-            "period is not understood. Use MTD, QTD, YTD, last month, last 30 days, Q1 2026, "
-            "March 2026, 2026, all, or 2026-01-01..2026-03-31."
+            "period is not understood. Use MTD, QTD, YTD, last month, last year to date, "
+            "last 30 days, Q1 2026, March 2026, 2026, all, or 2026-01-01..2026-03-31."
         )
     return span
 
@@ -74,12 +78,15 @@ def _parse(said: str, today: date) -> Span | None:
         return Span(date.fromisoformat(found[1]), date.fromisoformat(found[2] or found[1]))
     if found := re.fullmatch(r"(?:last|past) (\d{1,4}) days", said):
         return Span(today - timedelta(int(found[1]) - 1), today)
-    relative = r"(?:(this|last) )?(week|month|quarter|year)(?:[ -]to[ -]date)?"
-    if found := re.fullmatch(relative, _TO_DATE.get(said, said)):
-        start = _start_of(found[2], today)
-        if found[1] != "last":
-            return Span(start, today)
-        return Span(_start_of(found[2], start - timedelta(1)), start - timedelta(1))
+    if found := _RELATIVE.fullmatch(_spelled_out(said)):
+        unit = found["unit"]
+        if not found["last"]:
+            end = today
+        elif found["to_date"]:
+            end = _one_earlier(unit, today)
+        else:
+            end = _start_of(unit, today) - timedelta(1)
+        return Span(_start_of(unit, end), end)
     if found := re.fullmatch(r"(\d{4})(?:-(\d\d))?", said):
         return _months_from(int(found[1]), int(found[2] or 1), 1 if found[2] else 12)
     named = re.sub(r"^(\d{4})[ -]?(q\d)$", r"\2 \1", said)
@@ -91,6 +98,21 @@ def _parse(said: str, today: date) -> Span | None:
             if month.startswith(name):
                 return _months_from(year, number, 1)
     return None
+
+
+def _spelled_out(said: str) -> str:
+    """Expands "ytd" to "year to date", and "lytd" or "pytd" to "last year to date"."""
+    said = re.sub(r"^[lp](?=[wmqy]td$)", "last ", said)
+    return re.sub(r"\b([wmqy])td$", lambda found: f"{_UNIT_OF_INITIAL[found[1]]} to date", said)
+
+
+def _one_earlier(unit: str, day: date) -> date:
+    """The same day one unit earlier, or the last day of that month if it is shorter."""
+    if unit == "week":
+        return day - timedelta(weeks=1)
+    year, months_past = divmod(_month_number(day) - 1 - _UNIT_MONTHS[unit], 12)
+    month = months_past + 1
+    return date(year, month, min(day.day, calendar.monthrange(year, month)[1]))
 
 
 def _start_of(unit: str, day: date) -> date:

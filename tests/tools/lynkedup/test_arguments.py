@@ -25,6 +25,12 @@ THURSDAY = datetime(2028, 2, 10, 12, tzinfo=UTC)
         ("last month", "2028-01-01", "2028-01-31"),
         ("last quarter", "2027-10-01", "2027-12-31"),
         ("last year", "2027-01-01", "2027-12-31"),
+        ("last year to date", "2027-01-01", "2027-02-10"),
+        ("Prior YTD", "2027-01-01", "2027-02-10"),
+        ("LYTD", "2027-01-01", "2027-02-10"),
+        ("last quarter-to-date", "2027-10-01", "2027-11-10"),
+        ("previous_month_to_date", "2028-01-01", "2028-01-10"),
+        ("last week to date", "2028-01-31", "2028-02-03"),
         ("last 30 days", "2028-01-12", "2028-02-10"),
         ("yesterday", "2028-02-09", "2028-02-09"),
         (" Q1  2026", "2026-01-01", "2026-03-31"),
@@ -50,6 +56,26 @@ def test_periods(said, start, end):
 def test_what_is_not_a_period_is_refused(said):
     with pytest.raises(InvalidArguments):
         parse_period(said, THURSDAY)
+
+
+@pytest.mark.parametrize(
+    ("said", "today", "end"),
+    [
+        ("last year to date", "2028-02-29", "2027-02-28"),
+        ("last month to date", "2027-03-31", "2027-02-28"),
+        ("last month to date", "2028-01-01", "2027-12-01"),
+        ("last quarter to date", "2027-12-31", "2027-09-30"),
+    ],
+)
+def test_to_date_stays_inside_the_earlier_period(said, today, end):
+    assert parse_period(said, datetime.fromisoformat(today)).end.isoformat() == end
+
+
+@pytest.mark.parametrize("period", ["last year", "YTD", "Q1 2026", "March", "2026", "today", "all"])
+@pytest.mark.parametrize("more", ["since {}", "before {}", "{} and 2025", "{} last year", "{} 15"])
+def test_a_period_with_more_words_is_not_half_read(period, more):
+    with pytest.raises(InvalidArguments):
+        parse_period(more.format(period), THURSDAY)
 
 
 @given(st.from_regex(r"(last |q\d |may )?\d{1,5}( days|(-\d\d){0,2})", fullmatch=True))
