@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from doorward.tools import Arguments, InvalidArguments, Item, Page, Ref, RefersTo, WrongState, tool
 from doorward.tools.lynkedup.arguments import MAX_CENTS, Clock, Day, Notes, spelled
@@ -21,6 +21,7 @@ OPEN = Meeting.status == "scheduled"
 A_MEETING = RefersTo(Meeting, prefer=OPEN)
 
 _LENGTH = timedelta(hours=1)
+_DUE_AHEAD = timedelta(minutes=15)
 _LEAD_AFTER: dict[Outcome, LeadStatus] = {
     "interested": "hot_lead",
     "follow_up": "contacted",
@@ -202,18 +203,32 @@ async def _meeting_to_log(ctx: Ctx, args: Report) -> Meeting:
         require_open(meeting)
     elif args.property_id is not None:
         lead = await ctx.get(Property, args.property_id)
-        there = select(Meeting).where(Meeting.property_id == lead.id, OPEN)
-        first = await ctx.db.scalar(there.order_by(Meeting.starts_at, Meeting.id).limit(1))
-        if first is None and args.outcome == "sold" and lead.status == "closed_won":
-            raise WrongState("That lead is already won. For a further sale, reopen it first.")
-        if first is None:
-            ctx.effect(f"Record a completed visit to {lead.address}")
-            return _meeting_at(lead, ctx.principal.id, ctx.now)
-        meeting = first
+        due = await ctx.db.scalar(
+            select(Meeting)
+            .where(Meeting.property_id == lead.id, OPEN, Meeting.starts_at <= ctx.now + _DUE_AHEAD)
+            .order_by(Meeting.starts_at.desc(), Meeting.id)
+            .limit(1)
+        )
+        if due is None:
+            return await _drop_in(ctx, lead, args.outcome)
+        meeting = due
     else:
         raise InvalidArguments("Give meeting_id or property_id.")
     ctx.effect(f"Complete the meeting at {meeting.address} on {when(meeting.starts_at, ctx.now)}")
     return meeting
+
+
+async def _drop_in(ctx: Ctx, lead: Property, outcome: Outcome) -> Meeting:
+    """A visit that was not booked. Meetings that lie ahead stay as they are."""
+    if outcome == "sold" and lead.status == "closed_won":
+        raise WrongState(
+            "That lead is already won. For a further sale, give meeting_id or reopen the lead."
+        )
+    ctx.effect(f"Record a completed visit to {lead.address}")
+    next_start = select(func.min(Meeting.starts_at)).where(Meeting.property_id == lead.id, OPEN)
+    if booked := await ctx.db.scalar(next_start):
+        ctx.effect(f"Keep the meeting that is booked for {when(booked, ctx.now)}")
+    return _meeting_at(lead, ctx.principal.id, ctx.now)
 
 
 def require_open(meeting: Meeting) -> None:

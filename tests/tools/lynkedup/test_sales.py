@@ -146,14 +146,14 @@ async def test_logging_a_visit_creates_the_meeting_and_moves_the_lead(world):
     ) == [("completed", "interested", "Inspect first.", 3, "hot_lead")]
 
 
-async def test_a_sale_completes_the_open_meeting_and_counts_as_revenue(world, refused):
+async def test_a_sale_completes_the_named_meeting_and_counts_as_revenue(world, refused):
     sale = {"outcome": "sold", "notes": "Signed."}
     assert "deal_value" in await refused(422, "agent", "log_meeting_outcome", meeting_id=1, **sale)
     sale["deal_value"] = 3_000_000_000  # Past 32 bits.
     await refused(422, "agent", "log_meeting_outcome", **sale)
     await refused(422, "agent", "log_meeting_outcome", meeting_id=1, property_id=1, **sale)
 
-    receipt = await world.write("agent", "log_meeting_outcome", property_id="John Smith", **sale)
+    receipt = await world.write("agent", "log_meeting_outcome", meeting_id="John Smith", **sale)
     assert (receipt["id"], receipt["status"]) == (1, "completed")
     detail = await world.read("agent", "get_property_detail", property_id="45 Oak Ave")
     held = detail["recent_meetings"][0]
