@@ -1,22 +1,23 @@
 """Resolving what people say ("#12", a name, an address) to one row in scope."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, String, cast, func, literal, or_, select
+from sqlalchemy import ColumnElement, Select, String, cast, func, literal, select
 
 from doorward.gateway.refusals import Candidate, Reason, Refusal
 from doorward.gateway.rows.scope import Row, Scope
+from doorward.gateway.rows.words import as_spelled, closed_up, fold, may_hold, words
 from doorward.tools import Id, Pack, RefersTo, RowType
 
 _FILLER = frozenset({"a", "an", "at", "for", "from", "in", "my", "of", "on", "the", "to", "with"})
+_LETTER_A = re.compile(r"\S\s+A\b|\d\W*[aA]\b|\b[aA]\W*$")  # As in "12 A St" or "unit a".
 _STATE = re.compile(r"(?<=,) ?[A-Z]{2}\b| [A-Z]{2}(?= \d{5}\b)")  # As in a postal address.
 _MAX_WORDS = 12
-_MAX_MATCHES = 200
+_BATCH = 200
 _MAX_CANDIDATES = 8
 
 
@@ -26,6 +27,63 @@ class _Match:
     label: str
     text: str
     preferred: bool
+
+
+class _Rank(NamedTuple):
+    """How well a row fits a name. An earlier field outweighs the later ones."""
+
+    has_the_accents: bool
+    preferred: bool
+    label_is_whole: bool
+    label_is_as_spelled: bool
+
+
+class _Name:
+    """What someone called a row."""
+
+    def __init__(self, text: str, noun: str, synonyms: Mapping[str, str]) -> None:
+        self._synonyms = {fold(word): fold(meaning) for word, meaning in synonyms.items()}
+        self._said = self._words(text)
+        self._as_spelled = as_spelled(text)
+        self._accented = {word for word in self._as_spelled if fold(word) != word}
+        filler = _FILLER - {"a"} if _LETTER_A.search(text) else _FILLER
+        self._meant = self._said - filler
+        self.wanted = self._meant - self._words(noun) or self._meant
+
+    def spellings(self) -> list[set[str]]:
+        """Each wanted word, with its synonyms."""
+        return [
+            {word, *(other for other, meaning in self._synonyms.items() if meaning == word)}
+            for word in sorted(self.wanted)
+        ]
+
+    def is_within(self, text: str) -> bool:
+        return self._meant <= self._words(f"{text} {closed_up(text)}")
+
+    def rank(self, match: _Match) -> _Rank | None:
+        """None unless the row's texts hold every wanted word, whole."""
+        missing = self.wanted - self._words(match.text)
+        if missing and not missing <= self._words(closed_up(match.text)):
+            return None
+        label = match.label
+        whole = self._words(label) <= self._said or self._words(closed_up(label)) <= self._said
+        return _Rank(
+            has_the_accents=not self._accented or self._accented <= as_spelled(match.text),
+            preferred=match.preferred,
+            label_is_whole=whole,
+            label_is_as_spelled=whole and self._is_spelled_alike(label),
+        )
+
+    def _is_spelled_alike(self, label: str) -> bool:
+        """Only accents and inner marks count: "Street" for "St" is no other spelling."""
+        return all(
+            word in self._as_spelled
+            for word in as_spelled(label)
+            if fold(word) not in self._synonyms and fold(word) not in self._synonyms.values()
+        )
+
+    def _words(self, text: str) -> set[str]:
+        return {self._synonyms.get(word, word) for word in words(text)}
 
 
 async def resolve(
@@ -50,9 +108,9 @@ async def resolve(
         matches += [match for match in found if match not in matches]
     # A number is an id. Were it also a word, an unreadable row's id could land on another row.
     if not matches and not tagged and not text.lstrip("-").isdecimal():
-        matches = await _search(scope, row, ref, text, pack.synonyms)
-        if not matches and (shorter := _STATE.sub("", text)) != text:
-            matches = await _search(scope, row, ref, shorter, pack.synonyms)
+        for reading in _readings(text):
+            if matches := await _search(scope, row, ref, _Name(reading, row.noun, pack.synonyms)):
+                break
 
     message = f"{argument} matches more than one {row.noun}. Say which."
     if tagged and matches and not _fits(said.replace(tagged[0], " "), matches[0], row, pack):
@@ -71,14 +129,17 @@ async def resolve(
     raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
 
 
-def _words(text: str, synonyms: Mapping[str, str]) -> set[str]:
-    found = re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", text.lower()))
-    return {synonyms.get(word, word) for word in found}
+def _readings(text: str) -> Iterator[str]:
+    """The text, and then the looser forms that are tried if it matches nothing."""
+    yield text
+    if (shorter := _STATE.sub("", text)) != text:
+        yield shorter
+    if (closed := closed_up(shorter)) != fold(shorter):
+        yield closed
 
 
 def _fits(said: str, match: _Match, row: RowType, pack: Pack) -> bool:
-    known = _words(f"{match.text} {row.noun} id no number", pack.synonyms)
-    return _words(said, pack.synonyms) <= known | _FILLER
+    return _Name(said, row.noun, pack.synonyms).is_within(f"{match.text} {row.noun} id no number")
 
 
 def as_key(row: RowType, text: str) -> Id | None:
@@ -98,27 +159,29 @@ async def _true_cause(scope: Scope, row: RowType, key: Id | None) -> str:
     return f"{Row(row, key)} is unreadable: {verdict.rule or 'no rule allows it'}"
 
 
-async def _search(
-    scope: Scope, row: RowType, ref: RefersTo, text: str, synonyms: Mapping[str, str]
-) -> list[_Match]:
-    """Rows whose texts hold every word, whole. Open rows win, then a label that is all of it."""
-    words = partial(_words, synonyms=synonyms)
-    said = words(text)
-    wanted = said - _FILLER - words(row.noun) or said - _FILLER
-    if not 0 < len(wanted) <= _MAX_WORDS:
+async def _search(scope: Scope, row: RowType, ref: RefersTo, name: _Name) -> list[_Match]:
+    """The newest of the rows that fit the name best. They are read and ranked a batch at a time."""
+    if not 0 < len(name.wanted) <= _MAX_WORDS:
         return []
-    texts = func.lower(_texts(row))
-    conditions = [
-        or_(*(texts.contains(w) for w in {word, *(k for k, v in synonyms.items() if v == word)}))
-        for word in sorted(wanted)
-        if word.isascii()  # SQLite lowers nothing else.
-    ]
-    found = await _find(scope, row, ref, *conditions)
-    matches = [match for match in found if wanted <= words(match.text)]
-    if len(found) == _MAX_MATCHES and len(matches) < 2:
-        raise Refusal(Reason.AMBIGUOUS, f"That could name many a {row.noun}. Say more of its name.")
-    matches = [match for match in matches if match.preferred] or matches
-    return [match for match in matches if words(match.label) <= said] or matches
+    dialect = scope.db.get_bind().dialect.name
+    query = _select(row, ref).where(may_hold(_texts(row), name.spellings(), dialect))
+    best: dict[Id, _Match] = {}
+    best_rank: _Rank | None = None
+    found = await scope.db.stream(query, execution_options={"yield_per": _BATCH})
+    try:
+        async for batch in found.partitions():
+            for match in (_match(row, one) for one in batch):
+                rank = name.rank(match)
+                if rank is None or (best_rank and rank < best_rank):
+                    continue
+                if rank != best_rank:
+                    best.clear()
+                    best_rank = rank
+                if len(best) < _MAX_CANDIDATES:
+                    best[match.id] = match
+    finally:
+        await found.close()
+    return list(best.values())
 
 
 def _texts(row: RowType) -> ColumnElement[str]:
@@ -132,21 +195,26 @@ def _names(row: RowType) -> Any:
     return select(row.key) if row.names is None else row.names
 
 
-async def _find(
-    scope: Scope, row: RowType, ref: RefersTo, *conditions: ColumnElement[bool]
-) -> list[_Match]:
+def _select(row: RowType, ref: RefersTo) -> Select[*tuple[Any, ...]]:
+    """The fields of a `_Match` for each row, the newest first."""
     names = _names(row)
     columns: Sequence[ColumnElement[Any]] = [*names.selected_columns.values()[:2], _texts(row)]
-    query = (
+    query: Select[*tuple[Any, ...]] = (
         names.with_only_columns(*columns, maintain_column_froms=True)
         .add_columns(literal(True) if ref.prefer is None else ref.prefer)
-        .where(*conditions)
         .order_by(None)
         .order_by(row.key.desc())
-        .limit(_MAX_MATCHES)
     )
-    found = {
-        key: _Match(key, label or f"{row.noun} #{key}", text, bool(preferred))
-        for key, label, text, preferred in await scope.db.execute(query)
-    }
-    return list(found.values())
+    return query
+
+
+def _match(row: RowType, found: Sequence[Any]) -> _Match:
+    key, label, text, preferred = found
+    return _Match(id=key, label=label or f"{row.noun} #{key}", text=text, preferred=bool(preferred))
+
+
+async def _find(
+    scope: Scope, row: RowType, ref: RefersTo, condition: ColumnElement[bool]
+) -> list[_Match]:
+    found = await scope.db.execute(_select(row, ref).where(condition).limit(_BATCH))
+    return list({one[0]: _match(row, one) for one in found}.values())

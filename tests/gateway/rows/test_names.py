@@ -1,4 +1,9 @@
+from datetime import date
+from unicodedata import normalize
+
 import pytest
+
+from doorward.tools.lynkedup.tables import Property
 
 
 @pytest.mark.parametrize("name", [2, "2", "#2", "note # 2", "Bob's note", "the BOB wrote"])
@@ -49,3 +54,62 @@ async def test_a_whole_postal_address_resolves_but_not_in_another_town(world):
     for place, status in [("Plano, TX 75024", 200), ("Plano TX 75024", 200), ("Waco, TX", 404)]:
         found = await world.call("agent", "get_property_detail", property_id=f"45 Oak Ave, {place}")
         assert found.status_code == status, place
+
+
+async def add_properties(world, addresses):
+    shared = {"org_id": 1, "city": "Waco", "zip": "76701", "status": "new", "added_on": date.min}
+    async with world.gateway.database.write() as db:
+        await db.execute(Property.__table__.insert(), [{"address": a, **shared} for a in addresses])
+
+
+async def resolved(world, name):
+    """The address that a name finds, or the list of candidates."""
+    answer = (await world.call("admin", "get_property_detail", property_id=name)).json()
+    if "result" in answer:
+        return answer["result"]["address"]
+    return sorted(one["label"] for one in answer["error"].get("candidates") or ())
+
+
+async def test_a_name_resolves_among_many_that_contain_it(world):
+    others = [f"{n}{end} Main St" for n in range(2, 302) for end in ("12", "7")]
+    flats = [f"9 Elm Rd Flat {n}" for n in range(100, 550)]
+    await add_properties(world, ["12 Main St", "7 Main St", "9 Elm Rd", *others, *flats])
+    await add_properties(world, ["12 Main Street"])
+    assert await resolved(world, "12 Main St") == ["12 Main St", "12 Main Street"]
+    assert await resolved(world, "7 Main St") == "7 Main St"
+    assert await resolved(world, "9 Elm Road") == "9 Elm Rd"
+    assert len(await resolved(world, "Elm Rd")) == 8
+
+
+SPELLINGS = {
+    "José Núñez": ["José Núñez", "JOSÉ NÚÑEZ", "jose nunez", normalize("NFD", "josé núñez")],
+    normalize("NFD", "Émile Café"): ["émile café", "Emile Cafe"],
+    "ÅSA ØSTERGÅRD": ["åsa østergård", "Asa Ostergard"],
+    "Große Straße 5": ["GROSSE STRASSE 5", "große straße 5"],
+    "Lukasz Weiss": ["Łukasz Weiß"],
+    "İpek Işık": ["ipek isik"],
+    "Nguyễn Đức": ["nguyen duc"],
+    "Фёдор Улица": ["федор УЛИЦА"],
+    "Οδός Ερμής": ["ΟΔΟΣ ΕΡΜΗΣ"],
+    "東京 銀座": ["銀座"],
+    "O\u2019Brien-Ward Pl.": ["O'Brien Ward", "obrien ward pl", "o brien"],
+    "DAngelo Pl": ["D'Angelo"],
+    "J.F.K. Plaza": ["JFK Plaza"],
+    "Macy's Corner": ["Macys Corner", "macy corner"],
+}
+
+
+async def test_case_accents_and_punctuation_need_not_match(world):
+    await add_properties(world, SPELLINGS)
+    for address, spellings in SPELLINGS.items():
+        for spelling in spellings:
+            assert await resolved(world, spelling) == address, spelling
+
+
+async def test_names_that_differ_by_an_accent_or_a_letter_are_kept_apart(world):
+    await add_properties(world, ["Peña Pl", "Pena Pl", "4 Ash Rd Unit B", "6 Birch St"])
+    assert await resolved(world, "peña") == "Peña Pl"
+    assert await resolved(world, "Pena Pl") == "Pena Pl"
+    assert await resolved(world, "pena") == ["Pena Pl", "Peña Pl"]
+    assert await resolved(world, "4 Ash Rd Unit A") == []
+    assert await resolved(world, "6 A St") == []

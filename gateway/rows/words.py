@@ -1,0 +1,107 @@
+"""The words of a name, whatever their case, accents and punctuation, in Python and in SQL.
+
+Python decides whether a row matches. SQL only leaves out rows that cannot, by a pattern that needs
+no locale or extension and so reads alike on both databases.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
+
+from sqlalchemy import ColumnElement, and_, or_
+
+_ALPHABETS = (
+    range(0x30, 0x590),  # Latin, Greek, Cyrillic and Armenian.
+    range(0x1E00, 0x2000),  # More Latin and Greek, with Vietnamese.
+    range(0xFB00, 0xFB07),  # Ligatures.
+    range(0xFF10, 0xFF5B),  # Full-width forms.
+)
+_COMBINING_ACCENTS = range(0x300, 0x370)
+_APOSTROPHES = "'`\u00b4\u02bb\u02bc\u2018\u2019"
+# Unicode has no decomposition for these.
+_LETTERS = str.maketrans(
+    {"æ": "ae", "ð": "d", "đ": "d", "ħ": "h", "\u0131": "i", "ł": "l", "ø": "o", "œ": "oe"}
+    | {"þ": "th"}
+)
+_WORD = re.compile(r"[^\W_]+")
+_POSSESSIVE = re.compile(r"'s\b")
+_INNER_MARK = re.compile(r"(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\b[^\W\d_])\.(?=[^\W\d_]\.)")
+_BOUNDARY = "[^0-9A-Za-z]"
+
+
+def _folds() -> dict[int, str]:
+    """What each character is compared as."""
+    folds = dict.fromkeys(_COMBINING_ACCENTS, "")
+    for code in chain(*_ALPHABETS):
+        if chr(code).isalpha() or chr(code).isdecimal():
+            parts = unicodedata.normalize("NFKD", chr(code))
+            bare = "".join(part for part in parts if ord(part) not in _COMBINING_ACCENTS)
+            folds[code] = bare.casefold().translate(_LETTERS)
+    return folds | dict.fromkeys(map(ord, _APOSTROPHES), "'")
+
+
+def _variants(folds: Mapping[int, str]) -> dict[str, str]:
+    """For each folded character, all that are compared as it."""
+    variants: dict[str, str] = {}
+    for code, folded in folds.items():
+        variants[folded] = variants.get(folded, folded) + chr(code)
+    return variants
+
+
+_FOLDS = _folds()
+_VARIANTS = _variants(_FOLDS)
+_EXPANDING = "".join(chr(code) for code, folded in _FOLDS.items() if len(folded) > 1)
+# A text with one of these marks does not compare character by character, so Python must read it.
+_IRREGULAR = f"[{_APOSTROPHES}{_EXPANDING}\u0300-\u036f]"
+_INITIALS = "[.][^.][.]"
+
+
+def fold(text: str) -> str:
+    return text.translate(_FOLDS)
+
+
+def words(text: str) -> set[str]:
+    """The folded words, without a possessive ending."""
+    return set(_WORD.findall(_POSSESSIVE.sub("", fold(text))))
+
+
+def closed_up(text: str) -> str:
+    """The folded text, with "O'Brien" as "obrien" and "A.B.C." as "abc"."""
+    return _INNER_MARK.sub("", fold(text))
+
+
+def as_spelled(text: str) -> set[str]:
+    """The words with their accents."""
+    return set(_WORD.findall(unicodedata.normalize("NFC", text).lower()))
+
+
+def may_hold(
+    text: ColumnElement[str], wanted: Iterable[Collection[str]], dialect: str
+) -> ColumnElement[bool]:
+    """True of each text that has, for every wanted word, one of its folded spellings."""
+    padded = " " + text + " "
+
+    def has(pattern: str) -> ColumnElement[bool]:
+        if dialect == "sqlite":  # Its REGEXP would call Python for each row.
+            return padded.bool_op("GLOB")(f"*{pattern}*")
+        escaped = re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", pattern)
+        return padded.regexp_match(escaped)
+
+    numbers = []
+    others = []
+    for spellings in wanted:
+        found = or_(*(has(_whole_word(spelling)) for spelling in sorted(spellings)))
+        if all(spelling.isdecimal() for spelling in spellings):
+            numbers.append(found)
+        else:
+            others.append(found)
+    if not others:
+        return and_(*numbers)
+    return and_(*numbers, or_(and_(*others), has(_IRREGULAR), has(_INITIALS)))
+
+
+def _whole_word(word: str) -> str:
+    """A run of character classes, which GLOB and a regular expression write the same way."""
+    letters = "".join(f"[{_VARIANTS.get(letter, letter)}]" for letter in word)
+    return f"{_BOUNDARY}{letters}{_BOUNDARY}"
