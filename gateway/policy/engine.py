@@ -17,6 +17,7 @@ from doorward.gateway.policy.folder import POLAR, Texts
 from doorward.gateway.policy.grants import FEATURES, FOR_PEOPLE, Grants
 from doorward.gateway.policy.identity import Identity
 from doorward.gateway.policy.limits import Limits
+from doorward.gateway.policy.organisations import Organisations
 from doorward.gateway.policy.predicate import Predicate, Roots, predicate
 from doorward.gateway.policy.schema import ROLE_FIELDS, Schema, Type, plain
 from doorward.tools import Library, Pack, Principal, RowType, Tool
@@ -71,6 +72,7 @@ class Policy:
     identity: Identity
     limits: Limits
     fields: Fields
+    organisations: Organisations | None
     cross_checked: bool
     """Whether oso was there to replay the test cases."""
     schema: Schema

@@ -18,11 +18,13 @@ INVARIANTS = "policies/invariants.polar"
 TOOLS = "policies/tools.yaml"
 PINS = "policies/tools.lock.json"
 AGENTS = "policies/agents.yaml"
+ORGANISATIONS = "policies/organisations.yaml"
 _REQUIRED = (POLAR, MODEL, GRANTS, IDENTITY, LIMITS, FIELDS)
-FILES = (*_REQUIRED, INVARIANTS, TOOLS, PINS, AGENTS)
+FILES = (*_REQUIRED, INVARIANTS, TOOLS, PINS, AGENTS, ORGANISATIONS)
 """All but the cases."""
 _LIKE_OPTIONAL = re.compile(
-    r"((invariants?|policies/[^.].*)\.polar|policies/(tools?\.(ya?ml|lock\.json)|agents?\.ya?ml))"
+    r"((invariants?|policies/[^.].*)\.polar|policies/(tools?\.(ya?ml|lock\.json)|agents?\.ya?ml)"
+    r"|policies/organi[sz]ations?\.ya?ml)"
     r"(\.txt)?",
     re.IGNORECASE,
 )
@@ -71,6 +73,8 @@ def _read(name: str, path: Path) -> str | Problem:
     if name not in FILES and not name.startswith(f"{_TESTS}/"):
         meant = (POLAR, INVARIANTS) if ".polar" in name.lower() else (TOOLS, PINS)
         instead = AGENTS if re.match("policies/agents?.y", name.lower()) else " or ".join(meant)
+        if re.match(r"policies/organi[sz]ations?\.y", name.lower()):
+            instead = ORGANISATIONS
         return Problem(name, line, 1, f"it would never be read: use {instead}")
     try:
         if path.stat().st_size <= _MAX_BYTES and path.is_file():

@@ -19,6 +19,7 @@ from doorward.gateway.policy.folder import (
     INVARIANTS,
     LIMITS,
     MODEL,
+    ORGANISATIONS,
     PINS,
     POLAR,
     TOOLS,
@@ -28,6 +29,7 @@ from doorward.gateway.policy.folder import (
 from doorward.gateway.policy.grants import GrantsFile, check_model
 from doorward.gateway.policy.identity import parse_identity
 from doorward.gateway.policy.limits import parse_limits
+from doorward.gateway.policy.organisations import parse_organisations
 from doorward.gateway.policy.replay import Result, replay
 from doorward.gateway.policy.schema import Schema
 from doorward.tools import Pack
@@ -118,6 +120,7 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
     identity = parse(IDENTITY, parse_identity, not base.is_empty)
     limits = parse(LIMITS, parse_limits, pack.roles)
     fields = parse(FIELDS, parse_fields, pack)
+    organisations = parse(ORGANISATIONS, parse_organisations, pack)
     parse(MODEL, check_model)
     written = GrantsFile(GRANTS, texts.get(GRANTS, ""), pack)
     grants = parse(GRANTS, lambda *_: written.compile(texts.get(POLAR, "")))
@@ -136,6 +139,7 @@ def _compile(texts: Texts, base: Pack, tests: Sequence[str]) -> tuple[Policy, li
         identity=identity,
         limits=limits,
         fields=fields,
+        organisations=organisations,
         cross_checked=reference.is_installed(),
         schema=schema,
         grants=grants,

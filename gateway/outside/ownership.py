@@ -1,0 +1,234 @@
+"""Finds the organisations that an outside result names, and leaves out the rows of the others.
+
+It goes by the names of fields, at any depth, so it needs no schema of the result.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+from doorward.gateway.policy.fields import fold
+from doorward.gateway.policy.organisations import Organisations
+from doorward.gateway.refusals import Reason, Refusal
+
+_PAGING = re.compile(
+    r"(next|prev|previous)(page)?(url|uri|link|token|cursor|offset)?|(start|end)?cursor"
+    r"|(page|continuation)token|has(more|next|nextpage)|page|pagesize|perpage|limit|offset"
+)
+_COUNT = re.compile(
+    r"total(count|items|results|records|rows|entries|elements|size|pages|hits)?"
+    r"|(odata|page|result|row|item|record)?count|pages|lastpage|numfound"
+)
+_PYTHON_TOKEN = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|\b(?:None|True|False)\b""")
+_JSON_WORDS = {"None": "null", "True": "true", "False": "false"}
+_AFTER_NAME = re.compile(
+    r"""[\\"'*`]{0,4}[ ]{0,8}"""
+    r"""(?:(?:=>|[:=>])[\s\\"'*`]{0,16}(?P<value>[^\n"'\\,;&<>)}\]]{0,300})|(?P<cell>[,;|\t]))"""
+)
+_CELL_BEFORE = re.compile(r"""(?:[,;\t]"?|\| {0,8})\Z""")
+_folded = lru_cache(4096)(fold)
+_LONGEST_NAME = 64
+
+
+class Owner(Enum):
+    NOBODY = auto()
+    """The value names no organisation."""
+    OWN = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Sifted:
+    owner: Owner
+    value: Any = None
+    changed: bool = False
+    """Another organisation's row was left out, other than from within one of the user's own."""
+
+
+def named(value: Any) -> Iterator[Any]:
+    """The organisations that a field's value names. An object names one by its `id`."""
+    if isinstance(value, list):
+        for item in value:
+            yield from named(item)
+    elif not isinstance(value, dict):
+        yield value
+    elif "id" in value:
+        yield value["id"]
+
+
+def is_own(value: Any, org_id: str) -> bool:
+    """A token's claim is text, and a service may have the same id as an integer."""
+    return type(value) in (str, int) and str(value) == org_id
+
+
+def keys_among(row: dict[str, Any], names: Collection[str]) -> list[str]:
+    """The keys of an object that have one of these folded names."""
+    return [key for key in row if len(key) <= _LONGEST_NAME and _folded(key) in names]
+
+
+class Sieve:
+    """Sifts the results of one tool for one organisation."""
+
+    def __init__(self, organisations: Organisations, tool: str, org_id: str) -> None:
+        self._org_id = org_id
+        self._location = organisations.location
+        self._names = organisations.names
+        self._name_in_text = _any_spelling(organisations.names)
+        self._fallback_names = organisations.fallback_names
+        if field := organisations.of(tool).field:
+            self._fallback_names |= {fold(field)}
+
+    def sift(self, value: Any, *, in_own_row: bool = False) -> Sifted:
+        """Raises a `Refusal` if rows of several organisations cannot be told apart."""
+        if isinstance(value, dict):
+            return self._object(value, in_own_row)
+        if isinstance(value, list):
+            return self._list(value, in_own_row)
+        if isinstance(value, str) and not in_own_row:
+            return self._text(value)
+        return Sifted(Owner.NOBODY, value)
+
+    def _object(self, row: dict[str, Any], in_own_row: bool) -> Sifted:
+        keys = keys_among(row, self._names)
+        if not keys and not in_own_row:
+            keys = keys_among(row, self._fallback_names)
+        stated = [org for key in keys for org in named(row[key])]
+        orgs = [org for org in stated if org is not None]
+        if not all(is_own(org, self._org_id) for org in orgs):
+            return Sifted(Owner.OTHER)
+
+        is_own_row = in_own_row or bool(orgs)
+        parts = {key: self.sift(value, in_own_row=is_own_row) for key, value in row.items()}
+        if is_own_row:
+            kept = {key: part.value for key, part in parts.items() if part.owner is not Owner.OTHER}
+            return Sifted(Owner.OWN, kept)
+        owners = {part.owner for part in parts.values()}
+        if Owner.OWN in owners:
+            changed = Owner.OTHER in owners or any(part.changed for part in parts.values())
+            return _page(parts, changed=changed)
+        if Owner.OTHER in owners or stated:  # A row whose organisation is null is not the user's.
+            return Sifted(Owner.OTHER)
+        return Sifted(Owner.NOBODY, row)
+
+    def _list(self, items: list[Any], in_own_row: bool) -> Sifted:
+        parts = [self.sift(item, in_own_row=in_own_row) for item in items]
+        if all(part.owner is Owner.NOBODY for part in parts):
+            return Sifted(Owner.NOBODY, items)
+        kept = [part.value for part in parts if part.owner is not Owner.OTHER]
+        changed = len(kept) < len(items) or any(part.changed for part in parts)
+        return Sifted(Owner.OWN, kept, changed)
+
+    def _text(self, text: str) -> Sifted:
+        data = _structure_in(text)
+        if data is None:
+            return Sifted(self._owner_of_prose(text), text)
+        sifted = self.sift(data)
+        if sifted.owner is Owner.OTHER:
+            return sifted
+        if sifted.owner is Owner.NOBODY:
+            return Sifted(Owner.NOBODY, text)
+        return Sifted(Owner.OWN, json.dumps(sifted.value, ensure_ascii=False), sifted.changed)
+
+    def _owner_of_prose(self, text: str) -> Owner:
+        """Text cannot be cut into rows, so all that it names must be one organisation's."""
+        owners = set()
+        for name in self._name_in_text.finditer(text):
+            after = _AFTER_NAME.match(text, name.end())
+            if after and after["value"] is not None:
+                owners.add(Owner.OWN if self._starts_with_own(after["value"]) else Owner.OTHER)
+            elif _is_a_heading(text, name, after):
+                raise self._inseparable()
+        if len(owners) > 1:
+            raise self._inseparable()
+        return owners.pop() if owners else Owner.NOBODY
+
+    def _starts_with_own(self, value: str) -> bool:
+        """Nothing but the next `name: value` may follow, since "acme two" is another id."""
+        if not value.startswith(self._org_id):
+            return False
+        rest = value.removeprefix(self._org_id)
+        return bool(re.match(r"[*`.]*\s*\Z|\s+(\||\w+[:=])", rest))
+
+    def _inseparable(self) -> Refusal:
+        message = (
+            "The answer is withheld: it names organisations in text or in a table, where their "
+            "rows cannot be told apart. The service must answer with a JSON object for each row."
+        )
+        return Refusal(Reason.BAD_ANSWER, message, rule=self._location)
+
+
+def _is_a_heading(text: str, name: re.Match[str], after: re.Match[str] | None) -> bool:
+    """Whether the name heads a table's column: as a text of its own, or beside a delimiter."""
+    if name[0] == text.strip():
+        return True
+    if after and not text.startswith(", ", after.start("cell")):
+        return True
+    return bool(_CELL_BEFORE.search(text, max(0, name.start() - 10), name.start()))
+
+
+def _page(parts: dict[str, Sifted], *, changed: bool) -> Sifted:
+    """What surrounds rows may tell of other organisations' rows: a total, or their summary."""
+    beside_a_list = any(p.owner is Owner.OWN and isinstance(p.value, list) for p in parts.values())
+    kept = {}
+    for key, part in parts.items():
+        if part.owner is Owner.OWN:
+            kept[key] = part.value
+        elif part.owner is Owner.OTHER:
+            continue
+        elif changed:
+            kept |= _paging_only({key: part.value})
+        elif beside_a_list:
+            kept |= _without_counts({key: part.value})
+        else:
+            kept[key] = part.value
+    return Sifted(Owner.OWN, kept, changed)
+
+
+def _paging_only(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for key, value in fields.items():
+        if _PAGING.fullmatch(fold(key)):
+            kept[key] = value
+        elif isinstance(value, dict) and (inner := _paging_only(value)):
+            kept[key] = inner
+    return kept
+
+
+def _without_counts(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_counts(value) if isinstance(value, dict) else value
+        for key, value in fields.items()
+        if not _COUNT.fullmatch(fold(key))
+    }
+
+
+def _structure_in(text: str) -> Any:
+    """The data of a text that is JSON, or Python's `str` of the like. None for any other."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return json.loads(_PYTHON_TOKEN.sub(_as_json, text), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if token[0] in _JSON_WORDS:
+        return _JSON_WORDS[token[0]]
+    escaped = token[0][1:-1].encode("latin-1", "backslashreplace")
+    return json.dumps(escaped.decode("unicode_escape"))
+
+
+@lru_cache(64)
+def _any_spelling(names: frozenset[str]) -> re.Pattern[str]:
+    """Matches a folded name as a whole word, with or without signs between its letters."""
+    spellings = ("[ _.-]?".join(map(re.escape, name)) for name in sorted(names))
+    return re.compile(rf"(?<![\w/])(?:{'|'.join(spellings)})(?!\w)", re.IGNORECASE)
