@@ -4,7 +4,7 @@ from sqlalchemy import literal, select
 
 from doorward.gateway.rows.words import closed_up, may_hold, words
 
-PIECES = [*"aAbB7 .-'’%_[]^*?\\éÉßæØİıǅςΣёЁ東ﬁＡ７ŉ\u0301\u095b\u212a😀", " ", "'s "]  # noqa: RUF001
+PIECES = [*"aAbB7 .-'’%_[]^*?\\éÉßæØİıǅςΣёЁ東ﬁＡ７ŉ\u0301\u095b\u212a😀", " ", "'s "]
 
 
 async def test_the_database_leaves_out_no_text_that_holds_a_word(office):
