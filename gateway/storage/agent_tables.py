@@ -109,5 +109,24 @@ outbox = Table(
     Column("state", Text, nullable=False),
     Column("cause", Text),
     Column("created_at", UtcDateTime, nullable=False),
+    Column("row_id", Text),  # The pack's own record of the letter.
+    Column("carrier_id", Text, index=True),
     Index("ix_doorward_outbox_org", "org_id", "created_at"),
+)
+
+unassigned = Table(
+    "doorward_unassigned",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("org_id", Text, nullable=False),
+    Column("channel", Text, nullable=False),  # `sms`, `email` or `call`.
+    Column("address", Text, nullable=False),
+    Column("candidates", Text, nullable=False),  # A JSON list of the contacts who share it.
+    Column("text", Text, nullable=False),
+    Column("sealed", Text),  # The text as it came, encrypted.
+    Column("details", JSON, nullable=False),  # The webhook's other fields.
+    Column("state", Text, nullable=False),  # `waiting`, `assigned` or `dismissed`.
+    Column("contact", Text),
+    Column("created_at", UtcDateTime, nullable=False),
+    Index("ix_doorward_unassigned_org", "org_id", "state", "created_at"),
 )
