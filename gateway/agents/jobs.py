@@ -181,18 +181,15 @@ def forget_finished(database: Database, before: datetime) -> None:
 
 
 def _engine(database: Database) -> Engine:
-    url = database.url
     if not database.is_sqlite:
-        query = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}
-        query.pop("prepared_statement_cache_size", None)
         return create_engine(
-            url.set(drivername="postgresql+psycopg", query=query),
+            database.libpq_url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             pool_size=2,
             connect_args={"connect_timeout": 10},
         )
     options = {"timeout": 30, "isolation_level": "IMMEDIATE"}
-    engine = create_engine(url.set(drivername="sqlite"), connect_args=options)
+    engine = create_engine(database.url.set(drivername="sqlite"), connect_args=options)
 
     @event.listens_for(engine, "before_cursor_execute", retval=True)
     def _set_apart(_db: Any, _cursor: Any, sql: str, values: Any, *_: Any) -> tuple[str, Any]:

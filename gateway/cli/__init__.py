@@ -9,6 +9,7 @@ import click
 
 _COMMANDS = {
     "audit": "audit:audit",
+    "backup": "backups:backup",
     "demo": "serving:demo",
     "doctor": "doctor:doctor",
     "import": "importing:import_",
@@ -17,6 +18,7 @@ _COMMANDS = {
     "policy": "policy:policy",
     "prune": "prune:prune",
     "redact": "redact:redact",
+    "restore": "backups:restore",
     "serve": "serving:serve",
     "token": "token:token",
     "tools": "tools:tools",

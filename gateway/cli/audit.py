@@ -13,6 +13,7 @@ from doorward.gateway.audit import reveals as seen
 from doorward.gateway.audit import verify as chain
 from doorward.gateway.cli.review import since_option
 from doorward.gateway.cli.stored import stored
+from doorward.gateway.files import replacing
 from doorward.gateway.keys import SECRET_KEY, Keys
 from doorward.gateway.settings import SetupError, load_settings
 
@@ -39,16 +40,16 @@ def verify(checkpoint: Path | None, save_checkpoint: Path | None) -> None:
     """Check that no record was changed or removed. Exits 1 if one was."""
     try:
         # Replacing a checkpoint unchecked would destroy the one sign of a cut.
-        replaces = save_checkpoint and save_checkpoint.is_file() and save_checkpoint.stat().st_size
+        replaces = save_checkpoint and save_checkpoint.is_file()
         paths = filter(None, [checkpoint, save_checkpoint if replaces else None])
         saved = {path: _read_checkpoint(path) for path in paths}
         head = asyncio.run(_verify([*saved.values()]))
-        if save_checkpoint:
-            save_checkpoint.write_text(head.model_dump_json() + "\n")
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}.") from None
     except chain.BrokenChain as broken:
         raise click.ClickException(f"The chain is broken. {broken}") from None
+    if save_checkpoint:
+        _write_checkpoint(save_checkpoint, head)
     click.echo(f"The chain is intact: {head.seq} records, head {head.hash}")
     for path, one in saved.items():
         click.echo(f"It holds the checkpoint that {path} had, of {one.seq} records.")
@@ -69,7 +70,18 @@ def _read_checkpoint(path: Path) -> chain.Checkpoint:
     try:
         return chain.Checkpoint.model_validate_json(path.read_text("utf-8-sig"))
     except (ValidationError, UnicodeDecodeError):
-        raise SetupError(f"{path} is not a checkpoint. Nothing was written.") from None
+        problem = (
+            "is not a checkpoint" if path.stat().st_size else "is empty, so it is no checkpoint"
+        )
+        raise SetupError(f"{path} {problem}. Nothing was checked or written.") from None
+
+
+def _write_checkpoint(path: Path, head: chain.Checkpoint) -> None:
+    try:
+        with replacing(path) as draft:
+            draft.write_text(head.model_dump_json() + "\n")
+    except OSError as error:
+        raise SetupError(f"The checkpoint was not saved to {path}: {error.strerror}.") from None
 
 
 async def _verify(saved: list[chain.Checkpoint]) -> chain.Checkpoint:

@@ -83,6 +83,15 @@ class Database:
             self._writer = asyncio.Lock()
             event.listen(self.engine.sync_engine, "connect", _configure_sqlite)
 
+    @property
+    def libpq_url(self) -> URL:
+        """The URL of a PostgreSQL database, with its options as libpq spells them."""
+        query = dict(self.url.query)
+        query.pop("prepared_statement_cache_size", None)
+        if "ssl" in query:
+            query["sslmode"] = query.pop("ssl")
+        return self.url.set(drivername="postgresql", query=query)
+
     async def execute(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None, /
     ) -> Result[*tuple[Any, ...]]:

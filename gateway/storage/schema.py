@@ -6,6 +6,7 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection, select
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -23,9 +24,17 @@ _SCRIPTS = Path(__file__).with_name("migrations")
 async def migrate(database: Database, pack: Pack) -> None:
     """Both histories, in one transaction. Of several starts at once, one does the work."""
     async with database.write("schema") as connection:
-        await connection.run_sync(_upgrade, "doorward", _SCRIPTS / "versions")
-        if pack.migrations:
-            await connection.run_sync(_upgrade, pack.name, pack.migrations)
+        for name, versions in _folders(pack).items():
+            await connection.run_sync(_upgrade, name, versions)
+
+
+def histories(pack: Pack) -> dict[str, set[str]]:
+    """For each version table, the versions that this release can open."""
+    known = {}
+    for name, versions in _folders(pack).items():
+        scripts = ScriptDirectory(_SCRIPTS, version_locations=[versions])
+        known[f"{name}_version"] = {script.revision for script in scripts.walk_revisions()}
+    return known
 
 
 async def seed_once(database: Database, pack: Pack) -> None:
@@ -48,6 +57,11 @@ async def seed_once(database: Database, pack: Pack) -> None:
             about = {"org_id": str(org), "owner": "", "document": str(row), "title": title}
             await document_tables.store(connection, by_page(text), **about)
         await connection.execute(facts.insert().values(name="demo", value=now.isoformat()))
+
+
+def _folders(pack: Pack) -> dict[str, Path]:
+    own = {"doorward": _SCRIPTS / "versions"}
+    return own | {pack.name: pack.migrations} if pack.migrations else own
 
 
 def _upgrade(connection: Connection, name: str, versions: Path) -> None:
