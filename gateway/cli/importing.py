@@ -12,7 +12,7 @@ from doorward.gateway.cli.people import echo_table, open_roster, org_option
 from doorward.gateway.importing.layout import Habits, layouts
 from doorward.gateway.importing.plan import Plan
 from doorward.gateway.importing.problems import Rejected
-from doorward.gateway.importing.run import counts, import_folder
+from doorward.gateway.importing.run import counts, import_folder, wider_access
 from doorward.gateway.importing.writing import access
 from doorward.gateway.settings import SetupError, load_settings
 
@@ -31,6 +31,9 @@ def _encoding(name: str) -> str:
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @org_option
 @click.option("--dry-run", is_flag=True, help="Do everything, and roll it back.")
+@click.option(
+    "--widen-access", is_flag=True, help="Let it lift suspensions, and add roles to existing users."
+)
 @click.option("--dates", type=click.Choice(["mdy", "dmy"]), help="How to read 03/04/2026.")
 @click.option("--decimal", type=click.Choice(list(_MARKS)), help="What marks decimals in 1.234.")
 @click.option("--encoding", type=_encoding, default="utf-8", metavar="NAME", show_default=True)
@@ -39,6 +42,7 @@ def import_(
     folder: Path,
     org: str | None,
     dry_run: bool,
+    widen_access: bool,
     dates: str | None,
     decimal: str | None,
     encoding: str,
@@ -51,9 +55,8 @@ def import_(
         if template:
             _write_templates(folder)
         else:
-            asyncio.run(
-                _import(folder, org, Habits(dates, _MARKS.get(decimal or ""), encoding), dry_run)
-            )
+            how = Habits(dates, _MARKS.get(decimal or ""), encoding)
+            asyncio.run(_import(folder, org, how, dry_run=dry_run, widen_access=widen_access))
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}.") from None
     except Rejected as rejected:
@@ -62,7 +65,9 @@ def import_(
         raise click.ClickException(f"{found}. Nothing was imported.") from None
 
 
-async def _import(folder: Path, said: str | None, how: Habits, dry_run: bool) -> None:
+async def _import(
+    folder: Path, said: str | None, how: Habits, *, dry_run: bool, widen_access: bool
+) -> None:
     last = "", 0.0
 
     def progress(doing: str, rows: int) -> None:
@@ -73,12 +78,16 @@ async def _import(folder: Path, said: str | None, how: Habits, dry_run: bool) ->
 
     async with open_roster(real_data=not dry_run) as roster:
         org = await roster.organisation(said)
-        plans = await import_folder(roster, org, folder, how, progress, dry_run=dry_run)
+        plans = await import_folder(
+            roster, org, folder, how, progress, dry_run=dry_run, widen_access=widen_access
+        )
     echo_table([["FILE", "ADDED", "CHANGED", "UNCHANGED", "CHANGES IN"], *map(_summary, plans)])
     for change in (c for plan in plans if plan.sheet.layout.of_users for c in plan.changed):
         for action, told in access(change):
             about = (f"{k}={','.join(v) if isinstance(v, list) else v}" for k, v in told.items())
             click.echo(f"Access changes: {action} {' '.join(about)}")
+    if not widen_access and (unasked := wider_access(plans)):
+        click.echo(f"The import itself would stop at:\n{unasked}")
     ending = "This was a dry run for {}. Nothing was imported." if dry_run else "Imported into {}."
     click.echo(ending.format(org.name))
 

@@ -1,11 +1,12 @@
 """One import, from the files to the commit."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from doorward.gateway.importing.layout import Habits, layouts
-from doorward.gateway.importing.plan import Plan, Planner, batches
+from doorward.gateway.importing.layout import ROLES, Habits, layouts
+from doorward.gateway.importing.plan import Change, Plan, Planner, batches
 from doorward.gateway.importing.problems import Problems, Rejected
 from doorward.gateway.importing.sheets import Progress, read_folder
 from doorward.gateway.importing.writing import Writer
@@ -20,6 +21,7 @@ async def import_folder(
     progress: Progress,
     *,
     dry_run: bool = False,
+    widen_access: bool = False,
 ) -> list[Plan]:
     """Everything commits with its records, or it raises `Rejected`. A dry run rolls back."""
     problems, how = Problems(), replace(how, zone=ZoneInfo(org.timezone))
@@ -29,6 +31,8 @@ async def import_folder(
             plans = await Planner(db, roster, org).plan(sheets, progress)
             if problems:
                 raise Rejected(problems)
+            if not (widen_access or dry_run) and (unasked := wider_access(plans)):
+                raise Rejected(unasked)
             writer = Writer(db, roster, org)
             await writer.write(plans, progress)
             if dry_run:
@@ -47,6 +51,28 @@ async def import_folder(
             )
         raise
     return plans
+
+
+def wider_access(plans: Sequence[Plan]) -> Problems:
+    """The rows that need asking for. An old export would undo each later suspension or demotion."""
+    found = Problems()
+    for plan in plans:
+        sheet = plan.sheet
+        if not sheet.layout.of_users:
+            continue
+        for change in plan.changed:
+            for key, what in _widenings(change):
+                message = f"it would {what}, which needs --widen-access"
+                found.add(sheet.name, message, change.number, sheet.places.get(key, key))
+    return found
+
+
+def _widenings(change: Change) -> Iterator[tuple[str, str]]:
+    user = change.before["email"]
+    if change.before["suspended"] and not change.values.get("suspended", True):
+        yield "suspended", f"lift the suspension of {user}"
+    for role in sorted(set(change.values.get(ROLES, ())) - change.before[ROLES]):
+        yield ROLES, f"give {user} the role {role}"
 
 
 def counts(plan: Plan) -> dict[str, int]:

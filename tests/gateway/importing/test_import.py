@@ -29,9 +29,10 @@ async def load(world, tmp_path):
     roster = Roster(world.gateway.database, world.gateway.pack)
     acme = await roster.add_organisation("Acme", "America/New_York")
 
-    async def run(folder=None, dry_run=False, **files):
+    async def run(folder=None, dry_run=False, widen_access=False, **files):
         folder = folder or folder_of(tmp_path, files)
-        plans = await import_folder(roster, acme, folder, Habits(), lambda *_: 0, dry_run=dry_run)
+        how = {"dry_run": dry_run, "widen_access": widen_access}
+        plans = await import_folder(roster, acme, folder, Habits(), lambda *_: 0, **how)
         return {plan.sheet.name[:-4]: tuple(counts(plan).values()) for plan in plans}
 
     async def refused(**files):
@@ -66,6 +67,22 @@ async def test_the_sample_is_stored_once_and_recorded_without_its_values(world, 
     assert "12-0001" not in json.dumps(await world.audit(), default=str)
 
 
+async def test_an_old_export_lifts_no_suspension_and_adds_no_role_unless_asked(world, load):
+    await load(SAMPLE)
+    await load.roster.set_suspended("agent2@acme.example", True)
+    await load.roster.set_roles("agent1@acme.example", frozenset({"CUSTOMER"}))
+    export = (SAMPLE / "users.csv").read_text() + "N-1,New,new@acme.example,Owner,,,,no\n"
+    assert (await load.refused(users=export)).splitlines() == [
+        "users.csv, row 2, column D (roles): it would give agent1@acme.example the role "
+        "FIELD_AGENT, which needs --widen-access",
+        "users.csv, row 3, column H (suspended): it would lift the suspension of "
+        "agent2@acme.example, which needs --widen-access",
+    ]
+    assert await load(users=export, widen_access=True) == {"users": (1, 2, 3)}
+    narrower = "id,roles,suspended\nE-1,,no\nE-2,Field Agent,yes"
+    assert await load(users=narrower) == {"users": (0, 2, 0)}
+
+
 async def test_an_update_changes_what_the_file_gives_and_tells_of_access(world, load):
     await load(SAMPLE)
     await load.roster.set_suspended("agent2@acme.example", True)
@@ -74,7 +91,7 @@ async def test_an_update_changes_what_the_file_gives_and_tells_of_access(world, 
         E-1,new@acme.example,,yes,Admin,B-1
         E-2,agent2@acme.example,555-0102,,field agent,
         B-1,BOSS@acme.example,,,owner,"""
-    assert await load(users=users) == {"users": (0, 2, 1)}
+    assert await load(users=users, widen_access=True) == {"users": (0, 2, 1)}
     one, two, *_, boss = (await world.rows())["users"][-6:]
     assert (one.phone, one.ssn, one.contractor_id) == (None, "000-12-0001", boss.id)
     assert (two.suspended, boss.external_id) == (True, "B-1")

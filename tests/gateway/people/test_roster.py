@@ -95,6 +95,10 @@ def test_the_commands_say_what_is_wrong(tmp_path, monkeypatch):
     assert "1 problem. Nothing was imported" in run("import empty --org Acme", 1)
     printed = run("import empty --org Acme --decimal comma --dry-run")
     assert f"user.role email={KIM} roles=OWNER before=VENDOR" in printed
+    stop = f"row 2, column B (roles): it would give {KIM} the role OWNER"
+    assert stop in printed
+    assert stop in run("import empty --org Acme --decimal comma", 1)
+    assert stop not in run("import empty --org Acme --decimal comma --widen-access")
     assert "declares no `people`" in run("user list", 2, DOORWARD_PACK="tests.support.office:pack")
 
 
