@@ -17,17 +17,25 @@ from doorward.gateway.actions.held import Held, preview
 from doorward.gateway.actions.references import new_reference
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
-from doorward.gateway.conversations import Said, add_messages
+from doorward.gateway.conversations import CLOSED, Said, add_messages
 from doorward.gateway.decisions import Decision, Passage
 from doorward.gateway.gate import Gate, within_reach
 from doorward.gateway.keys import Keys
 from doorward.gateway.outside.dispatch import unknown
+from doorward.gateway.ownership import lost_roles, refused_attempt, require_roles, roles_of
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
-from doorward.gateway.storage.tables import is_id, proposals
+from doorward.gateway.storage.tables import conversations, is_id, proposals
 
 CANCELLED = "Cancelled. Nothing was saved."
 _CALLS = TypeAdapter(list[Held])
+_RECEIPT_WITHHELD = "That was confirmed already, under a role that you no longer hold."
+_WITH_ROLES = select(
+    proposals,
+    select(conversations.c.roles)
+    .where(conversations.c.id == proposals.c.conversation_id)
+    .label("conversation_roles"),
+)
 _CLOSED = {
     Reason.EXPIRED: "That proposal has expired, and nothing was saved. Ask again.",
     Reason.CANCELLED: "That proposal was cancelled, and nothing was saved.",
@@ -77,6 +85,7 @@ class Proposals:
             **pending.model_dump(),
             owner=caller.owner,
             conversation_id=caller.conversation_id,
+            roles=roles_of(caller),
             state="pending",
             sealed=self._keys.proposals.encrypt(_CALLS.dump_json(list(calls))).decode(),
         )
@@ -87,22 +96,39 @@ class Proposals:
 
     async def waiting(self, caller: Caller) -> list[PendingAction]:
         """The newest that can still be confirmed: of the caller's conversation, if there is one."""
-        query = select(proposals).where(
+        query = _WITH_ROLES.where(
             proposals.c.owner == caller.owner, _waits(), proposals.c.expires_at > datetime.now(UTC)
         )
         if caller.conversation_id:
             query = query.where(proposals.c.conversation_id == caller.conversation_id)
         async with self._database.read() as db:
             rows = await db.execute(query.order_by(proposals.c.expires_at.desc()).limit(50))
-        return [PendingAction.model_validate(row, from_attributes=True) for row in rows]
+        return [
+            PendingAction.model_validate(row, from_attributes=True)
+            for row in rows
+            if not (lost_roles(caller, row.roles) or lost_roles(caller, row.conversation_roles))
+        ]
 
     async def find(self, caller: Caller, by: Literal["id", "ref"], value: str) -> Row[Any] | None:
-        query = select(proposals)
-        async with self._database.read() as db:
-            found = await db.execute(
-                query.where(proposals.c.owner == caller.owner, proposals.c[by] == value)
-            )
-        return found.first()
+        """The caller's proposal that a chat message points at. A refused attempt is recorded."""
+        if not value:
+            return None
+        try:
+            if (row := await self._find(caller, by, value)) is None:
+                raise _missing()
+            require_roles(caller, row.conversation_roles, CLOSED)
+        except Refusal as refusal:
+            await self._record_refusal(caller, "proposal.select", value, refusal, by)
+            if refusal.reason is Reason.NOT_FOUND:
+                return None
+            raise
+        return row
+
+    async def _find(self, caller: Caller, by: Literal["id", "ref"], value: str) -> Row[Any] | None:
+        if by == "id" and not is_id(value):
+            return None
+        query = _WITH_ROLES.where(proposals.c.owner == caller.owner, proposals.c[by] == value)
+        return (await self._database.execute(query)).first()
 
     async def confirm(
         self,
@@ -116,7 +142,8 @@ class Proposals:
         """
         passages: list[Passage] = []
         try:
-            row = await self.find(caller, "id", proposal_id) if is_id(proposal_id) else None
+            if row := await self._find(caller, "id", proposal_id):
+                require_roles(caller, row.conversation_roles, CLOSED)
             held = self._unseal(caller, row) if row and row.state != "done" else []
             judged = self._gate.passages(caller, held)
             for passage in judged:
@@ -125,6 +152,7 @@ class Proposals:
             async with self._database.write(caller.lock) as db:
                 row = await self._own(db, caller, proposal_id)
                 if row.state == "done":
+                    require_roles(caller, row.roles, _RECEIPT_WITHHELD)
                     return Attempt(Confirmed.model_validate_json(row.outcome))
                 _require_pending(row)
                 passages = judged
@@ -153,6 +181,8 @@ class Proposals:
         confirmed = _confirmed([_unanswered(p) if p.outside else p for p in passages])
         this = proposals.c.id == row.id
         await _close(db, "done", this, outcome=confirmed.model_dump_json())
+        if (roles := roles_of(caller)) != row.roles:  # From now on they guard the receipt.
+            await db.execute(proposals.update().where(this).values(roles=roles))
         if not keys:
             await _tell(db, caller, row, _receipt(confirmed, passages))
         records = [[p.intent(keys[p.id])] if p.outside else p.records() for p in passages]
@@ -186,6 +216,13 @@ class Proposals:
             await _close(db, Reason.EXPIRED, _waits(), *own)
 
     async def cancel(self, caller: Caller, proposal_id: str) -> None:
+        try:
+            await self._cancel(caller, proposal_id)
+        except Refusal as refusal:
+            await self._record_refusal(caller, "proposal.cancel", proposal_id, refusal)
+            raise
+
+    async def _cancel(self, caller: Caller, proposal_id: str) -> None:
         async with self._database.write() as db:
             row = await self._own(db, caller, proposal_id)
             if row.state == "done":
@@ -204,7 +241,7 @@ class Proposals:
         )
         row = (await db.execute(query.with_for_update())).first() if is_id(proposal_id) else None
         if row is None:
-            raise Refusal(Reason.NOT_FOUND, "You have no such proposal. Nothing was saved.")
+            raise _missing()
         return row
 
     def _unseal(self, caller: Caller, row: Row[Any]) -> list[Held]:
@@ -231,8 +268,8 @@ class Proposals:
                 passage.refuse(Refusal(Reason.CANCELLED, "It was not saved, as another was not."))
         records = [record for passage in passages for record in passage.records()]
         if not records:
-            named, details = proposal_id if is_id(proposal_id) else None, {"reason": refusal.reason}
-            records = [caller.record("proposal.confirm", ("proposal", named), details, "denied")]
+            await self._record_refusal(caller, "proposal.confirm", proposal_id, refusal)
+            return
         async with self._database.write() as db:
             in_doubt = passages and refusal.reason is Reason.UNAVAILABLE
             if in_doubt and (await self._own(db, caller, proposal_id)).state == "done":
@@ -240,6 +277,22 @@ class Proposals:
             if passages and refusal.reason.status < 500:
                 await _close(db, Reason.STALE, proposals.c.id == proposal_id, _waits())
             await self._trail.append(db, records)
+
+    async def _record_refusal(
+        self,
+        caller: Caller,
+        action: str,
+        key: str,
+        refusal: Refusal,
+        by: Literal["id", "ref"] = "id",
+    ) -> None:
+        await self._trail.record(
+            await refused_attempt(self._database, caller, action, "proposal", key, refusal, by)
+        )
+
+
+def _missing() -> Refusal:
+    return Refusal(Reason.NOT_FOUND, "You have no such proposal. Nothing was saved.")
 
 
 def _waits() -> ColumnElement[bool]:
@@ -263,7 +316,7 @@ async def _close(
 async def _tell(db: AsyncConnection, caller: Caller, row: Row[Any], said: Said) -> None:
     """A proposal that is settled by its own route still gets an answer in its conversation."""
     if row.conversation_id and caller.channel == "api":
-        await add_messages(db, row.conversation_id, [said])
+        await add_messages(db, caller, row.conversation_id, [said])
 
 
 def _keys(row: Row[Any], passages: Sequence[Passage]) -> dict[str, str]:

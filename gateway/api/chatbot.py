@@ -30,6 +30,7 @@ class HistoryMessage(BaseModel):
 
 class Selection(BaseModel):
     id: _Id
+    """An empty id says that the client shows no proposal, so that a yes settles none."""
 
 
 class MessageRequest(BaseModel):
@@ -113,7 +114,7 @@ async def list_conversations(caller: Calling, gateway: Parts, cursor: Cursor = 0
 async def read_conversation(
     id: str, caller: Calling, gateway: Parts, cursor: Cursor = 0
 ) -> StoredConversation:
-    """Its messages, masked, and the proposal that waits in it."""
+    """Its messages, masked, and the proposal that waits in it. 403 if it is `closed`."""
     stored = await gateway.conversations.read(caller, id, cursor)
     waiting = await gateway.proposals.waiting(replace(caller, conversation_id=id))
     return StoredConversation(**dict(stored), pending_action=next(iter(waiting), None))

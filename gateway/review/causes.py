@@ -4,6 +4,7 @@ import re
 
 from sqlalchemy import select
 
+from doorward.gateway import ownership
 from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Policy
 from doorward.gateway.rows.names import as_key
@@ -23,6 +24,8 @@ def unreadable(policy: Policy, cause: str | None) -> Row | None:
 
 async def screened(database: Database, caller: Caller, cause: str | None) -> str | None:
     """The cause as the caller's organisation may know it: another's row reads as a missing one."""
+    if cause == ownership.OF_ANOTHER_ORGANISATION:
+        return ownership.MISSING
     row = unreadable(caller.policy, cause)
     if row is None or "org_id" not in (table := row.type.table).c:
         return cause
