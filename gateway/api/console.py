@@ -12,6 +12,7 @@ from doorward.gateway.assembly import Gateway
 from doorward.gateway.audit import search
 from doorward.gateway.audit.verify import ChainState
 from doorward.gateway.caller import Caller
+from doorward.gateway.identity.suspensions import is_suspended
 from doorward.gateway.policy import Channel
 from doorward.gateway.policy.folder import IDENTITY
 from doorward.gateway.policy.grants import CONSOLE
@@ -165,6 +166,8 @@ async def explain_call(request: Request, caller: Reviewing, gateway: Parts) -> E
     asked, person = await read_model(request, Supposed), None
     if caller.policy.pack.is_empty:
         person = await last_seen(gateway.database, caller, asked.user, asked.channel)
+        if person and await is_suspended(gateway.database, person.caller.principal):
+            person = None
     other = person.caller if person else await gateway.callers.find(asked.user, asked.channel, None)
     if other is None or other.principal.org_id != caller.principal.org_id:
         raise Refusal(Reason.NOT_FOUND, "Your organisation has no such active user.")

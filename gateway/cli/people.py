@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from doorward.gateway.cli.stored import stored
+from doorward.gateway.identity.suspensions import Suspensions
 from doorward.gateway.importing.layout import layouts
 from doorward.gateway.people import values
 from doorward.gateway.people.roster import Roster, people_of
@@ -22,6 +23,13 @@ T = TypeVar("T")
 
 org_option = click.option("--org", help="Its name or id. Not needed while there is only one.")
 _email = click.argument("email", type=values.email)
+_only_org = click.option(
+    "--org", type=values.identifier, metavar="ID", help="With no pack: in this organisation only."
+)
+_NEVER_SEEN = (
+    "The audit trail has nothing by this user yet. Check that this is their id as the console "
+    "shows it, with any id_prefix."
+)
 
 
 @asynccontextmanager
@@ -36,6 +44,19 @@ async def open_roster(*, real_data: bool = False) -> AsyncIterator[Roster]:
                 "DOORWARD_DATA_DIR or DOORWARD_DATABASE_URL."
             )
         yield Roster(database, pack)
+
+
+@asynccontextmanager
+async def _open_suspensions() -> AsyncIterator[Suspensions]:
+    """It starts no database: in the wrong folder, that would suspend nobody."""
+    settings = load_settings()
+    async with stored(settings) as (database, _):
+        await migrate(database, settings.load_pack())
+        yield Suspensions(database)
+
+
+def _has_no_pack() -> bool:
+    return load_settings().load_pack().is_empty
 
 
 def _with_roster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
@@ -133,21 +154,41 @@ async def role(roster: Roster, email: str, roles: Sequence[str]) -> None:
 
 
 @user.command()
-@_email
-@_with_roster
-async def suspend(roster: Roster, email: str) -> None:
-    """Refuse a user's tokens. Their rows and roles stay."""
-    changed = await roster.set_suspended(email, True)
-    click.echo(f"{email} is {'now' if changed else 'already'} suspended.")
+@click.argument("name", metavar="USER")
+@_only_org
+def suspend(name: str, org: str | None) -> None:
+    """Refuse a user's tokens. Their rows and roles stay.
+
+    USER is their address or, with no pack, their id with any id_prefix.
+    """
+    asyncio.run(_set_suspended(name, org, suspended=True))
 
 
 @user.command()
-@_email
-@_with_roster
-async def restore(roster: Roster, email: str) -> None:
+@click.argument("name", metavar="USER")
+@_only_org
+def restore(name: str, org: str | None) -> None:
     """End a suspension. Tokens that have not expired work again."""
-    changed = await roster.set_suspended(email, False)
-    click.echo(f"{email} is {'now' if changed else 'already'} active.")
+    asyncio.run(_set_suspended(name, org, suspended=False))
+
+
+async def _set_suspended(name: str, org: str | None, *, suspended: bool) -> None:
+    if _has_no_pack():
+        name = _checked("USER", lambda: values.identifier(name))
+        async with _open_suspensions() as suspensions:
+            changed = await suspensions.set_suspended(name, org, suspended)
+            seen_in = await suspensions.seen_in(name)
+        if suspended and not (org in seen_in if org else seen_in):
+            click.echo(_NEVER_SEEN, err=True)
+    elif org is not None:
+        raise click.UsageError("--org is for DOORWARD_PACK=none: an address names one user.")
+    else:
+        name = _checked("USER", lambda: values.email(name))
+        async with open_roster() as roster:
+            changed = await roster.set_suspended(name, suspended)
+    state = "suspended" if suspended else "active"
+    where = f" in {org}" if org else ""
+    click.echo(f"{name} is {'now' if changed else 'already'} {state}{where}.")
 
 
 @user.command()
@@ -171,10 +212,28 @@ async def link(roster: Roster, email: str, column: str, external_id: str) -> Non
 @user.command("list")
 @click.option("--org", help="Only this one's, by its name or id.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
-@_with_roster
-async def list_users(roster: Roster, org: str | None, as_json: bool) -> None:
-    """List users, with their roles."""
-    users = await roster.users(None if org is None else await roster.organisation(org))
+def list_users(org: str | None, as_json: bool) -> None:
+    """List users, with their roles. With no pack, only the suspended ones are known."""
+    listing = _list_suspended if _has_no_pack() else _list_users
+    asyncio.run(listing(org, as_json))
+
+
+async def _list_suspended(org: str | None, as_json: bool) -> None:
+    async with _open_suspensions() as suspensions:
+        found = await suspensions.listed(org)
+    table = [["ID", "ORGANISATION", "STATE", "SINCE"]]
+    for one in found:
+        since = one.since.isoformat(timespec="seconds")
+        table.append([one.id, one.organisation or "(every)", "suspended", since])
+        if as_json:
+            click.echo(json.dumps(asdict(one) | {"since": since, "suspended": True}))
+    if not as_json:
+        echo_table(table)
+
+
+async def _list_users(org: str | None, as_json: bool) -> None:
+    async with open_roster() as roster:
+        users = await roster.users(None if org is None else await roster.organisation(org))
     if as_json:
         click.echo("".join(json.dumps(asdict(u), default=str) + "\n" for u in users), nl=False)
         return

@@ -36,7 +36,7 @@ def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
     """
     issued = asyncio.run(_issue(user, timedelta(minutes=minutes), mcp, **carried))
     if issued is None:
-        raise click.ClickException("No active user has that address.")
+        raise click.ClickException("No active user has that address or id.")
     click.echo(issued)
 
 

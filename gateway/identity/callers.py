@@ -3,16 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.identity.claims import principal_from
-from doorward.gateway.identity.tokens import Tokens, unauthenticated
+from doorward.gateway.identity.refused import UNKNOWN_USER, RefusedTokens
+from doorward.gateway.identity.suspensions import is_suspended, keeps_suspensions
+from doorward.gateway.identity.tokens import RefusedToken, Signed, Tokens, Verified
 from doorward.gateway.policy import Channel, Policy
 from doorward.gateway.storage.database import Database
 from doorward.gateway.telemetry.timeline import timed
 from doorward.tools import Pack, Principal
+
+_NO_ACTIVE_USER = "The token names no active user."
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,27 @@ class Callers:
         self, token: str, channel: Channel, address: str | None, header: str | None = None
     ) -> Caller:
         with timed("identity"):
-            said = await self.tokens.verify(token, header=header, mcp=channel == "mcp")
-            if self.pack.is_empty:
-                principal = principal_from(self.policy, said.issuer, said.subject, said.claims)
-                return self._caller(principal, channel, address)
-            caller = await self.find(said.subject, channel, address)
-            if caller is None:
-                raise unauthenticated("The token names no active user.")
-        return caller
+            try:
+                said = await self.tokens.verify(token, header=header, mcp=channel == "mcp")
+                return self._caller(await self._active_user(said), channel, address)
+            except RefusedToken as refused:
+                await self._refused_tokens.record(refused, self.policy, channel, address)
+                raise
+
+    async def _active_user(self, said: Verified) -> Principal:
+        if self.pack.is_empty:
+            principal = principal_from(self.policy, said.signed)
+            if await is_suspended(self._database, principal):
+                raise RefusedToken(said.signed, "suspended", _NO_ACTIVE_USER)
+            return principal
+        found = await self.pack.find_principal(self._database, said.subject)
+        if found is None:
+            raise RefusedToken(said.signed, UNKNOWN_USER, _NO_ACTIVE_USER)
+        return found
+
+    @cached_property
+    def _refused_tokens(self) -> RefusedTokens:
+        return RefusedTokens(self._database, self._trail)
 
     async def issue(
         self,
@@ -49,7 +67,12 @@ class Callers:
         caller = None
         details: dict[str, object] = {"seconds": int(lifetime.total_seconds()), "mcp": mcp}
         if self.pack.is_empty:
-            principal = principal_from(self.policy, self.tokens.local, subject, claims or {})
+            local = self.tokens.local
+            signed = Signed(local, {**(claims or {}), local.claim: subject})
+            principal = principal_from(self.policy, signed)
+            can_tell = await keeps_suspensions(self._database)
+            if can_tell and await is_suspended(self._database, principal):
+                return None
             caller = self._caller(principal, "api", address)
             details["roles"] = sorted(principal.assigned_roles)
         elif subject.isprintable():

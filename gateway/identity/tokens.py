@@ -9,15 +9,20 @@ from typing import Any, NamedTuple
 import jwt
 from pydantic import BaseModel
 
+from doorward.gateway.identity import emails
 from doorward.gateway.identity.published import Jwk, Published
 from doorward.gateway.policy.identity import Identity, Issuer
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import SetupError
 
+UNVERIFIED_EMAIL = "unverified_email"
 _MAX_TOKEN = 8192
 _MAX_REMEMBERED = 4096
 _CLOCK_SKEW_SECONDS = 5
 _MIN_RSA_BITS = 2048
+_NOT_VALID = "The token is not valid."
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_MALFORMED = jwt.PyJWTError, KeyError, TypeError, ValueError, OverflowError, RecursionError
 
 
 class SignIn(BaseModel):
@@ -31,18 +36,47 @@ class SignIn(BaseModel):
     audience: str
 
 
-class Verified(NamedTuple):
-    subject: str
-    claims: Mapping[str, Any]
-    expires: float
+class Signed(NamedTuple):
+    """A token whose signature holds. It may still be refused."""
+
     issuer: Issuer
+    claims: Mapping[str, Any]
+
+    @property
+    def subject(self) -> str | None:
+        said = self.claims.get(self.issuer.claim)
+        if type(said) in (str, int) and str(said).isprintable():
+            return str(said) or None
+        return None
+
+
+class Verified(NamedTuple):
+    signed: Signed
+    subject: str
+    expires: float
     for_mcp: bool
     key_id: str | None
     key: str | Jwk
 
 
-def unauthenticated(message: str = "The token is not valid.") -> Refusal:
-    return Refusal(Reason.UNAUTHENTICATED, message, headers={"WWW-Authenticate": "Bearer"})
+class RefusedToken(Refusal):
+    """A token that a listed issuer did sign. `why` is the reason that the audit trail gives."""
+
+    def __init__(self, token: Signed, why: str, message: str = _NOT_VALID) -> None:
+        super().__init__(Reason.UNAUTHENTICATED, message, headers=_CHALLENGE)
+        self.token = token
+        self.why = why
+
+
+def unauthenticated(message: str = _NOT_VALID) -> Refusal:
+    return Refusal(Reason.UNAUTHENTICATED, message, headers=_CHALLENGE)
+
+
+def unverified_email(token: Signed, claim: str) -> RefusedToken:
+    message = f'The token\'s email address is not verified (the claim "{claim}").'
+    if not token.issuer.vouches_for_emails:
+        message += " If its issuer verifies every address, its entry can say emails_verified: true."
+    return RefusedToken(token, UNVERIFIED_EMAIL, message)
 
 
 class Tokens:
@@ -65,12 +99,16 @@ class Tokens:
             known = self._verified[token] = await self._verify(token)
             if len(self._verified) > _MAX_REMEMBERED:
                 self._verified.popitem(last=False)
-        if header != (known.issuer.header and known.issuer.header.lower()):
-            raise unauthenticated("This issuer's tokens belong in another header.")
+        signed = known.signed
+        if header != (signed.issuer.header and signed.issuer.header.lower()):
+            message = "This issuer's tokens belong in another header."
+            raise RefusedToken(signed, "wrong_header", message)
         if known.for_mcp and not mcp:
-            raise unauthenticated("This is an MCP token, which works only on /mcp.")
+            message = "This is an MCP token, which works only on /mcp."
+            raise RefusedToken(signed, "wrong_audience", message)
         if mcp and not known.for_mcp:
-            raise unauthenticated("/mcp needs an MCP token, as from `doorward token EMAIL --mcp`.")
+            message = "/mcp needs an MCP token, as from `doorward token EMAIL --mcp`."
+            raise RefusedToken(signed, "wrong_audience", message)
         return known
 
     async def sign_in(self) -> SignIn | None:
@@ -110,7 +148,7 @@ class Tokens:
         return jwt.encode(named | times, self._secrets[issuer.issuer], issuer.algorithms[0])
 
     async def _still_signs(self, known: Verified) -> bool:
-        return await self._key(known.issuer, known.key_id) == known.key
+        return await self._key(known.signed.issuer, known.key_id) == known.key
 
     async def _key(self, issuer: Issuer, key_id: str | None) -> str | Jwk | None:
         return self._secrets.get(issuer.issuer) or await self._published[issuer.issuer].key(key_id)
@@ -124,26 +162,47 @@ class Tokens:
             algorithm, key_id = unverified["header"]["alg"], unverified["header"].get("kid")
             if algorithm not in issuer.algorithms or not (key := await self._key(issuer, key_id)):
                 raise unauthenticated()
-            claims = jwt.decode(
-                token,
-                key if isinstance(key, str) else _public(key, algorithm),
-                algorithms=issuer.algorithms,
-                audience=[a for a in (issuer.audience, issuer.audience_on_mcp) if a] or None,
-                issuer=issuer.issuer,
-                leeway=_CLOCK_SKEW_SECONDS,
-                options={"require": ["exp"]},
-            )
-            expires = float(claims["exp"])
-        except jwt.ExpiredSignatureError:
-            raise unauthenticated("The token has expired.") from None
-        except jwt.InvalidAudienceError:
-            raise unauthenticated("The token is meant for another audience.") from None
-        except (jwt.PyJWTError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
+            signing_key = key if isinstance(key, str) else _public(key, algorithm)
+            jwt.PyJWS().decode(token, signing_key, algorithms=issuer.algorithms)
+        except _MALFORMED:
             raise unauthenticated() from None
+        signed = Signed(issuer, unverified["payload"])
+        expires = _check_times_and_audience(token, signed)
         # With both audiences it is still an MCP token: a model's host holds it.
-        audiences = named if isinstance(named := claims.get("aud"), list) else [named]
+        audiences = named if isinstance(named := signed.claims.get("aud"), list) else [named]
         for_mcp = issuer.audience_on_mcp is not None and issuer.audience_on_mcp in audiences
-        return Verified(_named(issuer, claims), claims, expires, issuer, for_mcp, key_id, key)
+        return Verified(signed, _named(signed), expires, for_mcp, key_id, key)
+
+
+def _check_times_and_audience(token: str, signed: Signed) -> float:
+    """Gives the moment at which the token expires. Its signature has been checked."""
+    issuer = signed.issuer
+    try:
+        jwt.decode(
+            token,
+            audience=[a for a in (issuer.audience, issuer.audience_on_mcp) if a] or None,
+            leeway=_CLOCK_SKEW_SECONDS,
+            options={
+                "verify_signature": False,
+                "require": ["exp"],
+                "verify_exp": True,
+                "verify_nbf": True,
+                "verify_iat": True,
+                "verify_aud": True,
+                "verify_sub": True,
+                "verify_jti": True,
+            },
+        )
+        return float(signed.claims["exp"])
+    except jwt.ExpiredSignatureError:
+        raise RefusedToken(signed, "expired", "The token has expired.") from None
+    except jwt.InvalidAudienceError:
+        message = "The token is meant for another audience."
+        raise RefusedToken(signed, "wrong_audience", message) from None
+    except jwt.ImmatureSignatureError:
+        raise RefusedToken(signed, "not_yet_valid") from None
+    except _MALFORMED:
+        raise RefusedToken(signed, "bad_claim") from None
 
 
 def _public(jwk: Jwk, algorithm: str) -> jwt.PyJWK:
@@ -154,10 +213,11 @@ def _public(jwk: Jwk, algorithm: str) -> jwt.PyJWK:
     return key
 
 
-def _named(issuer: Issuer, claims: dict[str, Any]) -> str:
-    subject = claims.get(issuer.claim)
-    if type(subject) not in (str, int) or subject == "" or not str(subject).isprintable():
-        raise unauthenticated(f'The token has no "{issuer.claim}" claim that names a user.')
-    if issuer.claim.endswith("email") and claims.get("email_verified", True) not in (True, "true"):
-        raise unauthenticated("The token's email address is not verified.")
-    return str(subject)
+def _named(signed: Signed) -> str:
+    claim = signed.issuer.claim
+    if (subject := signed.subject) is None:
+        message = f'The token has no "{claim}" claim that names a user.'
+        raise RefusedToken(signed, "bad_claim", message)
+    if not emails.subject_counts(signed.issuer, signed.claims):
+        raise unverified_email(signed, claim)
+    return subject

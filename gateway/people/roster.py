@@ -75,6 +75,19 @@ def people_of(pack: Pack) -> People:
     return pack.people
 
 
+async def find_user(database: Database, pack: Pack, email: str) -> tuple[Principal, bool] | None:
+    """The user of this address, without their roles, and whether they are suspended."""
+    c = pack.rows_by_model[people_of(pack).user].table.c
+    query = select(c.id, c.org_id, c.name, c.email, c.suspended)
+    found = await database.execute(query.where(c.email == email.encode().lower().decode()))
+    if (row := found.first()) is None:
+        return None
+    user = Principal(
+        id=row.id, org_id=row.org_id, name=row.name, email=row.email, assigned_roles=frozenset()
+    )
+    return user, bool(row.suspended)
+
+
 class Roster:
     def __init__(self, database: Database, pack: Pack) -> None:
         people = people_of(pack)

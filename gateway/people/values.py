@@ -7,6 +7,7 @@ from zoneinfo import available_timezones
 from doorward.gateway.policy.documents import did_you_mean
 from doorward.gateway.policy.fields import fold
 
+MAX_ID = 255
 _ADDRESS = re.compile(r'[^\s@<>,;:"]{1,64}@[^\s@<>,;:"]{1,189}')
 
 
@@ -26,6 +27,13 @@ def email(text: str) -> str:
 def label(text: str) -> str:
     if not (0 < len(text.strip()) <= 200 and text.isprintable()):
         raise BadValue("give 1 to 200 characters on one line")
+    return text.strip()
+
+
+def identifier(text: str) -> str:
+    """Of a user or an organisation, as a token gives it."""
+    if not (0 < len(text.strip()) <= MAX_ID and text.isprintable()):
+        raise BadValue(f"give 1 to {MAX_ID} characters on one line")
     return text.strip()
 
 

@@ -35,6 +35,7 @@ class Issuer(Strict):
     secret_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
     jwks_url: str | None = None
     claim: str = Field("sub", min_length=1)
+    emails_verified: bool | None = None
     roles_claim: str = Field("roles", min_length=1)
     org_claim: str | None = Field(None, min_length=1)
     id_prefix: str | None = Field(None, pattern=r"^([A-Za-z0-9_.-]{1,40}:)?$")
@@ -42,6 +43,16 @@ class Issuer(Strict):
     client_id: str | None = Field(None, min_length=1)
     scope: str = Field("openid email", min_length=1)
     local: bool = False
+
+    @property
+    def vouches_for_emails(self) -> bool:
+        """Whether an address counts when the token does not say that it is verified.
+
+        Unless the entry says, it does from your own backend or frontend, and not from a provider.
+        """
+        if self.emails_verified is not None:
+            return self.emails_verified
+        return bool(self.secret_env or (self.header and self.jwks_url))
 
     @property
     def audience_on_mcp(self) -> str | None:

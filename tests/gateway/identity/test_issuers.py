@@ -60,6 +60,7 @@ async def test_only_a_token_that_the_issuer_signed_for_us_is_believed(issuer):
         "not listed": jwt.encode(claims, issuer.keys[first], "PS256", named),
         "unverified": issuer.mint("ann", email_verified=False),
         "unverified, in words": issuer.mint("ann", email_verified="false"),
+        "not said to be verified": issuer.mint("ann", email_verified=None),
         "no email": issuer.mint(None),
         "a list of emails": issuer.mint(["ann"]),
         "expired": issuer.mint("ann", exp=1),
@@ -71,7 +72,7 @@ async def test_only_a_token_that_the_issuer_signed_for_us_is_believed(issuer):
     issuer.rotate(ec.generate_private_key(ec.SECP256R1()))
     bad["another kind of key"] = issuer.mint("ann", kid=first)
     assert {name: await who(verifier, t) for name, t in bad.items()} == dict.fromkeys(bad, 401)
-    for token in (good, issuer.mint("ann", email_verified=None, aud=["other", "doorward"])):
+    for token in (good, issuer.mint("ann", aud=["other", "doorward"])):
         assert await who(verifier, token) == "ann"
 
 
