@@ -16,6 +16,9 @@ from doorward.tools import Pack, Principal
 DEMO_PREFIX = "demo-"
 _MIN_SECRET = 32
 _PREFIX = "DOORWARD_"
+_TOOLS = "policies/tools.yaml"
+_SHIPPED_PACK = "doorward.tools.lynkedup:pack"
+_DECLARES_ROLES = re.compile(r"^roles *:", re.MULTILINE)
 
 
 class SetupError(Exception):
@@ -35,7 +38,7 @@ class Settings(BaseModel):
     otlp_endpoint: str | None = Field(None, alias="OTEL_EXPORTER_OTLP_ENDPOINT", repr=False)
     otel_service: str = Field("doorward", alias="OTEL_SERVICE_NAME")
     trusted_proxies: tuple[str, ...] = ()
-    pack: str = "doorward.tools.lynkedup:pack"
+    pack: str = _SHIPPED_PACK
     database_url: str | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)
     cors_origins: tuple[str, ...] = ()
@@ -50,6 +53,7 @@ class Settings(BaseModel):
     mail_from: str | None = None
     sms_url: str | None = Field(None, repr=False)
     sms_from: str | None = None
+    sms_callback_url: str | None = None
     embedding_dir: Path | None = None
     voice_url: str | None = None
     voice_key: str | None = Field(None, repr=False)
@@ -106,6 +110,13 @@ class Settings(BaseModel):
             raise SetupError(f"{variable} is too short: it needs {_MIN_SECRET} characters or more.")
         return value
 
+    def for_policy(self, texts: Mapping[str, str]) -> "Settings":
+        """Unless DOORWARD_PACK is set, a policy whose tools.yaml declares roles has no pack."""
+        if f"{_PREFIX}PACK" in self.variables:
+            return self
+        has_roles = _DECLARES_ROLES.search(texts.get(_TOOLS, ""))
+        return self.model_copy(update={"pack": "none" if has_roles else _SHIPPED_PACK})
+
     def load_pack(self) -> Pack:
         if self.pack.lower() == "none":
             return _no_pack()
@@ -160,7 +171,12 @@ def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
         found = {name: value or "" for name, value in saved.items()} | dict(os.environ)
     variables = {name: value for name, value in found.items() if value}
     try:
-        return Settings.model_validate({**variables, "variables": variables})
+        settings = Settings.model_validate({**variables, "variables": variables})
     except ValidationError as error:
         problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
         raise SetupError("\n".join(problems)) from None
+    tools = (settings.policy_dir or Path()) / _TOOLS
+    try:
+        return settings.for_policy({_TOOLS: tools.read_text("utf-8-sig", errors="replace")})
+    except OSError:  # The file is optional. Loading the policy reports one that cannot be read.
+        return settings

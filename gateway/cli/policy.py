@@ -148,7 +148,8 @@ def _read(folder: Path | None) -> tuple["Texts", "Pack"]:
     if folder is not None and not (folder / "policies.polar").exists():
         raise click.BadParameter(f"there is no policies.polar in {folder}", param_hint="FOLDER")
     settings = load_settings()
-    return read_folder(folder or settings.policy_folder()), settings.load_pack()
+    texts = read_folder(folder or settings.policy_folder())
+    return texts, settings.for_policy(texts).load_pack()
 
 
 def _revision(name: str, side: str) -> "Policy":
@@ -165,7 +166,7 @@ def _revision(name: str, side: str) -> "Policy":
             texts = read_folder(Path(name))
         else:
             texts = read_revision(settings.policy_dir or Path.cwd(), name)
-        return compile_policy(texts, settings.load_pack())
+        return compile_policy(texts, settings.for_policy(texts).load_pack())
     except (NoRevision, OSError) as error:
         message = f'"{name}" is not a folder with a {POLAR}, nor a git revision of one ({error})'
         raise click.BadParameter(message, param_hint=side) from None

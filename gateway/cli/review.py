@@ -245,4 +245,4 @@ def _policy(settings: "Settings", folder: Path | None, *, demo: bool = False) ->
     if folder is not None and not (folder / POLAR).is_file():
         raise click.BadParameter(f"there is no {POLAR} in {folder}")
     texts = read_folder(folder or settings.policy_folder(demo=demo))
-    return compile_policy(texts, settings.load_pack())
+    return compile_policy(texts, settings.for_policy(texts).load_pack())

@@ -46,7 +46,9 @@ def with_organisation(caller: Caller, tool: object, data: Mapping[str, Any]) -> 
     filled = dict(data)
     for field in tool.input.model_fields.values():
         name = str(field.alias)
-        names_one = fold(name) in organisations.names or name == organisations.of(tool.name).argument
+        names_one = (
+            fold(name) in organisations.names or name == organisations.of(tool.name).argument
+        )
         if names_one and data.get(name) is None:
             filled[name] = _typed(org_id, tool.pin.input_schema.get("properties", {}).get(name))
     return filled

@@ -6,6 +6,7 @@ from typing import Any
 
 from doorward.gateway.caller import Caller
 from doorward.gateway.outside.answers import no_such_row
+from doorward.gateway.outside.organisations import own_rows
 from doorward.gateway.policy import Location, Verdict
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
@@ -34,6 +35,12 @@ def found_in(tool: OutsideTool, answer: Any) -> Any:
 
 def readable(caller: Caller, tool: OutsideTool, answer: Any) -> tuple[Any, list[Location]]:
     """The answer with only the rows that may be read, and the rules that allow them."""
+    allowed, rules = _allowed_by_rules(caller, tool, answer)
+    own, lines = own_rows(caller, tool, allowed)
+    return own, [*rules, *lines]
+
+
+def _allowed_by_rules(caller: Caller, tool: OutsideTool, answer: Any) -> tuple[Any, list[Location]]:
     if tool.rows is None:
         return answer, []
     found, name = found_in(tool, answer), tool.rows.type_name

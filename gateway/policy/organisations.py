@@ -85,7 +85,9 @@ def parse_organisations(name: str, text: str, pack: Pack) -> Organisations:
     return Organisations(
         file=file,
         location=Location(name, document.line(("names",))),
-        tool_locations={tool: Location(name, document.line(("tools", tool))) for tool in file.tools},
+        tool_locations={
+            tool: Location(name, document.line(("tools", tool))) for tool in file.tools
+        },
     )
 
 

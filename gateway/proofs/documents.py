@@ -213,7 +213,10 @@ def _identity(old: Identity, new: Identity) -> Iterator[Change]:
         for algorithm in sorted({*was.algorithms} ^ {*now.algorithms}):
             token = f"a token from {name} signed with {algorithm}"
             yield _belief(token, believed=algorithm in now.algorithms)
-        yield from _unjudged("identity", f"{name}: ", was, now, ["algorithms"])
+        if was.vouches_for_emails != now.vouches_for_emails:
+            token = f"a token from {name} whose email is not said to be verified"
+            yield _belief(token, believed=now.vouches_for_emails)
+        yield from _unjudged("identity", f"{name}: ", was, now, ["algorithms", "emails_verified"])
     yield from _unjudged("identity", "", old, new, ["issuers"])
 
 

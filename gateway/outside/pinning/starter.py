@@ -79,6 +79,9 @@ issuers:
   #   audience: doorward
   #   algorithms: [RS256]
   #   claim: sub
+  #   # With `claim: email`, a token must say that its address is verified. Set this only if the
+  #   # issuer's tokens never say so, and no user can choose their own address.
+  #   # emails_verified: true
   #   roles_claim: roles
   #   org_claim: org
 """

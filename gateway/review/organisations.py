@@ -1,0 +1,30 @@
+"""What policies/organisations.yaml makes of a call, as far as is known without its service."""
+
+from collections.abc import Iterator
+
+from doorward.gateway.caller import Caller
+from doorward.gateway.outside.organisations import judge_arguments
+from doorward.gateway.policy.outside import OutsideTool
+from doorward.gateway.refusals import Refusal, cite
+from doorward.gateway.review.findings import Finding, ok
+from doorward.tools import Arguments
+
+
+def organisation_findings(
+    caller: Caller, tool: OutsideTool, arguments: Arguments
+) -> Iterator[Finding]:
+    organisations = caller.policy.organisations
+    if organisations is None:
+        return
+    try:
+        judge_arguments(caller, tool, arguments.model_dump(mode="json", warnings=False))
+    except Refusal as refusal:
+        yield Finding(layer="rows", outcome="denied", says=refusal.message, rule=cite(refusal.rule))
+    for check in organisations.of(tool.name).checks:
+        yield Finding(
+            layer="rows",
+            outcome="unknown",
+            says=f"denied if the row from {check.read} is another organisation's",
+            rule=cite(organisations.tool_locations[tool.name]),
+        )
+    yield ok("rows", "other organisations' rows are left out", organisations.location)
