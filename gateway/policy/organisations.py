@@ -70,6 +70,10 @@ class Organisations:
     def of(self, tool: str) -> ToolEntry:
         return self.file.tools.get(tool, _NO_ENTRY)
 
+    def for_tool(self, tool: str) -> object:
+        """All in the file that bears on one tool's calls, to compare with another revision's."""
+        return self.names, self.fallback_names, self.of(tool)
+
 
 def parse_organisations(name: str, text: str, pack: Pack) -> Organisations:
     document = parse_yaml(name, text, OrganisationsFile)
