@@ -11,20 +11,35 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
-from sqlalchemy import func, select
+from sqlalchemy import BigInteger, bindparam, cast, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from doorward.gateway.caller import Caller
 from doorward.gateway.chat.budget import compact, tokens
 from doorward.gateway.policy import Policy
-from doorward.gateway.providers import Model, ProposedCall, Text, Usage
+from doorward.gateway.providers import Cost, Model, ProposedCall, Text, Usage
+from doorward.gateway.providers.text import whole_characters
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import usage
 
 _SECONDS = 2
 """Counts are written, and those of other workers are read, this often."""
+_NEAR = 1_000_000
+"""Within this many tokens of a budget's end, each count is written and read at once."""
 _COUNTS = ("calls", "prompt_tokens", "completion_tokens")
+_STORED = select(
+    cast(func.sum(usage.c.prompt_tokens + usage.c.completion_tokens), BigInteger)
+).where(usage.c.org_id == bindparam("org"), usage.c.day == bindparam("today"))
+
+
+@dataclass
+class _Total:
+    """An organisation's tokens of one day, as last read, plus those counted here since."""
+
+    day: date
+    tokens: int
+    read_at: float
 
 
 class Spent(BaseModel):
@@ -52,29 +67,38 @@ def _today(caller: Caller) -> date:
     return datetime.now(ZoneInfo(caller.principal.timezone)).date()
 
 
+def _budget(caller: Caller) -> int | None:
+    return caller.policy.limits.tier(caller.principal.org_id).tokens_per_day
+
+
 class Meter:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._unwritten: dict[tuple[str, date, str], Counter[str]] = defaultdict(Counter)
-        self._totals: dict[tuple[str, date], int] = {}
-        self._read_at = 0.0
+        self._totals: dict[str, _Total] = {}
+        self._add = _add_statement(on_sqlite=database.is_sqlite)
         self._writing: asyncio.Task[None] | None = None
         self._one_write = asyncio.Lock()
 
     async def admit(self, caller: Caller) -> None:
         """Asked before a turn, and not within one, so that no turn stops between two writes."""
-        budget = caller.policy.limits.tier(caller.principal.org_id).tokens_per_day
-        if budget is not None and await self._spent(caller) >= budget:
+        budget = _budget(caller)
+        if budget is not None and await self._spent(caller, budget) >= budget:
             message = f"This organisation has used its {budget:,} tokens for today."
             raise Refusal(Reason.RATE_LIMITED, message, headers={"x-should-retry": "false"})
 
-    def count(self, caller: Caller, feature: str, read: int = 0, written: int = 0) -> None:
-        key = str(caller.principal.org_id), _today(caller)
-        self._unwritten[*key, feature].update(dict(zip(_COUNTS, (1, read, written), strict=True)))
-        if key in self._totals:
-            self._totals[key] += read + written
+    async def count(self, caller: Caller, feature: str, read: int, written: int) -> None:
+        """Count one call. Near the budget's end it is durable on return, so no kill undoes it."""
+        org = str(caller.principal.org_id)
+        counts = self._unwritten[org, _today(caller), feature]
+        counts.update(calls=1, prompt_tokens=read, completion_tokens=written)
+        if known := self._totals.get(org):
+            known.tokens += read + written
         if self._writing is None:
             self._writing = asyncio.create_task(self._write_soon())
+        budget = _budget(caller)
+        if budget is not None and (known is None or known.tokens + _NEAR >= budget):
+            await asyncio.shield(self._try_write())
 
     async def statement(self, caller: Caller, days: int) -> Statement:
         await self.write()
@@ -91,47 +115,52 @@ class Meter:
 
     async def write(self) -> None:
         async with self._one_write:
-            if not (taken := {key: +counts for key, counts in sorted(self._unwritten.items())}):
-                return
-            insert: Any = (sqlite if self._database.is_sqlite else postgresql).insert(usage)
-            sums = {name: usage.c[name] + insert.excluded[name] for name in _COUNTS}
-            rows = [
-                dict(zip(usage.c.keys(), (*key, *(counts[n] for n in _COUNTS)), strict=True))
-                for key, counts in taken.items()
-            ]
-            async with self._database.write() as db:
-                await db.execute(insert.on_conflict_do_update(usage.primary_key, set_=sums), rows)
-            for key, counts in taken.items():
+            for key in list(self._unwritten):
+                counts = self._unwritten[key].copy()
+                org, day, feature = key
+                row = {"org_id": org, "day": day, "feature": feature}
+                values = row | {name: counts[name] for name in _COUNTS}
+                await self._database.change(self._add, {f"new_{n}": v for n, v in values.items()})
                 self._unwritten[key] -= counts
                 if not self._unwritten[key]:
                     del self._unwritten[key]
 
     async def close(self) -> None:
-        with suppress(Refusal):
-            await self.write()
+        await self._try_write()
         if self._writing:
             self._writing.cancel()
 
     async def _write_soon(self) -> None:
         while self._unwritten:
             await asyncio.sleep(_SECONDS)
-            with suppress(Refusal):  # The counts wait for the database.
-                await self.write()
+            await self._try_write()
         self._writing = None
 
-    async def _spent(self, caller: Caller) -> int:
-        if time.monotonic() - self._read_at > _SECONDS:
-            self._totals, self._read_at = {}, time.monotonic()
-        key = str(caller.principal.org_id), _today(caller)
-        if (total := self._totals.get(key)) is None:
-            query = select(func.sum(usage.c.prompt_tokens + usage.c.completion_tokens))
-            query = query.where(usage.c.org_id == key[0], usage.c.day == key[1])
-            async with self._one_write:
-                total = int((await self._database.execute(query)).scalar() or 0)
-                own = (counts for at, counts in self._unwritten.items() if at[:2] == key)
-                total += sum(counts.total() - counts["calls"] for counts in own)
-            self._totals[key] = total
+    async def _try_write(self) -> None:
+        with suppress(Refusal):  # The counts wait for the database.
+            await self.write()
+
+    async def _spent(self, caller: Caller, budget: int) -> int:
+        org = str(caller.principal.org_id)
+        day = _today(caller)
+        known = self._totals.get(org)
+        recent = known and known.day == day and time.monotonic() - known.read_at <= _SECONDS
+        if known and recent and known.tokens + _NEAR < budget:
+            return known.tokens
+        async with self._one_write:
+            stored = await self._database.execute(_STORED, {"org": org, "today": day})
+            own = (counts for at, counts in self._unwritten.items() if at[:2] == (org, day))
+            unwritten = sum(counts.total() - counts["calls"] for counts in own)
+            total = int(stored.scalar() or 0) + unwritten
+            self._totals[org] = _Total(day, total, time.monotonic())
         return total
+
+
+def _add_statement(*, on_sqlite: bool) -> Any:
+    insert: Any = (sqlite if on_sqlite else postgresql).insert(usage)
+    insert = insert.values({column: bindparam(f"new_{column.name}") for column in usage.c})
+    sums = {name: usage.c[name] + insert.excluded[name] for name in _COUNTS}
+    return insert.on_conflict_do_update(usage.primary_key, set_=sums)
 
 
 @dataclass(frozen=True)
@@ -151,22 +180,27 @@ class Metered:
         stream: bool,
         **more: Any,
     ) -> AsyncGenerator[Text | ProposedCall | Usage, None]:
-        """A reply that is cut short, or whose provider does not count, is estimated."""
-        counted, said = (0, 0), ""
+        """Every model that is tried is counted, however its reply ends."""
+        costs: list[Cost] = []
+        reply = self.model.complete(messages, tools, stream=stream, on_cost=costs.append, **more)
         try:
-            async with aclosing(
-                self.model.complete(messages, tools, stream=stream, **more)
-            ) as reply:
+            async with aclosing(reply):
                 async for event in reply:
-                    if isinstance(event, Usage):
-                        counted = event.prompt_tokens, event.completion_tokens
-                    else:
-                        said += event.text if isinstance(event, Text) else event.arguments
                     yield event
         finally:
-            if said and not any(counted):
-                counted = tokens(compact([messages, tools])), tokens(said)
-            self.meter.count(self.caller, self.feature, *counted)
+            read = sum(
+                cost.reported.prompt_tokens or tokens(compact([messages, tools])) for cost in costs
+            )
+            await self.meter.count(self.caller, self.feature, read, sum(map(_written, costs)))
+
+
+def _written(cost: Cost) -> int:
+    """The provider's count, or an estimate where it gave none, or only one from half way."""
+    reported = cost.reported.completion_tokens
+    if reported and cost.is_final:
+        return reported
+    text = whole_characters("".join(cost.generated))
+    return max(reported, tokens(text)) if text else reported
 
 
 async def metered(model: Model, meter: Meter, caller: Caller, feature: str) -> Metered:

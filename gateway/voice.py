@@ -14,6 +14,7 @@ from doorward.gateway.outbound import Outbound
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.providers import ModelError, wire
 from doorward.gateway.providers.choice import transcription
+from doorward.gateway.providers.reply import token_count
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.usage import Meter
@@ -54,13 +55,15 @@ class Voice:
             "model": self._settings.voice_model,
         }
         await self._trail.record(caller.record("voice.transcribe", None, details))
-        self._meter.count(caller, "voice")
+        answer: object = None
         try:
             async with asyncio.timeout(_TIMEOUTS * self._settings.model_timeout):
                 answer = await self._send(*self._target, audio, kind)
             text = parse_object(json.dumps(answer)).get("text")
         except (ModelError, Refusal, aiohttp.ClientError, OSError) as error:
             raise _failure(error) from None
+        finally:
+            await self._meter.count(caller, "voice", *_tokens(answer))
         if not isinstance(text, str):
             raise _failure(None)
         if not any(map(str.isalnum, text)):
@@ -86,6 +89,14 @@ class Voice:
             aclosing(wire.read(response, stream=False)) as arrivals,
         ):
             return next(iter(await anext(arrivals, [None])))
+
+
+def _tokens(answer: object) -> tuple[int, int]:
+    """Those read and written. Whisper reports none, since it is paid for by the second."""
+    usage = answer.get("usage") if isinstance(answer, dict) else None
+    if not isinstance(usage, dict):
+        return 0, 0
+    return token_count(usage.get("input_tokens")), token_count(usage.get("output_tokens"))
 
 
 def _failure(error: Exception | None) -> Refusal:

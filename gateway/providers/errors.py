@@ -79,6 +79,18 @@ _FAILURES: dict[Code, _Failure] = {
     ),
 }
 
+REFUSALS: frozenset[Code] = frozenset(
+    {
+        "model_unavailable",
+        "model_not_found",
+        "model_rate_limited",
+        "model_unauthorized",
+        "model_rejected",
+        "model_context",
+    }
+)
+"""Where one of these comes in place of a reply, the model has read nothing."""
+
 _BY_STATUS: dict[int, Code] = {
     401: "model_unauthorized",
     404: "model_not_found",
@@ -110,6 +122,21 @@ class ModelError(Exception):
         self.code = code
         self.status, message, self.falls_back = _FAILURES[code]
         super().__init__(message)
+
+
+class FailedGeneration(ModelError):
+    """The provider refused its own model's reply. `Model` counts `text`, and never passes it on."""
+
+    def __init__(self, code: Code, text: str) -> None:
+        super().__init__(code)
+        self.text = text
+
+
+def failure_of(status: int | None, error: object) -> ModelError:
+    """A provider's error, with the reply that it quotes as Groq does."""
+    code = classify(status, error)
+    text = error.get("failed_generation") if isinstance(error, dict) else None
+    return FailedGeneration(code, text) if isinstance(text, str) else ModelError(code)
 
 
 def classify(status: int | None, error: object) -> Code:

@@ -7,12 +7,14 @@ from contextlib import aclosing
 from typing import Any, NamedTuple, Protocol
 
 from doorward.gateway.providers.errors import ModelError
-from doorward.gateway.providers.events import Event, Text
+from doorward.gateway.providers.events import Cost, Event, Text
 from doorward.gateway.providers.reply import Reply
 from doorward.gateway.telemetry.timeline import Span, note
 
 OVERALL = 10
 """A completion, with its fallbacks, may take this many times the timeout."""
+_USAGE_SECONDS = 1
+"""How long to wait for the usage of a reply that has failed."""
 
 Arrivals = AsyncGenerator[Iterable[object], None]
 _log = logging.getLogger(__name__)
@@ -47,11 +49,13 @@ class Model:
         *,
         stream: bool,
         schema: Mapping[str, Any] | None = None,
+        on_cost: Callable[[Cost], None] | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Yield text as it arrives; once the reply is whole, its calls and then its usage.
 
         Use it under `contextlib.aclosing`, so that leaving early closes the connection at once.
         `schema` has the `name` and the `schema` of a JSON answer. A provider may not keep to it.
+        `on_cost` hears of each model that did any work, however its reply ended.
         """
         request: dict[str, Any] = {"messages": list(messages), "stream": stream}
         if tools:
@@ -62,34 +66,41 @@ class Model:
         deadline = now() + OVERALL * self._timeout
         for name, provider, sent_as in self._candidates:
             reply, spoke = Reply(name), False
+            failure: ModelError | None = None
+            until = deadline
             span = Span("model", {"gen_ai.request.model": name}, failed=True)
             try:
                 arrivals = provider.payloads({"model": sent_as, **request}, reply.flowing)
                 async with aclosing(arrivals):
-                    while payloads := await self._next(arrivals, deadline - now()):
+                    while payloads := await self._next(arrivals, until - now()):
                         text, broken = _add(reply, payloads)
                         if text:
                             spoke = True
                             yield Text(text)
                         if broken:
                             raise broken
+                        if reply.bad_end:
+                            until = min(until, now() + _USAGE_SECONDS)
                 rest = reply.end(message.get("tool_call_id") for message in messages)
                 span.failed = False
             except ModelError as error:
-                # A new one, raised outside this block: the first has the provider's as its context.
-                failure = ModelError(error.code)
+                failure = error
             finally:
+                if on_cost and (cost := reply.cost(failure)):
+                    on_cost(cost)
                 span.attributes["gen_ai.usage.input_tokens"] = reply.usage.prompt_tokens
                 span.attributes["gen_ai.usage.output_tokens"] = reply.usage.completion_tokens
                 note(span)
-            if not span.failed:
+            if failure is None:
                 for event in rest:
                     yield event
                 return
-            _log.warning("Model %s failed: %s", name, failure.code)
-            if spoke or not failure.falls_back or now() >= deadline:
+            # A new error, since the first may hold the provider's words.
+            shown = ModelError(reply.bad_end or failure.code)
+            _log.warning("Model %s failed: %s", name, shown.code)
+            if spoke or not shown.falls_back or now() >= deadline:
                 break
-        raise failure
+        raise shown
 
     async def aclose(self) -> None:
         for provider in {candidate.provider for candidate in self._candidates}:

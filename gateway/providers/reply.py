@@ -7,8 +7,14 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
 
-from doorward.gateway.providers.errors import Code, ModelError, classify
-from doorward.gateway.providers.events import Event, ProposedCall, Text, Usage
+from doorward.gateway.providers.errors import (
+    REFUSALS,
+    Code,
+    FailedGeneration,
+    ModelError,
+    failure_of,
+)
+from doorward.gateway.providers.events import Cost, Event, ProposedCall, Text, Usage
 from doorward.gateway.providers.text import Prose, whole_characters
 
 MAX_CALLS = 32
@@ -34,6 +40,11 @@ def _typed(value: object, kind: type[_T]) -> _T:
     if not isinstance(value, kind):
         raise ModelError("model_malformed")
     return value
+
+
+def token_count(value: object) -> int:
+    """A provider's count, or zero if it is none."""
+    return value if type(value) is int and 0 <= value < 2**31 else 0
 
 
 def _is_json(text: str) -> bool:
@@ -94,19 +105,38 @@ class Reply:
         self._calls: list[_Call] = []
         self._characters = 0
         self._finished = False
+        self.bad_end: Code | None = None
+        """Set when the reply has failed, while its usage may still follow."""
+        self._generated: list[str] = []
+        self._usage_is_final = False
 
     def add(self, payload: object) -> str:
         """Take a payload, and return the text that can be passed on now."""
         fields = _typed(payload, dict)
         groq = _typed(fields.get("x_groq"), dict)
-        if error := fields.get("error") or groq.get("error"):
-            raise ModelError(classify(None, error))
         if usage := fields.get("usage") or groq.get("usage"):
             self._count(_typed(usage, dict))
+        if error := fields.get("error") or groq.get("error"):
+            self._usage_is_final |= bool(usage)
+            raise failure_of(None, error)
         choices = _typed(fields.get("choices"), list)
         if len(choices) > 1:
             raise ModelError("model_malformed")
-        return self._add_choice(_typed(choices[0], dict)) if choices else ""
+        text = self._add_choice(_typed(choices[0], dict)) if choices and not self.bad_end else ""
+        if usage and (self._finished or not choices):
+            self._usage_is_final = True
+        if self.bad_end and self._usage_is_final:
+            raise ModelError(self.bad_end)
+        return text
+
+    def cost(self, error: ModelError | None) -> Cost | None:
+        """None if the provider refused the request before its model began."""
+        if isinstance(error, FailedGeneration):
+            self._generated.append(error.text)
+        began = self._generated or self.usage.prompt_tokens or self.usage.completion_tokens
+        if error and error.code in REFUSALS and not began:
+            return None
+        return Cost(self.usage, self._generated, self._usage_is_final)
 
     def flowing(self) -> bool:
         """Whether its first word is out, and its end is not."""
@@ -114,6 +144,8 @@ class Reply:
 
     def end(self, used_ids: Iterable[object]) -> list[Event]:
         """The rest of the reply, if it is whole. No call gets one of `used_ids`."""
+        if self.bad_end:
+            raise ModelError(self.bad_end)
         rest = self._prose.end()
         if not self._prose.started and not self._calls:
             raise ModelError("model_empty")
@@ -131,24 +163,34 @@ class Reply:
         return [*events, self.usage]
 
     def _count(self, usage: dict[str, Any]) -> None:
-        counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"))
-        prompt, completion = (n if type(n) is int and 0 <= n < 2**31 else 0 for n in counts)
+        """Counts never go down. Some providers count reasoning only in the total."""
+        prompt = max(self.usage.prompt_tokens, token_count(usage.get("prompt_tokens")))
+        completion = max(self.usage.completion_tokens, token_count(usage.get("completion_tokens")))
+        if prompt:
+            completion = max(completion, token_count(usage.get("total_tokens")) - prompt)
         self.usage = Usage(self.usage.model, prompt, completion)
 
     def _add_choice(self, choice: dict[str, Any]) -> str:
         whole = choice.get("delta") is None and choice.get("message") is not None
         message = _typed(choice.get("message" if whole else "delta"), dict)
         reason = _typed(choice.get("finish_reason"), str)
-        if reason in _BAD_ENDS:
-            raise ModelError(_BAD_ENDS[reason])
         self._finished = self._finished or whole or bool(reason)
+        self.bad_end = _BAD_ENDS.get(reason)
+        reasoning = message.get("reasoning") or message.get("reasoning_content")
+        self._generated.append(reasoning if isinstance(reasoning, str) else "")
         for entry in _typed(message.get("tool_calls"), list):
-            self._add_call(_Call.read(entry), whole=whole)
+            call = _Call.read(entry)
+            self._generated.append(call.arguments)
+            if not self.bad_end:
+                self._add_call(call, whole=whole)
         content = message.get("content") or message.get("refusal")
         if isinstance(content, list):
             parts = (_typed(part, dict) for part in content)
             content = "".join(_typed(p.get("text"), str) for p in parts if p.get("type") == "text")
         text = _typed(content, str)
+        self._generated.append(text)
+        if self.bad_end:
+            return ""
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
             raise ModelError("model_too_large")

@@ -8,7 +8,7 @@ from typing import Any
 
 import aiohttp
 
-from doorward.gateway.providers.errors import ModelError, classify
+from doorward.gateway.providers.errors import ModelError, failure_of
 
 MAX_BYTES = 16 * 2**20
 _LINGER = 0.1
@@ -50,7 +50,7 @@ async def _failure(response: aiohttp.ClientResponse) -> ModelError:
     except (ModelError, aiohttp.ClientError):
         body = None
     error = body.get("error", body) if isinstance(body, dict) else None
-    return ModelError(classify(response.status, error))
+    return failure_of(response.status, error)
 
 
 async def read(

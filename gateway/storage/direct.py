@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any, cast
 
-from sqlalchemy import Boolean, Dialect, Executable, Integer, Result, String, Uuid
+from sqlalchemy import Boolean, Date, Dialect, Executable, Integer, Result, String, Uuid
 from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import NullType
@@ -17,7 +17,7 @@ from sqlalchemy.types import NullType
 from doorward.gateway.storage.pulse import Pulse
 
 _CONNECTIONS = 5
-_PLAIN = Boolean, Integer, NullType, String, Uuid
+_PLAIN = Boolean, Date, Integer, NullType, String, Uuid
 
 
 class Compiled:
