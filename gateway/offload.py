@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from functools import partial
+from types import BuiltinMethodType
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -59,6 +60,8 @@ def _is_small(inputs: tuple[object, ...]) -> bool:
             waiting.append(list(vars(value).values()))
         elif isinstance(value, partial):
             waiting.append(value.args)
+        elif isinstance(value, BuiltinMethodType):  # Such as `arguments.copy`.
+            waiting.append(value.__self__)
         elif is_dataclass(value):
             waiting.append([getattr(value, field.name) for field in fields(value)])
     return size <= INLINE_SIZE

@@ -12,6 +12,13 @@ from doorward.gateway.refusals import Reason, Refusal
 from doorward.redaction import mask
 
 MAX_DEPTH = 32
+MAX_VALUES = 100_000
+"""In a request, or in a call's arguments."""
+MAX_CONTAINERS = 20_000
+"""How many of those values may be objects or lists, which take far more memory."""
+MAX_ANSWER_CONTAINERS = 100_000
+_MAX_PROBLEMS_READ = 1000
+_TEXT_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{\]}]', re.DOTALL)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _UNION_BRANCH = re.compile(r"constrained-|^(int|str|bool|float)$|\[")
 
@@ -19,17 +26,23 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
-    value = parse_json(text)
+    """A request, or a call's arguments."""
+    value = _parse(text, max_values=MAX_VALUES, max_containers=MAX_CONTAINERS)
     if not isinstance(value, dict):
         raise Refusal(Reason.INVALID, "Expected a JSON object.")
     return value
 
 
 def parse_json(text: str | bytes) -> Any:
+    """Any value, such as a service's answer. The caller limits its length."""
+    return _parse(text, max_values=len(text), max_containers=MAX_ANSWER_CONTAINERS)
+
+
+def _parse(given: str | bytes, *, max_values: int, max_containers: int) -> Any:
     try:
-        value = json.loads(
-            text.strip() or "{}", object_pairs_hook=_without_repeats, parse_float=_number
-        )
+        text = _decoded(given.strip()) or "{}"
+        _check_counts(text, max_values, max_containers)
+        value = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
     except json.JSONDecodeError as error:
         raise _malformed(f"{error.msg} at character {error.pos}") from None
     except UnicodeDecodeError:
@@ -37,7 +50,7 @@ def parse_json(text: str | bytes) -> Any:
     except ValueError:
         raise _malformed("an integer does not fit in 64 bits") from None
     except RecursionError:
-        raise _malformed(f"it is nested over {MAX_DEPTH} deep") from None
+        raise _too_deep() from None
     _check(value, "the body", 1)
     return value
 
@@ -53,8 +66,11 @@ def validate(model: type[M], data: object, *, strict: bool = True) -> M:
     try:
         return model.model_validate_json(json.dumps(data), strict=strict)
     except ValidationError as error:
+        if error.error_count() > _MAX_PROBLEMS_READ:  # pydantic can only list them all at once.
+            message = f"Over {_MAX_PROBLEMS_READ} values are missing, unknown or of a wrong type."
+            raise Refusal(Reason.INVALID, message) from None
         problems: dict[str, str] = {}
-        for found in error.errors()[:10]:
+        for found in error.errors(include_url=False, include_input=False)[:10]:
             path = (step for step in found["loc"] if not _UNION_BRANCH.search(str(step)))
             message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
             problems.setdefault(_name(path), message.removeprefix("Value error, "))
@@ -69,6 +85,48 @@ def quotable(text: str) -> str:
 
 def _name(path: Iterable[object]) -> str:
     return ".".join(quotable(str(step)) for step in path)
+
+
+def _decoded(text: str | bytes) -> str:
+    """As `json.loads` would decode it."""
+    if isinstance(text, str):
+        return text
+    return text.decode(json.detect_encoding(text), "surrogatepass")
+
+
+def _check_counts(text: str, max_values: int, max_containers: int) -> None:
+    """Refuse too many values before any is built. A value follows each comma or opening bracket."""
+    brackets = text.count("[") + text.count("{")
+    if brackets <= max_containers and brackets + text.count(",") <= max_values:
+        return  # Even with those inside texts, they are few enough.
+    containers = 0
+    values = 0
+    depth = 0
+    for token in _TEXT_OR_MARK.finditer(text):
+        mark = text[token.start()]
+        if mark == '"':
+            continue
+        if mark in "]}":
+            depth -= 1
+            continue
+        values += 1
+        if mark != ",":
+            containers += 1
+            depth += 1
+        if depth > MAX_DEPTH:
+            raise _too_deep()
+        if containers > max_containers:
+            raise _too_many(f"{max_containers:,} objects and lists")
+        if values > max_values:
+            raise _too_many(f"{max_values:,} values")
+
+
+def _too_deep() -> Refusal:
+    return _malformed(f"it is nested over {MAX_DEPTH} deep")
+
+
+def _too_many(limit: str) -> Refusal:
+    return Refusal(Reason.TOO_LARGE, f"The JSON is over the limit of {limit}.")
 
 
 def _number(text: str) -> int | float:
@@ -88,7 +146,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _check(value: object, field: str, depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise _malformed(f"it is nested over {MAX_DEPTH} deep")
+        raise _too_deep()
     if isinstance(value, dict):
         for key, item in value.items():
             _check(key, "a key", depth)

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
@@ -22,6 +23,7 @@ from doorward.gateway.chat.events import (
     Tokens,
 )
 from doorward.gateway.decisions import Decision
+from doorward.gateway.offload import offload
 from doorward.gateway.outside.client import runs_in_client
 
 router = APIRouter(tags=["OpenAI and Groq"])
@@ -115,7 +117,8 @@ async def complete(request: Request, caller: Chatting, gateway: Parts) -> Respon
     caller = replace(
         caller, client_tools=frozenset(() if plain else declared.intersection(attached))
     )
-    question, ignored = read_messages(body.messages, caller, gateway.keys, plain=plain)
+    reading = partial(read_messages, body.messages, caller, gateway.keys, plain=plain)
+    question, ignored = await offload(reading, body.messages)
     if body.functions or set(attached) - caller.client_tools:
         ignored.insert("system_prompt" in ignored, "tools")
     question = replace(question, stream=bool(body.stream))

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.caller import Caller
 from doorward.gateway.identity.tokens import unauthenticated
+from doorward.gateway.offload import offload
 from doorward.gateway.parsing import parse_object, validate
 from doorward.gateway.policy import Channel
 from doorward.gateway.refusals import Reason, Refusal
@@ -82,7 +83,11 @@ async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
 
 
 async def read_model(request: Request, model: type[M]) -> M:
-    return validate(model, parse_object(await read_body(request)))
+    return await as_model(await read_body(request), model)
+
+
+async def as_model(body: bytes, model: type[M]) -> M:
+    return await offload(lambda: validate(model, parse_object(body)), body)
 
 
 def takes(model: type[BaseModel]) -> dict[str, Any]:

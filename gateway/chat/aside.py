@@ -2,12 +2,16 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
+from typing import Any
 
 from doorward.gateway.chat import prompt
 from doorward.gateway.chat.budget import tokens
 from doorward.gateway.chat.events import Event, Question
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.conversations import Said
+from doorward.gateway.masking.placeholders import Placeholders
+from doorward.gateway.offload import offload
 from doorward.gateway.providers import Model, Text, Usage
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.usage import Meter, metered, require
@@ -25,12 +29,8 @@ async def complete(
     if room < 0:
         message = f"The message and system prompt are over the limit of {context * 7 // 8} tokens."
         raise Refusal(Reason.TOO_LARGE, message)
-    hide = transcript.placeholders
-    messages = [
-        {"role": "system", "content": f"{_SYSTEM}\n\n{hide.conceal(question.instructions)}"},
-        *prompt.recent([m for m in question.history if isinstance(m, Said)], room, hide),
-        {"role": "user", "content": hide.conceal(question.text)},
-    ]
+    concealing = partial(_messages, question, room, transcript.placeholders)
+    messages = await offload(concealing, question)
     require(transcript.caller.policy, transcript.caller.principal.org_id, "chat")
     counted = await metered(model, meter, transcript.caller, "chat")
     async with aclosing(counted.complete(messages, (), stream=question.stream)) as reply:
@@ -42,3 +42,11 @@ async def complete(
                 transcript.usage.append(event)
     for delta in await transcript.relay("", last=True):
         yield delta
+
+
+def _messages(question: Question, room: int, hide: Placeholders) -> list[dict[str, Any]]:
+    return [
+        {"role": "system", "content": f"{_SYSTEM}\n\n{hide.conceal(question.instructions)}"},
+        *prompt.recent([m for m in question.history if isinstance(m, Said)], room, hide),
+        {"role": "user", "content": hide.conceal(question.text)},
+    ]

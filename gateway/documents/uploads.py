@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import func, select
 
@@ -14,6 +15,7 @@ from doorward.gateway.documents import passages, reading
 from doorward.gateway.documents.shelves import Shelves
 from doorward.gateway.gate import Gate
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.offload import offload
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.document_tables import store, uploads
@@ -52,7 +54,7 @@ class Uploads:
         title = masker.text(" ".join(given.get("title", "").split()))
         async with self._turns:
             text = await reading.text_of(data)
-            pages = await asyncio.to_thread(passages.by_page, text, masker.finding)
+            pages = await offload(partial(passages.by_page, text, masker.finding), text)
             key = await self._keep(caller, title[:200], pages)
             arguments = {**given, "title": title, "upload_id": key}
             passage = await self._gate.call(caller, tool, arguments.copy)

@@ -15,6 +15,7 @@ from doorward.gateway.api.errors import describe
 from doorward.gateway.api.incoming import Bearer, Parts, identify, read_body
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.caller import Caller
+from doorward.gateway.offload import offload
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -70,13 +71,21 @@ def _check_origin(request: Request, gateway: Gateway) -> None:
 async def _read(body: bytes, caller: Caller, gateway: Gateway) -> dict[str, Any]:
     """The SDK's own parser would take the last of two keys, and record nothing."""
     try:
-        return parse_object(body)
-    except Refusal:
-        with suppress(ValueError, RecursionError):
-            match json.loads(body):
-                case {"method": "tools/call", "params": {"name": str(name)}}:
-                    await gateway.gate.call(caller, name, partial(parse_object, body))
+        return await offload(partial(parse_object, body), body)
+    except Refusal as refusal:
+        if refusal.reason is not Reason.TOO_LARGE:
+            name = await offload(partial(_tool_called, body), body)
+            if name is not None:
+                await gateway.gate.call(caller, name, partial(parse_object, body))
         raise
+
+
+def _tool_called(body: bytes) -> str | None:
+    with suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case {"method": "tools/call", "params": {"name": str(name)}}:
+                return name
+    return None
 
 
 def _refused(refusal: Refusal, base: str) -> Response:

@@ -28,6 +28,7 @@ async def test_work_on_a_usual_input_stays_on_the_loop():
         Data(data=[LONG]),
         [Said("user", LONG)],
         partial(len, LONG),
+        {"a": LONG}.copy,
     ],
     ids=lambda value: type(value).__name__,
 )

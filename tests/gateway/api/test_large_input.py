@@ -1,0 +1,50 @@
+"""A body of countless small values is refused before they are built."""
+
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from doorward.gateway import parsing
+from doorward.gateway.parsing import MAX_CONTAINERS, MAX_VALUES, parse_json, parse_object, validate
+from doorward.gateway.refusals import Reason, Refusal
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(("item", "most"), [([], MAX_CONTAINERS - 2), (0, MAX_VALUES - 1)])
+def test_values_are_counted_before_any_is_built(monkeypatch, item, most, encoding):
+    assert len(parse_object(json.dumps({"a": [item] * most}).encode(encoding))["a"]) == most
+    monkeypatch.delattr(parsing.json, "loads")
+    with pytest.raises(Refusal, match="over the limit of") as refused:
+        parse_object(json.dumps({"a": [item] * (most + 1)}).encode(encoding))
+    assert refused.value.reason is Reason.TOO_LARGE
+
+
+def test_brackets_and_commas_inside_a_text_are_no_values():
+    body = {"a": '[{,"\\' * MAX_VALUES}
+    assert parse_object(json.dumps(body)) == body
+
+
+def test_an_answer_may_hold_more_than_a_request():
+    assert len(parse_json(json.dumps([[1, 2]] * 60_000))) == 60_000
+    with pytest.raises(Refusal, match="100,000 objects and lists"):
+        parse_json(json.dumps([{}] * 100_000))
+
+
+def test_countless_faults_are_summed_up():
+    class Numbers(BaseModel):
+        numbers: list[int]
+
+    with pytest.raises(Refusal, match="Over 1000 values are"):
+        validate(Numbers, {"numbers": ["x"] * 1001})
+
+
+async def test_every_route_refuses_a_body_of_countless_parts(desk):
+    headers = {"Authorization": f"Bearer {desk.token('ann')}"}
+
+    async def post(path, parts):
+        body = {"messages": [{"role": "user", "content": parts}]}
+        return await desk.http.post(path, json=body, headers=headers)
+
+    for path in ("/v1/chat/completions", "/api/v1/chatbot/message", "/api/v1/tools/get_ticket"):
+        assert (await post(path, [{}] * 340_000)).status_code == 413
