@@ -64,7 +64,7 @@ class Pipelines:
         assert caller.work  # noqa: S101
         caller = replace(caller, work=replace(caller.work, step=step))
         passage = await self._gate.call(caller, name, dict(given).copy, ledger=transcript.ledger)
-        transcript.note(passage)
+        await transcript.note(passage)
         if passage.refusal and passage.reason is Reason.UNAVAILABLE:
             raise passage.refusal
         return passage

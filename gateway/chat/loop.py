@@ -12,8 +12,9 @@ from doorward.gateway.chat.budget import compact, fit, tokens
 from doorward.gateway.chat.events import Event, Question, Step
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.decisions import Passage
-from doorward.gateway.masking.placeholders import Kept
+from doorward.gateway.masking.placeholders import Kept, Placeholders
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.offload import offload
 from doorward.gateway.outside.client import masked_result
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.providers import ModelError, ProposedCall, Text
@@ -47,18 +48,15 @@ async def converse(
     # An eighth of the context is kept for the reply.
     room = context * 7 // 8 - tokens(system) - sum(map(_cost, tools))
     room -= tokens(turn[0]["content"])
-    earlier = [
-        _replayed(transcript, one, context // 4) if isinstance(one, Step) else one
-        for one in question.history
-    ]
-    share = room // (1 + sum(len(step.ran) for step in question.since))
-    for step in question.since:
-        turn += (replayed := _replayed(transcript, step, min(context // 4, share)))
-        room -= tokens(compact(replayed))
+    share = min(context // 4, room // (1 + sum(len(step.ran) for step in question.since)))
+    replay = partial(_replay, transcript, question, context // 4, share)
+    earlier, since = await offload(replay, question.history, question.since)
+    turn += since
+    room -= sum(tokens(compact(message)) for message in since)
     for number, (name, arguments) in enumerate(question.reads):
-        read = _for_model(await transcript.call(name, dict(arguments).copy))
+        passage = await transcript.call(name, dict(arguments).copy)
         call = ProposedCall(f"opening{number:02}", name, compact(arguments))
-        content = hide.conceal_masks(fit(read, max(_SMALLEST_RESULT, min(context // 4, room // 2))))
+        content = await _result_text(hide, passage, min(context // 4, room // 2))
         turn.append({"role": "assistant", "content": "", "tool_calls": [_as_sent(call)]})
         turn.append({"role": "tool", "tool_call_id": call.id, "content": content})
         room -= tokens(compact(turn[-2:]))
@@ -67,15 +65,16 @@ async def converse(
     cap = (limits.agents if transcript.caller.work else limits).model_calls_per_turn
     for steps_left in reversed(range(cap)):
         may_call = steps_left > 0 and len(transcript.calls) < MAX_CALLS
-        history = prompt.recent(earlier, room, hide)
+        history = await offload(partial(prompt.recent, earlier, room, hide), earlier)
         messages = [{"role": "system", "content": system}, *history, *turn]
-        said, proposed = "", []
+        said: list[str] = []
+        proposed: list[ProposedCall] = []
         try:
             reply = model.complete(messages, schemas if may_call else (), stream=question.stream)
             async with aclosing(reply):
                 async for event in reply:
                     if isinstance(event, Text):
-                        said += event.text
+                        said.append(event.text)
                         for delta in await transcript.relay(event.text):
                             yield delta
                     elif isinstance(event, ProposedCall):
@@ -96,8 +95,7 @@ async def converse(
 
         # Calls past the limit are neither judged nor shown to the model again.
         proposed = proposed[: MAX_CALLS - len(transcript.calls)]
-        calls = [_as_sent(call) for call in proposed]
-        turn.append({"role": "assistant", "content": hide.conceal(said), "tool_calls": calls})
+        turn.append(await offload(partial(_proposal, hide, said, proposed), said, proposed))
         room -= tokens(compact(turn[-1]))
         for left, call in zip(range(len(proposed), 0, -1), proposed, strict=True):
             passage = await transcript.call(call.name, partial(parse_object, call.arguments))
@@ -108,20 +106,32 @@ async def converse(
                 return
             if passage.handed:
                 continue
-            share = max(_SMALLEST_RESULT, min(context // 4, room // (left + 1)))
-            content = hide.conceal_masks(fit(_for_model(passage), share))
+            content = await _result_text(hide, passage, min(context // 4, room // (left + 1)))
             turn.append({"role": "tool", "tool_call_id": call.id, "content": content})
             room -= tokens(content)
         if transcript.handed:
             for passage in transcript.passages:  # The model learns of these only from the client.
                 if passage.is_receipt and passage.result:
-                    yield transcript.state(passage.in_words())
+                    for delta in await transcript.relay(passage.in_words(), last=True):
+                        yield delta
             return
         if transcript.ending or (transcript.held and transcript.caller.client_tools):
             return
     transcript.unfinished = True
     if not (transcript.held or transcript.caller.work):
         yield transcript.state(_UNFINISHED)
+
+
+def _replay(
+    transcript: Transcript, question: Question, earlier_share: int, share: int
+) -> tuple[list[prompt.Earlier], list[dict[str, Any]]]:
+    """The history, and the messages of the calls that the client has run in this turn."""
+    earlier = [
+        _replayed(transcript, one, earlier_share) if isinstance(one, Step) else one
+        for one in question.history
+    ]
+    since = [message for step in question.since for message in _replayed(transcript, step, share)]
+    return earlier, since
 
 
 def _replayed(transcript: Transcript, step: Step, share: int) -> list[dict[str, Any]]:
@@ -131,15 +141,33 @@ def _replayed(transcript: Transcript, step: Step, share: int) -> list[dict[str, 
     for ran in step.ran:
         result = masked_result(transcript.caller, ran, hide)
         transcript.ledger.seen_untrusted |= ran.after_untrusted
-        transcript.ledger.read(ran.name, result, steered=ran.steered)
         sent = _as_sent(ProposedCall(ran.id, ran.name, ran.arguments))
-        arguments = compact(masker.data(parse_object(sent["function"]["arguments"])))
+        given = parse_object(sent["function"]["arguments"])
+        if ran.after_untrusted:
+            transcript.ledger.addresses.add_arguments(list(given.values()))
+        transcript.ledger.read(ran.name, result, steered=ran.steered)
+        arguments = compact(masker.data(given))
         sent["function"]["arguments"] = hide.conceal_masks(arguments)
         calls.append(sent)
-        content = hide.conceal_masks(fit(result, max(_SMALLEST_RESULT, share)))
+        content = _fitted(hide, result, share)
         results.append({"role": "tool", "tool_call_id": ran.id, "content": content})
     said = {"role": "assistant", "content": hide.conceal(step.content), "tool_calls": calls}
     return [said, *results]
+
+
+def _proposal(hide: Placeholders, said: list[str], calls: list[ProposedCall]) -> dict[str, Any]:
+    """The model's own message, as it is sent back to it."""
+    content = hide.conceal("".join(said))
+    return {"role": "assistant", "content": content, "tool_calls": [*map(_as_sent, calls)]}
+
+
+async def _result_text(hide: Placeholders, passage: Passage, share: int) -> str:
+    result = _for_model(passage)
+    return await offload(partial(_fitted, hide, result, share), result)
+
+
+def _fitted(hide: Placeholders, result: dict[str, Any], share: int) -> str:
+    return hide.conceal_masks(fit(result, max(_SMALLEST_RESULT, share)))
 
 
 @lru_cache(2048)

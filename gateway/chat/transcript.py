@@ -1,15 +1,19 @@
 """What a turn has said and done so far."""
 
+from functools import partial
+
 from doorward.gateway.actions.held import Held
 from doorward.gateway.actions.proposals import PendingAction
 from doorward.gateway.audit.trail import Record, Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.chat.events import Answer, Delta, Tokens
+from doorward.gateway.chat.reply_text import ReplyText
 from doorward.gateway.decisions import Decision, Passage, releases
 from doorward.gateway.gate import Gate, Given
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.reply import ReplyFilter
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.offload import offload
 from doorward.gateway.outside.client import HandedCall
 from doorward.gateway.policy.own_tools import ENDINGS
 from doorward.gateway.provenance.ledger import Ledger
@@ -19,12 +23,13 @@ from doorward.gateway.providers import Usage
 class Transcript:
     def __init__(self, caller: Caller, gate: Gate, trail: Trail) -> None:
         self.caller, self._gate, self._trail = caller, gate, trail
-        self.masker = Masker(caller.policy.fields)
-        self.placeholders = Placeholders(caller.policy.fields)
-        self.ledger = Ledger(caller.policy.fields.untrusted, self.placeholders)
+        fields = caller.policy.fields
+        self.masker = Masker(fields)
+        self.placeholders = Placeholders(fields)
+        self.ledger = Ledger(fields.untrusted, self.placeholders, fields.trusts_host)
         self._filter = ReplyFilter(self.masker, self.placeholders)
-        self.reply = ""
-        self.masked_reply = ""
+        self._shown = ReplyText(self.ledger)
+        self._masked = ReplyText(self.ledger)
         self.calls: list[Decision] = []
         self.passages: list[Passage] = []
         self.held: list[Held] = []
@@ -32,18 +37,27 @@ class Transcript:
         self.unfinished = False
         self._gap = ""
 
+    @property
+    def reply(self) -> str:
+        return self._shown.text
+
+    @property
+    def masked_reply(self) -> str:
+        """The reply with no protected value filled in, for what is stored."""
+        return self._masked.text
+
     async def call(self, name: str, given: Given) -> Passage:
         together = () if self.caller.work else self.held  # An agent's are approved one by one.
         passage = await self._gate.call(
             self.caller, name, given, self.placeholders, together, self.ledger
         )
-        self.note(passage)
+        await self.note(passage)
         self.calls.append(passage.decision())
         if passage.held and all(passage.held.key != other.key for other in self.held):
             self.held.append(passage.held)
         return passage
 
-    def note(self, passage: Passage) -> None:
+    async def note(self, passage: Passage) -> None:
         self.passages.append(passage)
         pack, refusal = self.caller.policy.pack, passage.refusal
         named = [
@@ -54,7 +68,9 @@ class Transcript:
             named += (pack.rows_by_model[ref.model] for ref in refs)
         quoted = bool(named) and self.ledger.quotes(named)
         if passage.result:
-            self.ledger.read(passage.name, passage.result, steered=passage.steered or quoted)
+            steered = passage.steered or quoted
+            read = partial(self.ledger.read, passage.name, passage.result, steered=steered)
+            await offload(read, passage.result)
 
     @property
     def ending(self) -> Passage | None:
@@ -68,22 +84,24 @@ class Transcript:
 
     async def relay(self, piece: str, *, last: bool = False) -> list[Delta]:
         """Pass on text that a model or a row had a hand in. `last` ends a paragraph."""
-        shown = self._filter.feed(self._gap + piece if piece else "", last=last)
+        feed = partial(self._filter.feed, self._gap + piece if piece else "", last=last)
+        shown = await offload(feed, piece)
         if shown.released:
             values = ((kept.secret, kept.released_by or "") for kept in shown.released)
             await self._trail.record(*releases(self.caller, values))
-        self.reply += shown.text
-        self.masked_reply += shown.masked
-        self._gap = "\n\n" if last and self.reply else "" if piece else self._gap
-        return [Delta(text=shown.text)] if shown.text else []
+        text = await self._shown.relay(shown.text, last=last)
+        await self._masked.relay(shown.masked, last=last)
+        if last and not self._shown.is_empty:
+            self._gap = "\n\n"
+        elif piece:
+            self._gap = ""
+        return [Delta(text=text)] if text else []
 
     def state(self, paragraph: str) -> Delta:
         """Say something in the gateway's own words, which are masked already."""
-        text = f"\n\n{paragraph}" if self.reply else paragraph
-        self.reply += text
-        self.masked_reply += text
+        self._masked.state(paragraph)
         self._gap = "\n\n"
-        return Delta(text=text)
+        return Delta(text=self._shown.state(paragraph))
 
     def answer(self, pending: PendingAction | None, handed: list[HandedCall]) -> Answer:
         read = sum(usage.prompt_tokens for usage in self.usage)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 from uuid import uuid4
@@ -24,6 +25,7 @@ from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.conversations import Conversations, Said
 from doorward.gateway.gate import Gate
 from doorward.gateway.keys import Keys
+from doorward.gateway.offload import offload
 from doorward.gateway.outside.client import hand
 from doorward.gateway.policy.folder import AGENTS
 from doorward.gateway.provenance.replies import CleanReplies
@@ -81,6 +83,10 @@ class Chat:
         """A turn that can call nothing and settle nothing."""
         transcript = Transcript(caller, self.gate, self.trail)
         transcript.ledger.seen_untrusted = True  # Nothing is known of what it is sent.
+        said = [
+            one.content for one in question.history if isinstance(one, Said) and one.role == "user"
+        ]
+        transcript.ledger.addresses.add_result([question.text, question.instructions, *said])
         events = aside.complete(transcript, self.model, self.meter, self.context, question)
         return self._recorded(transcript, question, events, new=False)
 
@@ -97,6 +103,8 @@ class Chat:
         else:
             clean = replies - {one.content for one in said if one.untrusted}
             ledger.seen_untrusted = any(one.untrusted for one in said if one.role == "assistant")
+            for reply in replies - clean:
+                ledger.addresses.add_stored_reply(reply)
         ledger.seen_untrusted |= clean != replies
         words = (one.content for one in said if one.role == "user")
         ledger.trust(question.text, question.instructions, *words, *clean)
@@ -133,7 +141,7 @@ class Chat:
 
     async def _selected(self, caller: Caller, question: Question) -> tuple[bool, Row[Any] | None]:
         """Whether the message points at a proposal, and that proposal if it is the caller's."""
-        if question.since:
+        if question.since or question.pending_id == "":  # The client shows no proposal.
             return False, None
         if question.pending_id is not None:
             proposal = await self.proposals.find(caller, "id", question.pending_id)
@@ -167,7 +175,7 @@ class Chat:
             return
         attempt = await self.proposals.confirm(caller, proposal.id)
         for passage in attempt.passages:
-            transcript.note(passage)
+            await transcript.note(passage)
         # A receipt quotes its call, and nothing is known of a stored one's.
         seen = [passage.origins.seen_untrusted for passage in attempt.passages]
         transcript.ledger.seen_untrusted |= any(seen) or not seen
@@ -208,7 +216,8 @@ class Chat:
                 system += _WISHES + transcript.placeholders.conceal(text)
                 transcript.ledger.seen_untrusted |= untrusted
             if question.instructions:
-                system += _FROM_THE_APP + transcript.placeholders.conceal(question.instructions)
+                conceal = partial(transcript.placeholders.conceal, question.instructions)
+                system += _FROM_THE_APP + await offload(conceal, conceal)
             events = converse(transcript, model, self.context, system, tools, question)
             try:
                 async with aclosing(events):

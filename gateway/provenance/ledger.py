@@ -1,6 +1,6 @@
 """What one turn knows of its conversation: what is trusted, and whether all of it is."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,32 +11,48 @@ from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.values import folded
 from doorward.gateway.policy import Origins
 from doorward.gateway.policy.fields import Untrusted
+from doorward.gateway.provenance.addresses import Addresses
 from doorward.gateway.provenance.sources import Sources, leaves
 from doorward.tools import RowType
 
 
 class Ledger:
-    def __init__(self, marks: Untrusted, placeholders: Placeholders) -> None:
-        self._marks, self._placeholders = marks, placeholders
+    def __init__(
+        self,
+        marks: Untrusted,
+        placeholders: Placeholders,
+        trusts_host: Callable[[str], bool] = lambda _host: False,
+    ) -> None:
+        self._marks = marks
+        self._placeholders = placeholders
+        self.addresses = Addresses(trusts_host)
         self._sources = Sources()
         self._unread: list[str] = []
         self.seen_untrusted = False
 
+    @property
+    def texts(self) -> list[Any]:
+        """All that `origins` may have to search."""
+        return [self._sources.text, self._unread]
+
     def trust(self, *texts: str) -> None:
         self._unread += texts
+        self.addresses.add_trusted(list(texts))
 
     def read(self, tool: str, result: Mapping[str, Any], *, steered: bool) -> None:
         """Note a masked result. An outsider may have chosen the arguments of a `steered` call.
 
         Nothing of its result is then trusted, since it may only echo them.
         """
+        self.addresses.add_result(result)
         marked = self._marks.fields_of(tool)
         # An outside tool may answer in plain text, in which no field can be told from another.
         if tool in self._marks.tools or (marked and isinstance(result.get("data"), str)):
             self.seen_untrusted = True
         else:
             trusted = list(self._sift(result, marked))
-            self._unread += () if steered else trusted
+            if not steered:
+                self.trust(*trusted)
 
     def quotes(self, rows: Iterable[RowType]) -> bool:
         """Note rows that a preview, receipt or error names. True if a label may be untrusted."""
@@ -48,9 +64,12 @@ class Ledger:
     def origins(self, arguments: Mapping[str, tuple[Any, Any]]) -> Origins:
         """Each argument is given as its value and its schema."""
         sources = self._sources
+        if self.seen_untrusted:
+            self.addresses.add_arguments([value for value, _ in arguments.values()])
         if arguments and self._unread:
             sources.add(*map(self._placeholders.values_in, self._unread))
             self._unread = []
+        sources.begin_call()
         names = [name for name, given in arguments.items() if not sources.hold(name, *given)]
         address = not sources.hold_addresses([arguments[name][0] for name in names])
         return Origins(self.seen_untrusted, names, address)

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 _NUMBER = re.compile(r"(?<![\w.,/@-])-?\d{1,18}(?:,\d{3})*(?:\.\d{1,18})?(?![\w/@-]|[.,]\d)")
 # A value is not found inside a longer address, path or number: "bob@x.com" in "jim.bob@x.com.cn".
 _JOINED_BEFORE = re.compile(r"(?:[\w@/]|\w[.+-])\Z")
 _JOINED_AFTER = re.compile(r"[\w@]|[./+-]\w")
+_EXACT = Context(prec=MAX_PREC)
 _MAX_TRIES = 1000
+_MAX_SEARCHED = 200_000_000
+"""Characters for one call. What is not found within them counts as having no source."""
+_TRY_COST = 2000
 _WORD = re.compile(r"""[^\s<>()\[\]"',;]+""")
 # By its shape alone, and generously: a file's name passes for one. The dots are those of IDNA.
 _ADDRESS = re.compile(r"//|\w@\w|[.\u3002\uff0e\uff61](?:[^\d.]|\d{1,3}\.\d{1,3}\.\d)")
@@ -42,19 +46,24 @@ def _parts(schema: Any, keyword: str) -> Iterator[dict[str, Any]]:
 
 class Sources:
     def __init__(self) -> None:
-        self._text = ""
-        self._numbers: set[Decimal] = set()
+        self.text = ""
+        self._numbers: set[str] = set()
+        self._searched = 0
 
     def add(self, *texts: str) -> None:
-        text = "\n".join(map(_plain, texts))
-        self._text += f"\n{text}"
-        self._numbers.update(Decimal(n.replace(",", "")) for n in _NUMBER.findall(text))
+        added = [_plain(text) for text in dict.fromkeys(texts)]
+        self.text = "\n".join([self.text, *added])
+        for text in added:
+            self._numbers.update(_digits(found[0]) for found in _NUMBER.finditer(text))
+
+    def begin_call(self) -> None:
+        self._searched = 0
 
     def hold(self, name: str, value: Any, schema: Any = None) -> bool:
         """Whether every text and number within the argument `name` is found."""
         return all(
             self._has_text(leaf) if isinstance(leaf, str) else self._has_number(name, leaf)
-            for leaf in leaves(value, schema)
+            for leaf in dict.fromkeys(leaves(value, schema))
         )
 
     def hold_addresses(self, value: Any) -> bool:
@@ -65,19 +74,32 @@ class Sources:
 
     def _has_number(self, name: str, value: float) -> bool:
         number = Decimal(str(value))
-        return (number / 100 if name.endswith("_cents") else None) in self._numbers or (
-            number in self._numbers
-        )
+        if name.endswith("_cents") and _digits(str(number / 100)) in self._numbers:
+            return True
+        return _digits(str(number)) in self._numbers
 
     def _has_text(self, value: str) -> bool:
-        text, wanted, start = self._text, _plain(value), -1
-        for _ in range(_MAX_TRIES if wanted else 0):
-            if (start := text.find(wanted, start + 1)) < 0:
-                break
-            before, end = text[max(0, start - 2) : start], start + len(wanted)
+        text = self.text
+        wanted = _plain(value)
+        if not wanted:
+            return True
+        start = -1
+        for _ in range(_MAX_TRIES):
+            previous = start
+            if self._searched > _MAX_SEARCHED or (start := text.find(wanted, start + 1)) < 0:
+                self._searched += len(text)
+                return False
+            self._searched += start - previous + _TRY_COST
+            before = text[max(0, start - 2) : start]
+            end = start + len(wanted)
             if not (_JOINED_BEFORE.search(before) or _JOINED_AFTER.match(text, end)):
                 return True
-        return not wanted
+        return False
+
+
+def _digits(number: str) -> str:
+    """One spelling for each value, which takes less memory than a `Decimal`."""
+    return str(Decimal(number.replace(",", "")).normalize(_EXACT))
 
 
 def _plain(text: str) -> str:
