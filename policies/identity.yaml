@@ -13,7 +13,7 @@ issuers:
   # - issuer: https://id.example.com/realms/acme
   #   audience: doorward
   #   algorithms: [RS256]
-  #   claim: email
+  #   claim: email # the token must say that the address is verified
   #   client_id: doorward-chat # the chat page signs in here
   #   mcp_audience: https://gate.example.com/mcp # a token for this works on /mcp alone
 

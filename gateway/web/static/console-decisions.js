@@ -10,7 +10,11 @@ import { fill, h, icon } from "./dom.js";
 const TYPING_MS = 300;
 const ACTIONS = [
   ["tool.call", "Tool calls"], ["tool.send", "Writes sent out"], ["value.reveal", "Values shown"],
-  ["chatbot.query", "Chat turns"], ["all", "Every record"],
+  ["chatbot.query", "Chat turns"], ["token.refuse", "Refused tokens"],
+  ["conversation.read", "Conversations read"], ["conversation.continue", "Conversations refused"],
+  ["conversation.delete", "Conversations deleted"], ["proposal.select", "Proposals refused in a chat"],
+  ["proposal.confirm", "Confirmations refused"], ["proposal.cancel", "Proposals cancelled"],
+  ["all", "Every record"],
 ];
 const OUTCOMES = [
   ["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"], ["unknown", "Unknown"],
@@ -18,7 +22,7 @@ const OUTCOMES = [
 const COLUMNS = {
   Outcome: ({ outcome }) => verdict(outcome),
   What: ({ action, details }) => [h("code", details.tool ?? action), details.channel === "snapshot" && h("small", " snapshot")],
-  Who: ({ actor }) => actor,
+  Who: ({ actor, details }) => actor ?? (details.subject && h("span.muted", `claims to be ${details.subject}`)),
   Why: ({ details }) => h("span.muted", (details.reason ?? details.class)?.replaceAll("_", " ")),
   Rule: ({ details }) => h("code.muted", ruleOf(details)?.replace("policies/", "")),
 };

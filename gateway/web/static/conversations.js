@@ -3,6 +3,8 @@
 import { request } from "./api.js";
 import { fill, h, iconButton, problem } from "./dom.js";
 
+const CLOSED = "Made under a role that you no longer hold. It can only be deleted.";
+
 export class Conversations {
   element = h("div.conversations");
   asked = 0;
@@ -31,12 +33,13 @@ export class Conversations {
 
   report = (error) => void this.element.prepend(problem(error.message));
 
-  entry({ id, title, updated_at }) {
+  entry({ id, title, updated_at, closed }) {
     const when = new Date(updated_at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
     const onclick = () => {
       if (!confirm(`Delete "${title}"? This cannot be undone.`)) return;
       request("DELETE", `api/v1/conversations/${id}`).then(() => this.deleted(id), this.report);
     };
-    return h("li", h("a", { href: `#${id}`, title }, h("span", title), h("small", when)), iconButton("trash", `Delete ${title}`, { onclick }));
+    const link = h("a", { href: `#${id}`, title: closed ? CLOSED : title }, h("span", title), h("small", when));
+    return h(closed ? "li.closed" : "li", link, iconButton("trash", `Delete ${title}`, { onclick }));
   }
 }
