@@ -5,14 +5,18 @@ import re
 import secrets
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 import click
 
 from doorward.gateway.keys import SECRET_KEY
 from doorward.gateway.settings import SetupError, load_settings, packaged_policy
+
+if TYPE_CHECKING:
+    from doorward.gateway.outside.pinning.tenancy import Tenancy
 
 _POLICY = ("policies.polar", "model.conf", "policies")
 
@@ -68,6 +72,7 @@ def _for_service(service: str, via: str, source: str) -> dict[str, str]:
     from doorward.gateway.outside.pinning.lock import visible
     from doorward.gateway.outside.pinning.sources import is_url, offered
     from doorward.gateway.outside.pinning.starter import starter
+    from doorward.gateway.outside.pinning.tenancy import tenancy
 
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", service):
         raise click.UsageError("Give --service a name of up to 40 of a-z, 0-9 and _.")
@@ -88,6 +93,9 @@ def _for_service(service: str, via: str, source: str) -> dict[str, str]:
     if not offers.tools:
         raise SetupError(f"{service} offers no tool that can be used. Nothing was written.")
     click.echo(f"Pinned {len(offers.tools)} of {service}'s tools. None is granted yet.")
+    apart = tenancy(offers.tools, via)
+    for line in _said_of(apart):
+        click.echo(visible(line))
     if via == "openapi":
         stated = urljoin(source if is_url(source) else "", offers.url or "/")
         own["URL"] = own["URL"] or (stated.rstrip("/") if is_url(stated) else "")
@@ -102,7 +110,31 @@ def _for_service(service: str, via: str, source: str) -> dict[str, str]:
         for ending, value in own.items()
         if value or ending in wanted
     ]
-    return starter(service, via, offers) | {".env": "".join(["DOORWARD_PACK=none\n", *lines])}
+    files = starter(service, via, offers, apart)
+    return files | {".env": "".join(["DOORWARD_PACK=none\n", *lines])}
+
+
+def _said_of(tenancy: "Tenancy") -> Iterator[str]:
+    """What the folder does about organisations, and where it falls short."""
+    where = "policies/organisations.yaml"
+    if tenancy.found:
+        yield f"Organisations are kept apart by {', '.join(tenancy.found)}: see {where}."
+    else:
+        yield f"A row that has org_id, tenant_id or the like stays in its organisation: see {where}."
+    if tenancy.doubtful:
+        yield f"If {' or '.join(tenancy.doubtful)} names an organisation, add it to `names` there."
+    if tenancy.denied:
+        yield (
+            "Denied in policies.polar, since no read that the gateway can run tells whose row they "
+            f"would reach: {', '.join(tenancy.denied)}."
+        )
+    if tenancy.unchecked:
+        yield (
+            "If the service has several organisations, it must itself keep these to the user's, "
+            f"since no read can tell whose row an id is: {', '.join(tenancy.unchecked)}."
+        )
+    if tenancy.common:
+        yield f"These name no organisation, so all see the same: {', '.join(tenancy.common)}."
 
 
 def _from_anywhere(command: str) -> str:

@@ -96,8 +96,10 @@ def _naming(
     if isinstance(value, dict):
         keys = keys_among(value, organisations.names)
         in_own_row = in_own_row or any(value[key] is not None for key in keys)
-        if not in_own_row:
-            keys += keys_among(value, organisations.fallback_names)
+        for key in keys_among(value, organisations.fallback_names):
+            # Beside the id, "organization" may be a display name, but "target_org_id" is not.
+            if not in_own_row or fold(key).endswith(("id", "ids")):
+                keys.append(key)
         yield from ((key, value[key]) for key in keys)
         value = list(value.values())
     if isinstance(value, list):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 from doorward.gateway.policy import syntax
 from doorward.gateway.policy.decisions import Location
@@ -48,6 +49,8 @@ def compile_rules(
                 condition = lowering.entry(clause, arguments, fixed)
                 if condition is not False:
                     rules[subject].append(Rule(location, condition, clause.text))
+            if about == "call" and clause not in lowering.possible:
+                _try_absent_kinds(clause, schema, lowering)
         except TooBig as error:
             source.report(clause.at, str(error))
     if not source.problems:
@@ -89,6 +92,16 @@ def _fixed(name: str, schema: Schema) -> Mapping[str, object]:
     """The fields of a call that its tool settles."""
     tool = schema.pack.tools_by_name[name]
     return {"call.tool": tool.name, "call.kind": tool.kind, "call.writes": tool.writes}
+
+
+def _try_absent_kinds(clause: Clause, schema: Schema, lowering: Lowering) -> None:
+    """A rule about every write is sound where there is no write yet, and so is one about reads."""
+    present = {tool.writes for tool in schema.pack.tools}
+    for _subject, arguments in islice(_subjects(clause, "call", schema), 1):
+        for kind, writes in (("read", False), ("write", True)):
+            if writes not in present:
+                fixed = {"call.tool": "", "call.kind": kind, "call.writes": writes}
+                lowering.entry(clause, arguments, fixed)
 
 
 def _leaves(goal: syntax.Goal) -> Iterator[syntax.Test | syntax.Use]:

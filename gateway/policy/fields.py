@@ -51,7 +51,11 @@ class FieldClass(Strict):
 class Untrusted(Strict):
     """Where results hold text that outsiders wrote."""
 
+    all_tools: bool = False
+    """Every tool that is not in `except_tools` is marked, so one that is added later is too."""
+    except_tools: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
+    """Once the file is parsed, this also has those that `all_tools` marks."""
     fields: tuple[str, ...] = ()
     """A name, at any depth of any result, or `tool.name`."""
 
@@ -94,7 +98,12 @@ def parse_fields(name: str, text: str, pack: Pack) -> Fields:
     problems += _check_untrusted(document, pack)
     if problems:
         raise PolicyError(problems)
-    return document.value
+    fields = document.value
+    if not fields.untrusted.all_tools:
+        return fields
+    marked = tuple(tool for tool in pack.tools_by_name if tool not in fields.untrusted.except_tools)
+    untrusted = fields.untrusted.model_copy(update={"tools": marked})
+    return fields.model_copy(update={"untrusted": untrusted})
 
 
 def _check_classes(document: Document[Fields]) -> Iterator[Problem]:
@@ -139,10 +148,16 @@ def _check_columns(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
 def _check_untrusted(document: Document[Fields], pack: Pack) -> Iterator[Problem]:
     """A misspelt name would leave its text trusted. An outside tool's fields are not known."""
     untrusted, known = document.value.untrusted, pack.tools_by_name
-    for index, name in enumerate(untrusted.tools):
-        if name not in known:
-            message = f'no tool "{name}"{did_you_mean(name, known)}'
-            yield document.problem(("untrusted", "tools", index), message)
+    for key in ("tools", "except_tools"):
+        for index, name in enumerate(getattr(untrusted, key)):
+            if name not in known:
+                message = f'no tool "{name}"{did_you_mean(name, known)}'
+                yield document.problem(("untrusted", key, index), message)
+    if untrusted.except_tools and not untrusted.all_tools:
+        message = "`except_tools` makes exceptions to `all_tools: true`, which is not set"
+        yield document.problem(("untrusted", "except_tools"), message)
+    for name in sorted({*untrusted.tools} & {*untrusted.except_tools}):
+        yield document.problem(("untrusted", "tools"), f'"{name}" is in `except_tools` too')
     for index, entry in enumerate(untrusted.fields):
         where, (owner, _, name) = ("untrusted", "fields", index), entry.rpartition(".")
         tools = [tool for tool in pack.tools if owner in ("", tool.name)]

@@ -8,7 +8,7 @@ from doorward.gateway.policy import Policy, PolicyError, tree
 from doorward.gateway.policy.folder import INVARIANTS
 from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.tree import Expr, all_of, any_of, negate
-from doorward.gateway.proofs import documents, outside
+from doorward.gateway.proofs import documents, organisations, outside
 from doorward.gateway.proofs.changes import Change, Effect
 from doorward.gateway.proofs.meaning import Access, Kind, Meaning
 from doorward.gateway.proofs.prove import invariants
@@ -29,7 +29,11 @@ _ASKED_FIRST: dict[Kind, Kind] = {"call": "grant", "unconfirmed": "call"}
 
 def diff(old: Policy, new: Policy, seconds: float = SECONDS) -> list[Change]:
     comparison = _Comparison(Meaning(old, new), Meaning(new, old), Solver(seconds))
-    files = [*documents.changes(old, new), *outside.changes(old, new)]
+    files = [
+        *documents.changes(old, new),
+        *outside.changes(old, new),
+        *organisations.changes(old, new),
+    ]
     return [*comparison.changes(), *files, *comparison.invariants()]
 
 

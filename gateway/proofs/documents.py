@@ -19,7 +19,7 @@ from doorward.gateway.proofs.changes import Change, Effect
 
 _JUDGED = (
     folder.POLAR, folder.MODEL, folder.GRANTS, folder.IDENTITY, folder.LIMITS, folder.FIELDS,
-    folder.INVARIANTS, folder.TOOLS, folder.PINS, folder.AGENTS,
+    folder.INVARIANTS, folder.TOOLS, folder.PINS, folder.AGENTS, folder.ORGANISATIONS,
 )  # fmt: skip
 _MORE_IS_WIDER = ("model_calls_per_turn", "client_prompt_characters", "confirm_within_seconds")
 _OF_A_CLASS = ("columns", "names", "detect", "mask", "model_may_read")
@@ -101,7 +101,15 @@ def _untrusted(old: Policy, new: Policy) -> Iterator[Change]:
         whose = "every tool" if names == tools else ", ".join(names)
         summary = f"{what} of {whose} is {'no longer' if trusted else 'now'} marked as untrusted"
         yield Change(_effect(trusted), "fields", summary)
-    yield from _unjudged("fields", "untrusted.", before, after, ["tools", "fields"])
+    if before.all_tools != after.all_tools:
+        verb = "now" if after.all_tools else "no longer"
+        summary = f"a tool that is added later is {verb} marked as untrusted"
+        yield Change(_effect(before.all_tools), "fields", summary)
+    for tool in after.except_tools:
+        if tool not in tools:
+            yield Change("widens", "fields", f"the new tool {tool} is marked as trusted")
+    judged = ["all_tools", "except_tools", "tools", "fields"]
+    yield from _unjudged("fields", "untrusted.", before, after, judged)
 
 
 def _trusted_hosts(old: Fields, new: Fields) -> Iterator[Change]:

@@ -1,5 +1,7 @@
 """A policy folder that names a service's tools and grants none of them."""
 
+import json
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +9,11 @@ from typing import Any
 import yaml
 
 from doorward.gateway.outside.pinning.lock import lock_text, visible
+from doorward.gateway.outside.pinning.nouns import shapes, words
 from doorward.gateway.outside.pinning.offers import MALFORMED, Offer, Offers
+from doorward.gateway.outside.pinning.tenancy import NAMES, Tenancy
 from doorward.gateway.policy import folder
+from doorward.gateway.policy.inputs import input_of
 from doorward.gateway.settings import packaged_policy
 
 _KINDS = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
@@ -23,7 +28,7 @@ roles: [MEMBER]
 # Row types, for `returns` and `target` below. Keep the fields that your rules read.
 rows:
 {rows}
-# Delete the tools that you do not need. A tool with no `returns` passes on all that it is given.
+# Delete the tools that you do not need. Row rules apply only to a tool that has `returns`.
 services:
   {service}:
     via: {via}
@@ -41,10 +46,10 @@ _POLAR = """\
 # Every write waits for a yes, on every channel.
 needs_confirmation(_actor: Principal, call: Call) if call.writes = true;
 
-# A read can carry data out in its arguments. This holds one that an outsider may have steered.
-# needs_confirmation(_actor: Principal, call: Call) if
-#     call.seen_untrusted and _argument in call.unsourced;
-
+# A read can carry data out to an address. It waits if untrusted text may have chosen that address.
+needs_confirmation(_actor: Principal, call: Call) if
+    not call.writes and call.seen_untrusted and call.unsourced_address;
+{destinations}{denials}
 # Nobody sees an SSN or bank data until a rule like this one says so.
 # reveal(actor: Principal, "bank") if "MEMBER" in actor.roles;
 """
@@ -53,13 +58,48 @@ _ROW_RULE = """
 # Once policies/tools.yaml declares {name}, none can be read until a rule allows it.
 # allow(actor: Principal, "read", _row: {name}) if "MEMBER" in actor.roles;
 """
-_ORG_RULE = "# forbid(actor: Principal, _action, row: {name}) if row.org_id != actor.org_id;\n"
+
+_DESTINATIONS = """
+# These arguments are addresses even if they do not look like one, as "intranet:8080" does not.
+needs_confirmation(_actor: Principal, call: Call) if
+    not call.writes and call.seen_untrusted and name in call.unsourced and
+    name in {names};
+"""
+_DESTINATION_WORDS = frozenset({"url", "uri", "href", "link", "host", "hostname", "domain"})
+_DESTINATION_FORMATS = ("uri", "url", "iri", "uri-reference", "hostname", "ipv4", "ipv6")
+
+_DENIAL = """
+# No read tells whose row {name} would reach. Remove this rule once the tool has
+# `checks` in policies/organisations.yaml, or if the service keeps organisations apart itself.
+forbid_call(_actor: Principal, call: Call) if call.tool = "{name}";
+"""
+
+_ORGANISATIONS = """\
+# Keeps organisations apart in every tool, whatever the rules allow. A row that names another
+# organisation than the token's is left out of a result, and a call that names one is refused.
+
+# The fields and arguments that name one, at any depth. org_id covers orgId too.
+names: {names}
+
+# These count where a row has none of those, and is not inside a row that has.
+fallback_names: {fallback_names}
+
+# What names alone do not tell.
+#   checks    reads that fetch the rows which a call refers to by id, to see whose they are
+#   argument  an argument that names an organisation in this tool alone
+#   field     likewise a field of its result
+tools:
+{tools}"""
 
 _INVARIANTS = """\
 # What must stay true however the other files change. `doorward policy prove` checks it.
 
 # Every write is confirmed.
 violation_unconfirmed(_actor: Principal, call: Call) if call.writes;
+
+# After untrusted text, no call goes to a new address unconfirmed.
+violation_unconfirmed(_actor: Principal, call: Call) if
+    call.seen_untrusted and call.unsourced_address;
 """
 
 _IDENTITY = """\
@@ -92,17 +132,18 @@ classes:
   ssn:
     names: [ssn, social_security_number, itin]
     detect: [ssn, itin]
-    mask: "***-**-{{last4}}"
+    mask: "***-**-{last4}"
   bank:
     names: [bank_account, account_number, routing_number, iban, card_number]
     detect: [bank_account, routing, iban, card]
-    mask: "****{{last4}}"
+    mask: "****{last4}"
 
-# Results that may hold text which outsiders wrote. Take out a tool only if none can, or narrow it
-# to some of its fields with `fields: [tool.field]`.
+# Any result may hold text that outsiders wrote, also that of a tool which is added later. Except a
+# tool only if its result cannot, or if you mark the fields that can, with `fields: [tool.field]`.
 untrusted:
-  tools:
-{tools}"""
+  all_tools: true
+  except_tools: []
+"""
 
 _CASES = """\
 # The gateway refuses a revision in which one of these fails. Add a case with each grant and rule.
@@ -134,8 +175,8 @@ class _Rows:
     fields: dict[str, str]
 
 
-def starter(service: str, via: str, offers: Offers) -> dict[str, str]:
-    """By each file's path. A service's own text goes into the lock alone, and never a comment."""
+def starter(service: str, via: str, offers: Offers, tenancy: Tenancy) -> dict[str, str]:
+    """By each file's path. Of a service's own text, only names go anywhere but into the lock."""
     tools = dict(sorted(offers.tools.items()))
     rows = {name: found for name, offer in tools.items() if (found := _rows(offer.result))}
     types = {found.name: found.fields for found in rows.values()}
@@ -149,9 +190,9 @@ def starter(service: str, via: str, offers: Offers) -> dict[str, str]:
         via=via,
         tools="".join(_declared(name, via, offer, rows.get(name)) for name, offer in tools.items()),
     )
-    rules = (
-        (_ROW_RULE + _ORG_RULE * (fields.get("org_id") == "text")).format(name=name)
-        for name, fields in types.items()
+    rules = _POLAR.format(
+        destinations=_destinations(tools),
+        denials="".join(_DENIAL.format(name=name) for name in tenancy.denied),
     )
     cases = (
         _CASE.format(
@@ -163,17 +204,58 @@ def starter(service: str, via: str, offers: Offers) -> dict[str, str]:
         for name, offer in tools.items()
     )
     return {
-        folder.POLAR: _POLAR + "".join(rules),
+        folder.POLAR: rules + "".join(_ROW_RULE.format(name=name) for name in types),
         folder.MODEL: (packaged_policy() / folder.MODEL).read_text(),
         folder.GRANTS: _GRANTS + "".join(f"# p, MEMBER, {name}\n" for name in tools),
         folder.IDENTITY: _IDENTITY,
         folder.LIMITS: (packaged_policy() / folder.LIMITS).read_text(),
-        folder.FIELDS: _FIELDS.format(tools="".join(f"    - {_word(name)}\n" for name in tools)),
+        folder.FIELDS: _FIELDS,
+        folder.ORGANISATIONS: _organisations(tenancy),
         folder.INVARIANTS: _INVARIANTS,
         folder.TOOLS: declared,
         folder.PINS: lock_text({service: {name: offer.pin for name, offer in tools.items()}}),
         "policies/tests/tools.yaml": (_CASES + "".join(cases)).rstrip() + "\n",
     }
+
+
+def _destinations(tools: dict[str, Offer]) -> str:
+    """The rule for arguments that are addresses by their name or format, if there are any."""
+    names = set()
+    for tool, offer in tools.items():
+        schemas = offer.pin.input_schema.get("properties", {})
+        for name, field in input_of(tool, offer.pin.input_schema).model_fields.items():
+            formats = (shape.get("format") for shape in shapes(schemas.get(field.alias)))
+            is_named = not _DESTINATION_WORDS.isdisjoint(words(name)[-1:])
+            if is_named or any(stated in _DESTINATION_FORMATS for stated in formats):
+                names.add(name)
+    return _DESTINATIONS.format(names=json.dumps(sorted(names))) if names else ""
+
+
+def _organisations(tenancy: Tenancy) -> str:
+    lines = []
+    for name, entry in sorted(tenancy.entries.items()):
+        settings = entry.model_dump(mode="json", exclude_defaults=True)
+        checks = settings.pop("checks", [])
+        lines.append(f"  {_word(name)}:")
+        lines += (f"    {key}: {_word(value)}" for key, value in settings.items())
+        if checks:
+            lines.append("    checks:")
+        lines += (f"      - {_flow(check)}" for check in checks)
+    return _ORGANISATIONS.format(
+        names=_flow(list(NAMES)),
+        fallback_names=_flow(tenancy.fallback_names),
+        tools="".join(f"{line}\n" for line in lines),
+    )
+
+
+def _word(text: str) -> str:
+    """YAML would read `no` or `12` as something other than a name."""
+    return _flow([text]).removeprefix("[").removesuffix("]")
+
+
+def _flow(value: object) -> str:
+    """As YAML on one line, in ASCII."""
+    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=math.inf).strip()
 
 
 def _declared(name: str, via: str, offer: Offer, rows: _Rows | None) -> str:
@@ -189,12 +271,6 @@ def _declared(name: str, via: str, offer: Offer, rows: _Rows | None) -> str:
     if rows and not offer.reads and via != "client":
         lines += [f"  # target: {rows.name}", "  # fetch: {tool: READ, arguments: {ITS: OURS}}"]
     return "".join(f"      {line}\n" for line in lines)
-
-
-def _word(name: str) -> str:
-    """YAML would read `no` or `12` as something other than a name."""
-    plain = name[0].isalpha() and yaml.safe_load(name) == name
-    return name if plain else f'"{name}"'
 
 
 def _rows(schema: Any) -> _Rows | None:
