@@ -1,16 +1,21 @@
 """Layer 2: the tools that a principal is offered, and their schemas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from doorward.gateway import money
 from doorward.gateway.caller import Caller
 from doorward.gateway.policy import Verdict, own_tools
+from doorward.gateway.policy.inputs import takes_null
 from doorward.gateway.policy.limits import Feature
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.tools import Arguments, Tool
 
 _FEATURES: Mapping[object, Feature] = {own_tools.SCHEDULE: "schedules", own_tools.PROPOSE: "plans"}
+_NULL = {"type": "null"}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
 
 
@@ -51,15 +56,52 @@ def for_model(tool: Tool[Any, Any]) -> dict[str, Any]:
         parameters = _compact(schema, schema.get("$defs", {}))
         parameters.pop("description", None)
     for name in tool.refs:
-        parameters["properties"][name].pop("anyOf", None)
-        parameters["properties"][name]["type"] = "string"
+        choices = parameters["properties"][name].pop("anyOf", ())
+        parameters["properties"][name]["type"] = (
+            ["string", "null"] if _NULL in choices else "string"
+        )
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 
 def fields(tool: Tool[Any, Any]) -> Mapping[str, Any]:
-    """The schema of each argument."""
-    return dict(for_model(tool)["function"]["parameters"].get("properties", {}))
+    """The schema of each argument, with `nullable` or `cents` added where that holds."""
+    schemas = dict(for_model(tool)["function"]["parameters"].get("properties", {}))
+    for mark, names in (("nullable", nullable(tool)), ("cents", tool.amounts)):
+        for name in names & schemas.keys():
+            if isinstance(schemas[name], Mapping):
+                schemas[name] = {**schemas[name], mark: True}
+    return schemas
+
+
+@lru_cache(2048)
+def nullable(tool: Tool[Any, Any]) -> frozenset[str]:
+    """The arguments for which null is a value. A URL has no way to hold one."""
+    if isinstance(tool, OutsideTool):
+        in_url = tool.pin.operation.query if tool.pin.operation else ()
+        return takes_null(tool.input) - set(in_url)
+    fields = tool.input.model_fields.items()
+    return frozenset(
+        field.alias or name for name, field in fields if _allows_none(field.annotation)
+    )
+
+
+def without_empty_nulls(
+    tool: Tool[Any, Any], data: Mapping[str, Any], *, from_model: bool
+) -> dict[str, Any]:
+    """The arguments less each null that means "not given", as models write for any argument."""
+    if from_model:
+        kept: Collection[str] = nullable(tool)
+    elif isinstance(tool, OutsideTool) and tool.pin.operation:
+        kept = data.keys() - set(tool.pin.operation.query)
+    else:
+        kept = data.keys()
+    return {name: value for name, value in data.items() if value is not None or name in kept}
+
+
+def currency(tool: Tool[Any, Any] | None) -> str | None:
+    """The currency of a tool's amounts where no field names one. A service's is not known."""
+    return None if isinstance(tool, OutsideTool) else money.DOLLARS
 
 
 def given(tool: Tool[Any, Any], data: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -70,6 +112,14 @@ def given(tool: Tool[Any, Any], data: Mapping[str, Any]) -> dict[str, tuple[Any,
         for name, field in tool.input.model_fields.items()
         if (value := data.get(field.alias or name)) not in (None, field.default)
     }
+
+
+def _allows_none(hint: Any) -> bool:
+    try:
+        TypeAdapter(hint).validate_python(None)
+    except ValidationError:
+        return False
+    return True
 
 
 def _compact(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +133,9 @@ def _compact(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> dict[
         compact["properties"] = {name: _compact(field, definitions) for name, field in fields}
     if isinstance(schema.get("items"), Mapping):
         compact["items"] = _compact(schema["items"], definitions)
-    choices = [_compact(c, definitions) for c in schema.get("anyOf", ()) if c.get("type") != "null"]
+    choices = [_compact(choice, definitions) for choice in schema.get("anyOf", ())]
+    if "default" in schema and schema["default"] is None:  # Leaving it out gives the same value.
+        choices = [choice for choice in choices if choice != _NULL]
     if len(choices) == 1:
         return choices[0] | compact
     return compact | {"anyOf": choices} if choices else compact

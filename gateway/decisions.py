@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, time
-from enum import Enum
 from time import time_ns
 from typing import Any, Literal
 from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict
 
-from doorward.gateway import markdown
+from doorward.gateway import catalog, markdown
 from doorward.gateway.actions.held import Held
+from doorward.gateway.actions.overwrites import Quoted
+from doorward.gateway.audit.arguments import recordable
 from doorward.gateway.audit.trail import Record
 from doorward.gateway.caller import Caller
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.values import HIDDEN, Masker, Secret
+from doorward.gateway.outside import receipts
 from doorward.gateway.parsing import quotable
 from doorward.gateway.policy import Location, Origins
-from doorward.gateway.policy.fields import fold
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal, cite
 from doorward.gateway.rows.scope import Row
@@ -27,7 +27,6 @@ from doorward.tools import Arguments, Letter
 
 Layer = Literal["grant", "arguments", "rows", "rules", "confirmation", "handler"]
 _DENIALS = (Reason.NOT_GRANTED, Reason.FORBIDDEN, Reason.ROW_DENIED, Reason.NOT_FOUND)
-_LONGEST_NUMBER = 10**7  # A longer one might be an account number.
 
 
 class Step(BaseModel):
@@ -72,6 +71,10 @@ class Passage:
     """It is allowed, and the client is to run it."""
     rows: dict[str, Row] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict, repr=False)
+    shared_labels: list[str] = field(default_factory=list)
+    """The arguments whose row has the same label as another row."""
+    quoted_masks: list[Quoted] = field(default_factory=list)
+    """The masks within its texts. The call's target must not hold their values."""
     versions: dict[str, str] = field(default_factory=dict)
     changed: list[Row] = field(default_factory=list)
     effects: list[str] = field(default_factory=list, repr=False)
@@ -108,6 +111,8 @@ class Passage:
             return {key: self.untype(value) for key, value in data.items()}
         if isinstance(data, list):
             return [self.untype(value) for value in data]
+        if type(data) is int:  # A typed number may have been filled into an integer.
+            return self.typed.get(str(data), data)
         for value, masked in self.typed.items():
             data = data.replace(value, masked) if isinstance(data, str) else data
         return data
@@ -157,9 +162,11 @@ class Passage:
             return markdown.escape(self.refusal.message) + "".join(candidates)
         if self.handed:
             return f"Your app was told to run {markdown.escape(self.name)}. It is told only once."
+        if self.is_receipt and self.outside:
+            return receipts.in_words(self.result)
         if self.is_receipt:
             return markdown.escape(self.result["summary"])
-        return markdown.document(self.result)
+        return markdown.document(self.result, catalog.currency(self.outside))
 
     def decision(self) -> Decision:
         steps = [
@@ -190,6 +197,7 @@ class Passage:
             "kind": caller.principal.kind,
             "roles": sorted(caller.principal.assigned_roles),
             "arguments": self._recordable_arguments(),
+            "nulls": self._nulls(),
             **self.origins._asdict(),
             "changed": [*map(str, self.changed)],
             "conversation_id": caller.conversation_id,
@@ -212,16 +220,25 @@ class Passage:
         return quotable(self.name) if self.reason is Reason.NOT_GRANTED else self.name
 
     def _recordable_arguments(self) -> dict[str, object]:
-        """Ids, choices, dates and short numbers. Free text stays out of the trail."""
-        classed = self.caller.policy.fields.by_name
-        plain = {
-            name: value.value if isinstance(value, Enum) else value
-            for name, value in self.arguments or ()
-            if fold(name) not in classed
-            if isinstance(value, Enum | date | time | None)
-            or (isinstance(value, int) and abs(value) < _LONGEST_NUMBER)
-        }
-        return plain | {name: row.id for name, row in self.rows.items()}
+        policy = self.caller.policy
+        if self.arguments is None:
+            return {}
+        tool = policy.pack.tools_by_name[self.name]
+        kept = recordable(tool, self.arguments, policy.fields, self._masked_for_all)
+        return kept | {name: row.id for name, row in self.rows.items()}
+
+    def _masked_for_all(self, data: Any) -> Any:
+        return Masker(self.caller.policy.fields).data(self.untype(data))
+
+    def _nulls(self) -> list[str]:
+        """The arguments that were given as null. To rules, one that was left out is null too."""
+        if self.arguments is None:
+            return []
+        fields = type(self.arguments).model_fields
+        nullable = catalog.nullable(self.caller.policy.pack.tools_by_name[self.name])
+        given = self.arguments.model_fields_set
+        nulls = (name for name, value in self.arguments if value is None and name in given)
+        return [name for name in nulls if (fields[name].alias or name) in nullable]
 
 
 def releases(caller: Caller, shown: Iterable[tuple[Secret, str]]) -> list[Record]:

@@ -6,19 +6,22 @@ For a pack's tool that is `_resolve` and `_run`. For an outside one, `_judge_out
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
-from doorward.gateway.actions.held import Held
+from doorward.gateway.actions import overwrites, targets
+from doorward.gateway.actions.held import Held, call_key
 from doorward.gateway.agents.own import OwnWork
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
 from doorward.gateway.documents.index import CallIndex
 from doorward.gateway.masking.placeholders import Placeholders
+from doorward.gateway.offload import offload
 from doorward.gateway.outcomes import AnyTool, hold, masked, stored
 from doorward.gateway.outside import dispatch
 from doorward.gateway.outside.client import runs_in_client
@@ -31,9 +34,9 @@ from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.refusals import Reason, Refusal, as_refusal
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.rows.names import resolve
-from doorward.gateway.rows.scope import Scope, lock_version
+from doorward.gateway.rows.scope import Row, Scope, lock_version
 from doorward.gateway.storage.database import Database
-from doorward.tools import Arguments
+from doorward.tools import Arguments, Result
 
 Given = Callable[[], Mapping[str, Any]]
 """Reads a call's arguments. It runs inside the gate, so that a malformed call is recorded too."""
@@ -77,14 +80,14 @@ class Gate:
         name = caller.policy.pack.aliases.get(name, name)
         passage = Passage(caller, name, placeholders, placeholders.typed if placeholders else {})
         try:
-            tool, arguments = self._admit(passage, given, ledger)
+            tool, arguments = await offload(partial(self._admit, passage, given, ledger), given)
             await self.own.prepare(passage)
             if not isinstance(tool, OutsideTool):
                 await self._call_inside(passage, tool, arguments, earlier)
             else:
                 await self._judge_outside(passage, tool, arguments)
                 if self._holds(passage, tool, arguments):
-                    hold(passage, tool, arguments)
+                    await _hold(passage, tool, arguments)
                 else:
                     if tool.writes and tool.via != "client":
                         await self.own.before_sending(passage)
@@ -105,7 +108,7 @@ class Gate:
         async with database.write(caller.lock) if tool.writes else database.read() as db:
             arguments = await self._resolve(db, passage, tool, arguments)
             if tool.writes and earlier and self._holds(passage, tool, arguments):
-                this = tool.name, stored(arguments)  # A model may well repeat a held call.
+                this = call_key(tool.name, stored(tool, arguments))  # A model may repeat a call.
                 before = takewhile(lambda held: held.key != this, earlier)
                 await self.run_confirmed(db, self.passages(caller, before))
             await self._run(db, passage, tool, arguments)
@@ -127,14 +130,14 @@ class Gate:
         try:
             for passage in (p for p in passages if p.outside is None):
                 assert passage.confirms is not None  # noqa: S101
-                tool, arguments = self._admit(passage, passage.confirms.arguments.copy)
+                tool, arguments = await self._admit_again(passage, passage.confirms)
                 arguments = await self._resolve(db, passage, tool, arguments)
                 if passage.versions != passage.confirms.versions:
                     raise _stale("a row changed")
                 ready.append((passage, passage.confirms, tool, arguments))
             for passage, shown, tool, arguments in ready:
                 await self._run(db, passage, tool, arguments)
-                if (stored(arguments), passage.effects) != (shown.arguments, shown.effects):
+                if (stored(tool, arguments), passage.effects) != (shown.arguments, shown.effects):
                     raise _stale("its effects changed")
         except Exception as error:  # noqa: BLE001 - any error denies
             raise _refuse_confirmed(passage, error) from None
@@ -144,9 +147,12 @@ class Gate:
         try:
             for passage in passages:
                 if (tool := passage.outside) and (shown := passage.confirms):
-                    arguments = self._admit(passage, shown.arguments.copy)[1]
+                    _, arguments = await self._admit_again(passage, shown)
                     await self._judge_outside(passage, tool, arguments)
-                    if (stored(arguments), passage.versions) != (shown.arguments, shown.versions):
+                    if (stored(tool, arguments), passage.versions) != (
+                        shown.arguments,
+                        shown.versions,
+                    ):
                         raise _stale("its target or its tool changed")
         except Exception as error:  # noqa: BLE001 - any error denies
             return _refuse_confirmed(passage, error)
@@ -162,7 +168,7 @@ class Gate:
         try:
             if not passage.handed:
                 result = await dispatch.send(self._services, passage, tool, key)
-                passage.result = masked(passage, tool, arguments, result)
+                passage.result = await _masked(passage, tool, arguments, result)
         except Exception as error:  # noqa: BLE001
             refusal = as_refusal(error)
             in_doubt = tool.writes and refusal.reason is Reason.INTERNAL
@@ -195,19 +201,25 @@ class Gate:
 
         passage.enter("arguments")
         data = given()
-        if passage.placeholders:  # Models write null for "not given", and "12" for 12.
-            data = {name: value for name, value in data.items() if value is not None}
-            data = passage.placeholders.fill(data, bare=isinstance(tool, OutsideTool))
-        strict = caller.channel == "api" and passage.confirms is None
+        is_new = passage.confirms is None
+        if is_new:
+            data = catalog.without_empty_nulls(tool, data, from_model=bool(passage.placeholders))
+        if passage.placeholders:
+            data = _filled(passage.placeholders, tool, data)
+        passage.quoted_masks = overwrites.refuse_masks(caller, tool, data, nulls=is_new)
+        strict = caller.channel == "api" and is_new  # Models write "12" for 12.
         passage.arguments = arguments = validate(tool.input, data, strict=strict)
         passage.origins = _origins(passage, tool, data, ledger)
         return tool, arguments
+
+    async def _admit_again(self, passage: Passage, shown: Held) -> tuple[AnyTool, Arguments]:
+        return await offload(partial(self._admit, passage, shown.arguments.copy), shown.arguments)
 
     async def _judge_outside(
         self, passage: Passage, tool: OutsideTool, arguments: Arguments
     ) -> None:
         """Layer 4. The rules come first, so that a forbidden call fetches nothing."""
-        self._judge_rules(passage, tool, arguments)
+        await offload(partial(self._judge_rules, passage, tool, arguments), arguments)
         await dispatch.judge_target(self._services, passage, tool)
 
     async def _resolve(
@@ -237,6 +249,7 @@ class Gate:
             await self._judge_target(scope, passage, tool)
             self._judge_rules(passage, tool, arguments)
             holds = passage.confirms is None and self._holds(passage, tool, arguments)
+            await _read_targets(db, scope, passage, tool, previewed=holds)
             passage.enter("handler")
             runs, scope.untrusted = tool.writes or not holds, passage.origins.seen_untrusted
             scope.index = CallIndex(self.own.shelves, db, scope, caller)
@@ -249,18 +262,18 @@ class Gate:
         passage.effects = scope.effects
         await self.own.follow(db, scope, passage, held=holds)
         if holds:
-            hold(passage, tool, arguments)
+            await _hold(passage, tool, arguments)
         else:
             passage.changed, passage.is_receipt = scope.changed, tool.writes
-            passage.result = masked(passage, tool, arguments, result)
+            passage.result = await _masked(passage, tool, arguments, result)
             if tool.writes:
                 await self.own.commit(db, passage)
 
     async def _judge_target(self, scope: Scope, passage: Passage, tool: AnyTool) -> None:
-        targets = [row for row in passage.rows.values() if row.type.model is tool.target]
-        for row in targets:
+        named = _targets(passage, tool)
+        for row in named:
             passage.enter("rows", await scope.require(tool.action, row))
-        if tool.target and not targets:
+        if tool.target and not named:
             passage.enter("rows", *scope.allowing(tool.action, tool.target))
 
     def _judge_rules(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
@@ -285,6 +298,43 @@ class Gate:
 
 def within_reach(caller: Caller, tool: AnyTool) -> bool:
     return not runs_in_client(tool) or tool.name in caller.client_tools
+
+
+def _filled(placeholders: Placeholders, tool: AnyTool, data: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments with the values that the user typed. A refusal names its argument."""
+    filled = {}
+    for name, value in data.items():
+        try:
+            filled |= placeholders.fill({name: value}, bare=isinstance(tool, OutsideTool))
+        except Refusal as refusal:
+            message = f"The argument {quotable(name)} is refused. {refusal.message}"
+            raise Refusal(refusal.reason, message) from None
+    return filled
+
+
+def _targets(passage: Passage, tool: AnyTool) -> list[Row]:
+    return [row for row in passage.rows.values() if row.type.model is tool.target]
+
+
+async def _read_targets(
+    db: AsyncConnection, scope: Scope, passage: Passage, tool: AnyTool, *, previewed: bool
+) -> None:
+    """What must be known of the named rows before a handler changes them."""
+    if passage.quoted_masks:
+        rows = await targets.as_stored(db, _targets(passage, tool))
+        overwrites.refuse_held(passage.caller.policy.fields, passage.quoted_masks, rows)
+    if previewed:
+        for name, row in passage.rows.items():
+            if await targets.shares_label(scope, row, passage.labels[name]):
+                passage.shared_labels.append(name)
+
+
+async def _hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
+    await offload(partial(hold, passage, tool, arguments), arguments, passage.effects)
+
+
+async def _masked(passage: Passage, tool: AnyTool, arguments: Arguments, result: Result) -> Any:
+    return await offload(partial(masked, passage, tool, arguments, result), result)
 
 
 def _origins(

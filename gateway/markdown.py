@@ -1,75 +1,143 @@
-"""Results and arguments as Markdown. Text from rows, users and models stays text."""
+"""Text and results as Markdown. Text from rows, users and models stays text, in GFM too."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import regex
+
+from doorward.gateway import money
 from doorward.gateway.actions.references import strip_references
 
-# Enough that text cannot open a link, a tag, a code span, a cell or a line of its own.
-_MARKUP = re.compile(r"[\\\[\]<>|`]")
-_BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
-_INSTANT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(Z|[+-]\d\d:\d\d)?")
+INVISIBLE = r"[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
+"""The characters that draw nothing of their own, or that reorder others."""
+
+_BREAKS = regex.compile(r"\s+")
+# Joiners and the emoji selector are part of ordinary spelling.
+_CONCEALED = regex.compile(rf"(?![\u200c\u200d\ufe0f]){INVISIBLE}")
+_MARKUP = regex.compile(
+    r"[\[\]<>|`*~]|\\(?![A-Za-z0-9])|&(?=[#\w]+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])"
+)
+_OPENS_BLOCK = regex.compile(r"(?:[0-9]{1,9}(?=[.)](?: |\Z))|(?=(?:#+|-+|\+)(?: |\Z)))")
+_WORD = regex.compile(r"(?:\*{2,} )*[^\s`|]+")
+# No escape keeps a renderer from linking an address, and a mask with escapes is no longer found.
+_NEEDS_CODE = regex.compile(r"//|\S@\S|(?i:www)\.|\w\.\p{L}{2}|\*\*|__[0-9]")
+_LONE_MASK = regex.compile(r'([^*"]*+)(?<!\S)(\*{3}-\*{2}-[0-9]{4}|\*{4}[0-9]{4})([^*"]*)')
+_INSTANT = regex.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(Z|[+-]\d\d:\d\d)?")
 _CAPITALS = frozenset({"id", "ssn", "itin", "iban", "url", "zip"})
+_SPARSEST_TABLE = 20
+"""Cells for each value. Rows that share fewer fields are listed instead."""
 
 
 def escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _BREAKS.sub(" ", strip_references(text)).strip())
+    """Any text, on one line, with no reference and with nothing concealed."""
+    line = _BREAKS.sub(" ", strip_references(text)).strip()
+    return literal(_CONCEALED.sub(lambda found: code_point(found[0]), line))
+
+
+def literal(line: str) -> str:
+    """Markdown that renders as this very line, which must have no break and no space at an end."""
+    if lone := _LONE_MASK.fullmatch(line):  # It has no other asterisk to pair with.
+        before, mask, after = lone.groups()
+        if not _NEEDS_CODE.search(after):
+            return _no_block(_spans(before) + mask + _spans(after))
+    return _no_block(_spans(line))
+
+
+def code_point(character: str) -> str:
+    number = ord(character)
+    return f"\\u{number:04x}" if number <= 0xFFFF else f"\\U{number:08x}"
 
 
 def label(name: str) -> str:
-    words = [w.upper() if w in _CAPITALS else w for w in name.removesuffix("_cents").split("_")]
-    text = escape(" ".join(words))
+    """A field's name as plain words."""
+    text = " ".join(word.upper() if word in _CAPITALS else word for word in name.split("_"))
     return text[:1].upper() + text[1:]
 
 
-def inline(name: str, value: Any) -> str:
-    """The value of the field `name`, on one line."""
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int) and name.endswith("_cents"):
-        dollars, cents = divmod(abs(value), 100)
-        return f"{'-' * (value < 0)}${dollars:,}.{cents:02}"
-    if isinstance(value, list):
-        return "; ".join(inline(name, item) for item in value)
-    if isinstance(value, Mapping):
-        unit = "_cents" * name.endswith("_cents")
-        pairs = ((label(k), inline(k + unit, v)) for k, v in value.items() if v is not None)
-        return ", ".join(map(": ".join, pairs))
-    if instant := _INSTANT.fullmatch(str(value)):
-        return f"{instant[1]} {instant[2]}{' UTC' if instant[3] == 'Z' else ''}"
-    return escape(str(value))
+def document(result: Mapping[str, Any], currency: str | None = money.DOLLARS) -> str:
+    """Plain fields as a list, then each page or list of rows as a table.
 
-
-def document(result: Mapping[str, Any]) -> str:
-    """Plain fields as a list, then each page or list of rows as a table."""
+    `currency` is that of the amounts whose own record names none.
+    """
     facts, parts = [], []
     paged = isinstance(result.get("items"), list) and "total" in result
+    currencies = money.Currencies(result, currency)
     for name, value in result.items():
         if paged and name in ("items", "total", "next_cursor"):
             continue
         if isinstance(value, Mapping) and "items" in value:
-            parts += [f"**{label(name)}**", document(value)]
+            parts += [f"**{_heading(name)}**", document(value, currencies.of(name))]
         elif value and isinstance(value, list) and all(isinstance(v, Mapping) for v in value):
-            parts += [f"**{label(name)}**", _table(value)]
-        elif text := inline(name, value):
-            facts.append(f"- {label(name)}: {text}")
-    page = _page(result) if paged else []
+            parts += [f"**{_heading(name)}**", _table(value, currencies.of(name))]
+        elif text := _inline(name, value, currencies.of(name)):
+            facts.append(f"- {_heading(name)}: {escape(text)}")
+    page = _page(result, currencies.of("items")) if paged else []
     return "\n\n".join(filter(None, ["\n".join(facts), *page, *parts])) or "None."
 
 
-def _page(page: Mapping[str, Any]) -> list[str]:
+def _spans(text: str) -> str:
+    parts, end = [], 0
+    for word in _WORD.finditer(text) if _NEEDS_CODE.search(text) else ():
+        if _NEEDS_CODE.search(word[0]):
+            code = word[0].lstrip('("')
+            start = word.end() - len(code)
+            code = code.rstrip('.,;:!?"' if "(" in code else '.,;:!?")')
+            parts += [_MARKUP.sub(r"\\\g<0>", text[end:start]), f"`{code}`" if code else ""]
+            end = start + len(code)
+    return "".join([*parts, _MARKUP.sub(r"\\\g<0>", text[end:])])
+
+
+def _no_block(line: str) -> str:
+    """Keeps the start of a line from opening a heading, a list or a rule."""
+    opening = _OPENS_BLOCK.match(line)
+    return f"{opening[0]}\\{line[opening.end() :]}" if opening else line
+
+
+def _heading(name: str) -> str:
+    return escape(label(name.removesuffix(money.CENTS)))
+
+
+def _inline(name: str, value: Any, currency: str | None) -> str:
+    """The value of the field `name`, as plain text."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) and name.endswith(money.CENTS):
+        return money.written(value, currency)
+    if isinstance(value, list):
+        return "; ".join(_inline(name, item, currency) for item in value)
+    if isinstance(value, Mapping):
+        unit = money.CENTS if name.endswith(money.CENTS) else ""
+        currencies = money.Currencies(value, currency)
+        return ", ".join(
+            f"{label(key.removesuffix(money.CENTS))}: "
+            + _inline(key + unit, item, currencies.of(key))
+            for key, item in value.items()
+            if item is not None
+        )
+    if instant := _INSTANT.fullmatch(str(value)):
+        return f"{instant[1]} {instant[2]}{' UTC' if instant[3] == 'Z' else ''}"
+    return str(value)
+
+
+def _page(page: Mapping[str, Any], currency: str | None) -> list[str]:
     if not page["items"]:
         return ["None."]
-    cursor = inline("cursor", page.get("next_cursor"))
-    more = f"{len(page['items'])} of {page['total']}. For more, add cursor={cursor}"
-    return [_table(page["items"]), more if cursor else ""]
+    cursor = _inline("cursor", page.get("next_cursor"), None)
+    more = escape(f"{len(page['items'])} of {page['total']}. For more, add cursor={cursor}")
+    return [_table(page["items"], currency), more if cursor else ""]
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> str:
-    names = [name for name in rows[0] if any(row.get(name) not in (None, []) for row in rows)]
-    lines = [map(label, names), ("---" for _ in names)]
-    cells = ([inline(name, row.get(name)) for name in names] for row in rows)
-    return "\n".join(f"| {' | '.join(line)} |" for line in (*lines, *cells))
+def _table(rows: Sequence[Any], currency: str | None) -> str:
+    records = [row for row in rows if isinstance(row, Mapping)]
+    filled = [name for row in records for name, value in row.items() if value not in (None, [])]
+    used = set(filled)
+    names = list(dict.fromkeys(name for row in records for name in row if name in used))
+    if len(records) < len(rows) or len(names) * len(rows) > _SPARSEST_TABLE * len(filled):
+        return "\n".join(f"- {escape(_inline('', row, currency))}" for row in rows)
+    lines = [[_heading(name) for name in names], ["---"] * len(names)]
+    for row in rows:
+        currencies = money.Currencies(row, currency)
+        lines.append([escape(_inline(name, row.get(name), currencies.of(name))) for name in names])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -2,30 +2,52 @@
 
 from typing import Any
 
-from doorward.gateway.actions.held import Held, describe
+from pydantic import BaseModel
+
+from doorward.gateway.actions.held import Held
+from doorward.gateway.actions.previews import describe
 from doorward.gateway.decisions import Passage
 from doorward.gateway.masking.placeholders import Kept
 from doorward.gateway.masking.values import Masker, Secret
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason
 from doorward.tools import Arguments, Result, Tool
 
 AnyTool = Tool[Any, Any]
 
 
-def stored(arguments: Arguments) -> dict[str, Any]:
-    return arguments.model_dump(mode="json", warnings=False)
+def stored(tool: AnyTool, arguments: Arguments) -> dict[str, Any]:
+    """The arguments as JSON. A null is there only if it was given, or it would clear a field."""
+    data = arguments.model_dump(mode="json", warnings=False)
+    if not isinstance(tool, OutsideTool):  # Its own dump is exact.
+        _drop_absent(arguments, data)
+    return data
+
+
+def _drop_absent(value: Any, data: Any) -> None:
+    if isinstance(value, BaseModel) and isinstance(data, dict):
+        for name, item in value:
+            if item is None and name not in value.model_fields_set:
+                data.pop(name, None)
+            else:
+                _drop_absent(item, data.get(name))
+    elif isinstance(value, dict) and isinstance(data, dict):
+        _drop_absent(list(value.values()), list(data.values()))
+    elif isinstance(value, list | tuple) and isinstance(data, list):
+        for item, dumped in zip(value, data, strict=False):
+            _drop_absent(item, dumped)
 
 
 def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
     passage.steps.pop("handler", None)
     passage.enter("confirmation", passage.rule)
-    values = stored(arguments)
+    values = stored(tool, arguments)
     shown = passage.conceal({"arguments": values | passage.labels, "do": passage.effects})
-    fields, pointed_out = (
-        tool.input.model_fields,
-        passage.steered and passage.caller.channel != "mcp",
-    )
-    doubted = [fields[name].alias or name for name in passage.origins.unsourced if pointed_out]
+    doubted = []
+    if passage.steered and passage.caller.channel != "mcp":
+        fields = tool.input.model_fields
+        doubted = [fields[name].alias or name for name in passage.origins.unsourced]
+    ids = {name: values[name] for name in passage.shared_labels}
     passage.held = Held(
         tool=tool.name,
         channel=passage.caller.channel,
@@ -33,7 +55,7 @@ def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
         versions=passage.versions,
         effects=passage.effects,
         typed=dict(passage.typed),
-        preview=describe(tool.name, shown["arguments"], shown["do"], doubted),
+        preview=describe(tool, shown["arguments"], shown["do"], ids=ids, doubted=doubted),
         decision_id=passage.id,
         origins=passage.origins,
     )

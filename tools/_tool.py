@@ -39,6 +39,11 @@ class RefersTo:
     prefer: ColumnElement[bool] | None = None
 
 
+@dataclass(frozen=True)
+class InCents:
+    """Marks an argument whose name lacks `_cents` as money: `Annotated[int | None, InCents()]`."""
+
+
 A = TypeVar("A", bound=Arguments)
 R = TypeVar("R", bound=Result)
 
@@ -73,6 +78,12 @@ class Tool(Generic[A, R]):
             for mark in argument.metadata
             if isinstance(mark, RefersTo)
         }
+
+    @cached_property
+    def amounts(self) -> frozenset[str]:
+        """The arguments that are marked `InCents`."""
+        fields = self.input.model_fields
+        return frozenset(name for name in fields if InCents() in fields[name].metadata)
 
 
 def tool(

@@ -1,17 +1,12 @@
-"""A call that policy holds for confirmation, and the words in which it is shown."""
+"""A call that policy holds for confirmation, and the question that asks for it."""
 
-from collections.abc import Collection, Mapping, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from doorward.gateway import markdown
 from doorward.gateway.policy import Channel, Origins
-
-_DOUBT = (
-    "\u26a0 Not from your own words or from trusted data, and this chat has read text that "
-    "outsiders wrote. Check it."
-)
 
 
 class Held(BaseModel):
@@ -32,24 +27,13 @@ class Held(BaseModel):
     origins: Origins
 
     @property
-    def key(self) -> tuple[str, dict[str, Any]]:
-        return self.tool, self.arguments
+    def key(self) -> str:
+        return call_key(self.tool, self.arguments)
 
 
-def describe(
-    tool: str, arguments: Mapping[str, Any], effects: Sequence[str], doubted: Collection[str]
-) -> str:
-    """Every argument that has a value, whole, and then what the rehearsal did."""
-    lines = [f"**{markdown.label(tool)}**"]
-    lines += [
-        f"- {markdown.label(name.removesuffix('_id'))}: {markdown.inline(name, value)}"
-        + " \u26a0" * (name in doubted)
-        for name, value in arguments.items()
-        if value is not None
-    ]
-    if effects:
-        lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
-    return "\n".join([*lines, "", _DOUBT] if doubted else lines)
+def call_key(tool: str, arguments: Mapping[str, Any]) -> str:
+    """Equal for two calls only if they are the same. To Python, `True` would equal 1."""
+    return json.dumps([tool, arguments], sort_keys=True)
 
 
 def preview(held: Sequence[Held], reference: str) -> str:

@@ -43,6 +43,7 @@ async def send_audio(
     gateway: Parts,
     conversation_id: _Id = None,
     page: _Id = None,
+    pending_action: _Id = None,
     stream: bool = False,
 ) -> Response:
     """One turn. The body is the recording. With `stream`, the first event is `transcript`."""
@@ -55,7 +56,9 @@ async def send_audio(
         raise Refusal(Reason.INVALID, "The body must be the recording, and it is empty.")
     text = await gateway.voice.transcribe(caller, audio, kind)
     heard = Heard(transcript=Masker(caller.policy.fields).text(text))
-    question = Question(text, conversation_id=conversation_id, stream=stream, page=page)
+    question = Question(
+        text, conversation_id=conversation_id, pending_id=pending_action, stream=stream, page=page
+    )
 
     async def events() -> AsyncGenerator[Any, None]:
         yield heard

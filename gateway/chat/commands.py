@@ -9,6 +9,7 @@ from doorward.gateway import catalog
 from doorward.gateway.chat import pairs
 from doorward.gateway.chat.events import Event
 from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.offload import offload
 from doorward.gateway.refusals import Reason
 from doorward.tools import Tool
 
@@ -36,7 +37,8 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     passage = await transcript.call(name, lambda: pairs.read(text, fields))
     events: list[Event] = [transcript.calls[-1]]
     if not (passage.held or passage.handed):
-        events += await transcript.relay(passage.in_words(), last=True)
+        words = await offload(passage.in_words, passage.result)
+        events += await transcript.relay(words, last=True)
     if passage.reason is Reason.NOT_GRANTED and tools:
         events.append(transcript.state(_closest(name, tools)))
     elif passage.reason is Reason.INVALID and name in by_name:

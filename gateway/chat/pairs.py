@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from doorward.gateway import money
 from doorward.gateway.parsing import parse_json, parse_object, quotable
 from doorward.gateway.refusals import Reason, Refusal
 
 _CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
+_NULL = re.compile(r"null(?!\S)")
+_INTEGER = re.compile(r"-?[0-9]+")
 _VALUE = re.compile(
     r"""(?:"(?P<double>(?:\\"|[^"])*+)"|'(?P<single>.*?)'|(?!["'])(?P<bare>\S*))(?!\S)""", re.DOTALL
 )
@@ -17,8 +20,11 @@ _VALUE = re.compile(
 
 def read(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     """`fields` has the schema of each argument. A value is JSON only where that needs it."""
-    if text.startswith("{"):
-        return parse_object(text)
+    typed = parse_object(text) if text.startswith("{") else _pairs(text, fields)
+    return _in_cents(typed, fields, money.DOLLARS)
+
+
+def _pairs(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     pairs: dict[str, Any] = {}
     rest = text.translate(_CURLY_QUOTES)
     while rest := rest.lstrip():
@@ -28,10 +34,35 @@ def read(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
         name, rest = named[1], rest[named.end() :]
         if name in pairs:
             raise Refusal(Reason.INVALID, f"{quotable(name)} is given twice.")
+        is_null = _NULL.match(rest) and _schema(fields, name).get("nullable")
         nested = _is_nested(fields, name)
         value, rest = _value(rest, nested=nested)
-        pairs[name] = parse_json(value) if nested else value
+        pairs[name] = parse_json(value) if nested or is_null else value
     return pairs
+
+
+def _in_cents(
+    record: Mapping[str, Any], fields: Mapping[str, Any], outer: str | None
+) -> dict[str, Any]:
+    """The record with each amount such as "$18,500", at any depth, as its cents."""
+    defaults = {name: _schema(fields, name).get("default") for name in fields}
+    currencies = money.Currencies({**defaults, **record}, outer)
+
+    def converted(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _in_cents(value, {}, currencies.of(name))
+        if isinstance(value, list):
+            return [converted(name, item) for item in value]
+        schema = _schema(fields, name)
+        is_amount = schema.get("cents") or name.endswith(money.CENTS)
+        if not (is_amount and isinstance(value, str)) or schema.get("type") == "string":
+            return value
+        try:
+            return value if _INTEGER.fullmatch(value) else money.read(value, currencies.of(name))
+        except ValueError as error:
+            raise Refusal(Reason.INVALID, f"{quotable(name)}: {error}") from None
+
+    return {name: converted(name, value) for name, value in record.items()}
 
 
 def read_words(words: Sequence[str], fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,6 +71,7 @@ def read_words(words: Sequence[str], fields: Mapping[str, Any]) -> dict[str, Any
     def quoted(word: str) -> str:
         name, equals, value = word.partition("=")
         plain = equals and not word.startswith("{") and not _is_nested(fields, name)
+        plain = plain and value != "null"
         return '{}="{}"'.format(name, value.replace('"', '\\"')) if plain else word
 
     return read(" ".join(map(quoted, words)), fields)
@@ -56,7 +88,16 @@ def shape(field: Mapping[str, Any]) -> str:
 
 
 def _is_nested(fields: Mapping[str, Any], name: str) -> bool:
-    return fields.get(name, {}).get("type") in ("array", "object")
+    schema = _schema(fields, name)
+    options = [option for option in schema.get("anyOf") or [schema] if isinstance(option, Mapping)]
+    listed = (option.get("type") for option in options)
+    types = {one for kind in listed for one in (kind if isinstance(kind, list) else [kind])}
+    return types - {"null"} in ({"array"}, {"object"})
+
+
+def _schema(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    schema = fields.get(name)
+    return schema if isinstance(schema, Mapping) else {}
 
 
 def _value(text: str, *, nested: bool) -> tuple[str, str]:

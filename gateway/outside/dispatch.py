@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from functools import partial
 from typing import Any
 
-from doorward.gateway import markdown
+from doorward.gateway.actions.overwrites import refuse_held
 from doorward.gateway.decisions import Passage
-from doorward.gateway.outside import rows
+from doorward.gateway.offload import offload
+from doorward.gateway.outside import receipts, rows
 from doorward.gateway.outside.services import Lost, Services
+from doorward.gateway.policy import Location
 from doorward.gateway.policy.outside import Data, DataReceipt, OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.tools import Result
@@ -31,22 +34,25 @@ async def judge_target(services: Services, passage: Passage, tool: OutsideTool) 
     asked = {name: given.get(source) for name, source in tool.fetch.arguments.items()}
     if None in asked.values() or reader.rows is None or reader.via == "client":
         raise Refusal(Reason.INVALID, "The row that this call is about cannot be fetched.")
-    answer, _ = rows.readable(caller, reader, await _read(services, passage, reader, asked))
+    answer, _ = await _readable(passage, reader, await _read(services, passage, reader, asked))
     row, name = rows.found_in(reader, answer), reader.rows.type_name
     verdict = rows.judge(caller, tool.action, name, row)
     if not verdict.allowed:
         message = f"Policy does not let you {tool.action} this {name}."
         raise Refusal(Reason.ROW_DENIED, message, rule=verdict.rule)
     passage.enter("rows", verdict.rule)
+    if passage.quoted_masks:
+        await offload(partial(refuse_held, caller.policy.fields, passage.quoted_masks, row), row)
     declared = caller.policy.schema.rows[name].fields
     passage.versions["target"] = _digest([row.get(field) for field in declared])
-    passage.resource = name, markdown.escape(passage.conceal(str(row.get("id", ""))))[:64]
+    passage.resource = name, " ".join(passage.conceal(str(row.get("id", ""))[:200]).split())[:64]
 
 
 async def send(services: Services, passage: Passage, tool: OutsideTool, key: str) -> Result:
     caller, arguments = passage.caller, passage.sent_arguments()
     if not tool.writes:
-        data, rules = rows.readable(caller, tool, await _read(services, passage, tool, arguments))
+        answer = await _read(services, passage, tool, arguments)
+        data, rules = await _readable(passage, tool, answer)
         if tool.rows:
             passage.enter("rows", *rules)
         return Data(data=data)
@@ -55,10 +61,14 @@ async def send(services: Services, passage: Passage, tool: OutsideTool, key: str
     except Lost:
         raise unknown(passage) from None
     try:
-        data = rows.readable(caller, tool, answer)[0]
-    except Refusal:  # The write was done all the same.
-        data = None
-    return DataReceipt(summary=f"{tool.service} did it: {tool.name}.", data=data)
+        data, _ = await _readable(passage, tool, answer)
+    except Refusal:  # The write was sent all the same.
+        return DataReceipt(summary=receipts.summary(tool, answer, withheld=answer is not None))
+    return DataReceipt(summary=receipts.summary(tool, data), data=data)
+
+
+async def _readable(passage: Passage, tool: OutsideTool, answer: Any) -> tuple[Any, list[Location]]:
+    return await offload(partial(rows.readable, passage.caller, tool, answer), answer)
 
 
 async def _read(services: Services, passage: Passage, tool: OutsideTool, arguments: Any) -> Any:

@@ -5,12 +5,14 @@ import json
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
 from yarl import URL
 
+from doorward.gateway.offload import offload
 from doorward.gateway.outbound import UNSENT, Outbound
 from doorward.gateway.outside import answers
 from doorward.gateway.outside.answers import MAX_BYTES, Lost
@@ -97,7 +99,8 @@ async def _answer(service: str, response: aiohttp.ClientResponse) -> Any:
         text = (await read_body(response, MAX_BYTES)).decode(response.charset or "utf-8")
     except (ValueError, LookupError):
         raise Lost("its answer is not text") from None
-    return answers.read_answer(text, is_json=response.content_type.endswith(("/json", "+json")))
+    is_json = response.content_type.endswith(("/json", "+json"))
+    return await offload(partial(answers.read_answer, text, is_json=is_json), text)
 
 
 def _target(operation: Operation, arguments: Mapping[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     ConfigDict,
+    FailFast,
     Field,
     FiniteFloat,
     TypeAdapter,
@@ -41,6 +42,7 @@ def _absent_if_null(value: Any) -> Any:
 
 
 _NEVER_NULL = BeforeValidator(_absent_if_null)
+_NULLABLE = object()
 _SCALARS: Mapping[str, Any] = {
     "string": str,
     "integer": Annotated[int, Field(ge=-(2**63), lt=2**63)],
@@ -92,6 +94,15 @@ def input_of(name: str, schema: Mapping[str, Any]) -> type[Arguments]:
     return _record(name, schema, constraints, Checked)
 
 
+def takes_null(model: type[Arguments]) -> frozenset[str]:
+    """The arguments whose schema allows null, by the pin's names."""
+    return frozenset(
+        field.alias or name
+        for name, field in model.model_fields.items()
+        if _NULLABLE in field.metadata
+    )
+
+
 def _record(
     title: str, schema: Mapping[str, Any], constraints: Constraints, base: type[_Record] = _Record
 ) -> type[_Record]:
@@ -103,6 +114,8 @@ def _record(
         default = _default(part, hint, constraints)
         if nullable or (default is None and alias not in required):
             hint = hint | None
+        if nullable:
+            hint = Annotated[hint, _NULLABLE]
         if default is None and alias in required:
             fields[name] = hint, Field(alias=alias)
         else:
@@ -164,7 +177,7 @@ def _hint(name: str, part: Any, constraints: Constraints) -> Any:
         items = only.get("items", {})
         item = _hint(name, items, constraints)
         nullable = isinstance(items, Mapping) and constraints.allows(items, None)
-        return list[item | None if nullable else item]  # type: ignore[misc]
+        return Annotated[list[item | None if nullable else item], FailFast()]  # type: ignore[misc]
     is_open = only.get("additionalProperties", False) is not False or "patternProperties" in only
     if kind == "object" and only.get("properties") and not is_open:
         return _record(name, only, constraints)

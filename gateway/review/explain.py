@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway import catalog
+from doorward.gateway.actions.overwrites import refuse_masks
 from doorward.gateway.caller import Caller
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Origins
@@ -79,6 +80,9 @@ class _Walk:
             return
 
         try:
+            from_model = self.caller.channel == "chat"
+            given = catalog.without_empty_nulls(tool, given, from_model=from_model)
+            refuse_masks(self.caller, tool, given)
             values = by_rule_names(validate(tool.input, given, strict=False))
             call = self._call(tool, given, values)
             yield ok("arguments", "they are valid")

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import ColumnElement
 from sqlalchemy import Row as Stored
@@ -14,6 +15,7 @@ from doorward.gateway.audit.verify import records
 from doorward.gateway.caller import ORGANISATION, Caller
 from doorward.gateway.policy import Origins, Policy, PolicyError, tree
 from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.policy.schema import Type
 from doorward.gateway.review.causes import unreadable
 from doorward.gateway.review.rejudging import SAME, Change, Judged, rejudge
 from doorward.gateway.review.supposing import Person, supposed
@@ -24,7 +26,12 @@ from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import audit_logs
 from doorward.tools import Principal
 
-_FROM_TEXT: Mapping[str, Any] = {"date": date, "datetime": datetime, "time": time}
+_FROM_TEXT: Mapping[str, Any] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "uuid": UUID,
+}
 _MAX_REMEMBERED = 100_000
 _DECISIVE = (
     "tool",
@@ -121,10 +128,22 @@ class Replay:
                     row_type = caller.policy.pack.rows_by_model[tool.refs[argument].model]
                     if (value := as_key(row_type, str(value))) is not None:
                         rows[argument] = Row(row_type, value)
-                elif value is not None and argument in types and types[argument].kind in _FROM_TEXT:
-                    value = _FROM_TEXT[types[argument].kind].fromisoformat(value)
+                elif argument in types:
+                    value = _as_judged(value, types[argument])
                 arguments[argument] = value
         if hidden := unreadable(caller.policy, details.get("cause")):
             rows = {"": hidden}
         origins = Origins(**{name: details[name] for name in Origins._fields if name in details})
         return Judged(person, name, details["reason"], arguments, rows, origins)
+
+
+def _as_judged(value: Any, expected: Type) -> Any:
+    """A recorded value, in the type in which rules saw it."""
+    if isinstance(value, list):
+        return [_as_judged(item, expected.item) for item in value]
+    if isinstance(value, dict):
+        known = expected.fields
+        return {key: _as_judged(item, known[key]) for key, item in value.items() if key in known}
+    if isinstance(value, str) and expected.kind in _FROM_TEXT:
+        return _FROM_TEXT[expected.kind](value)
+    return value

@@ -6,7 +6,17 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import func, select
 
-from doorward.tools import Arguments, InvalidArguments, Item, Page, Ref, RefersTo, WrongState, tool
+from doorward.tools import (
+    Arguments,
+    InCents,
+    InvalidArguments,
+    Item,
+    Page,
+    Ref,
+    RefersTo,
+    WrongState,
+    tool,
+)
 from doorward.tools.lynkedup.arguments import MAX_CENTS, Clock, Day, Notes, spelled
 from doorward.tools.lynkedup.listing import Paged, Saved, name_of, page, select_for
 from doorward.tools.lynkedup.notifications import notify
@@ -153,7 +163,9 @@ class Report(Arguments):
         spelled(won="sold", closed_won="sold", signed="sold", followup="follow_up"),
     ]
     notes: Notes
-    deal_value: Annotated[int, Field(ge=0, le=MAX_CENTS, description="Cents")] | None = None
+    deal_value: Annotated[int | None, Field(ge=0, le=MAX_CENTS, description="Cents"), InCents()] = (
+        None
+    )
 
 
 @tool("write", target=Meeting)

@@ -16,8 +16,8 @@ const text = (value) => (typeof value === "string" ? value : JSON.stringify(valu
 export const ruleOf = ({ rule, cause }) => rule ?? /: (\S+:\d+)$/.exec(cause ?? "")?.[1];
 
 export function showRecord(panel, row, record) {
-  const { tool, reason, rule, roles, arguments: given, ...rest } = record.details;
-  const pairs = Object.entries(given ?? {}).filter(([, value]) => value !== null);
+  const { tool, reason, rule, roles, arguments: given, nulls, ...rest } = record.details;
+  const pairs = Object.entries(given ?? {}).filter(([name, value]) => value !== null || nulls?.includes(name));
   const asked = { user: record.actor, tool, channel: rest.channel, arguments: given && JSON.stringify(given) };
   const decided = h("section", { "aria-label": "Deciding line" });
   panel.show(row, [h("code", tool ?? record.action), verdict(record.outcome)],

@@ -5,11 +5,11 @@ import { h } from "./dom.js";
 
 const MAX_DEPTH = 6;
 const MASK = String.raw`\*{3}[-\u2010-\u2015]\*{2}[-\u2010-\u2015][\d*]{4}|\*{4}\d`;
-const ESCAPE = /\\([!-/:-@[-`{-~])/g;
+const ESCAPE_OR_CODE = /\\([!-/:-@[-`{-~])|`([^`]+)`/;
 const TOKEN = new RegExp(
   [
     String.raw`\\(?<escaped>[!-/:-@[-\x60{-~])`,
-    String.raw`(?<!\x60)(?<ticks>\x60{1,3})(?!\x60)(?<code>.*?[^\x60])\k<ticks>(?!\x60)`,
+    String.raw`(?<!(?<!\\)\x60)(?<ticks>\x60{1,3})(?!\x60)(?<code>.*?[^\x60])\k<ticks>(?!\x60)`,
     String.raw`(?<br>\n|<br ?/?>)`,
     String.raw`!?\[(?<label>[^[\]\n]*)\]\((?<address>[^()\s]*)\)`,
     MASK,
@@ -33,7 +33,9 @@ export function markdown(text, { exact = false } = {}) {
 
 function verbatim(text, isParagraph) {
   const [, title] = (isParagraph && /^\*\*([^*]+)\*\*$/.exec(text)) || [];
-  return title ? h("strong", title) : text.replace(ESCAPE, "$1");
+  // A split gives plain text, an escaped sign and a code span, in turn.
+  const nodes = (title ?? text).split(ESCAPE_OR_CODE).map((part, index) => (part && index % 3 === 2 ? h("code", part) : (part ?? "")));
+  return title ? h("strong", nodes) : nodes;
 }
 
 function inline(text) {

@@ -13,6 +13,7 @@ const asked = (text) => h("p.asked", h("span.unseen", "You: "), text);
 class Reply {
   text = "";
   calls = [];
+  proposal = "";
   body = h("div");
   account = h("footer");
   element = h("article.reply", { "aria-label": "Reply" }, this.body, this.account);
@@ -34,6 +35,8 @@ class Reply {
 export class Thread {
   cards = [];
   busy = false;
+  /** The id of the proposal that ends the last reply. A typed yes answers it, and no other. */
+  shown = "";
   turns = h("div.turns");
   element = h("div.thread", this.turns);
 
@@ -71,6 +74,7 @@ export class Thread {
     earlier.addEventListener("click", () => (earlier.remove(), this.load(stored.next_cursor)));
     this.turns.prepend(...(stored.next_cursor ? [earlier] : []), ...nodes);
     if (cursor) return;
+    this.shown = last?.proposal ?? "";
     this.toEnd();
     if (last) this.explain(last);
   }
@@ -92,7 +96,9 @@ export class Thread {
     let frame, answer, failure;
     try {
       const options = { stream: true, ...(this.id && { conversation_id: this.id }) };
-      const [path, body] = spoken ? [`audio?${new URLSearchParams(options)}`, message] : ["message", { message, ...options }];
+      const [path, body] = spoken
+        ? [`audio?${new URLSearchParams({ ...options, pending_action: this.shown })}`, message]
+        : ["message", { message, ...options, pending_action: { id: this.shown } }];
       for await (const [name, data] of stream(`api/v1/chatbot/${path}`, { body, signal })) {
         if (name === "transcript") question.replaceWith(asked(data.transcript));
         if (name === "delta") reply.text += data.text;
@@ -111,6 +117,7 @@ export class Thread {
       this.finish(reply, answer?.pending_action);
       if (failure) reply.add(failure);
     });
+    if (answer) this.shown = reply.proposal;
     this.arrived(reply);
     return Boolean(answer) || signal.aborted;
   }
@@ -124,9 +131,11 @@ export class Thread {
     const [before, past] = splitPreview(reply.text);
     const waits = pending && reply.text.endsWith(pending.preview);
     reply.text = waits ? reply.text.slice(0, -pending.preview.length) : before;
+    if (waits) reply.proposal = pending.id;
     reply.draw();
     if (waits || past) {
       const card = new Card(waits ? pending : past, (receipt, calls) => {
+        if (this.shown === card.id) this.shown = "";
         const told = this.reply(receipt, calls);
         this.following(() => this.turns.append(told.element));
         this.arrived(told);

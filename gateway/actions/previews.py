@@ -1,0 +1,59 @@
+"""The words in which a held call is shown. Two different calls of a tool never read alike."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from doorward.gateway import catalog, markdown, money, notation
+from doorward.tools import Tool
+
+_DOUBT = (
+    f"{notation.DOUBTED} Not from your own words or from trusted data, and this chat has read "
+    "text that outsiders wrote. Check it."
+)
+
+
+def describe(
+    tool: Tool[Any, Any],
+    arguments: Mapping[str, Any],
+    effects: Sequence[str],
+    *,
+    ids: Mapping[str, int | str],
+    doubted: Collection[str],
+) -> str:
+    """Every argument, whole, and then what the rehearsal did.
+
+    An argument that names a row is given as its label. `ids` has those whose label is shared.
+    """
+    lines = [f"**{markdown.literal(notation.label(tool.name))}**"]
+    lines += _arguments(tool, arguments, ids, doubted)
+    if effects:
+        lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
+    if doubted:
+        lines += ["", _DOUBT]
+    return "\n".join(lines)
+
+
+def _arguments(
+    tool: Tool[Any, Any],
+    arguments: Mapping[str, Any],
+    ids: Mapping[str, int | str],
+    doubted: Collection[str],
+) -> Iterator[str]:
+    currencies = money.Currencies(arguments, catalog.currency(tool))
+    names = {*catalog.input_schema(tool).get("properties", ()), *arguments}
+    for name, value in arguments.items():
+        end = f" (#{notation.inline(ids[name], None)})" if name in ids else ""
+        if name in doubted:
+            end += f" {notation.DOUBTED}"
+        currency = currencies.of(name)
+        if notation.is_amount(name, value) or (name in tool.amounts and type(value) is int):
+            line = f"{_title(name, money.CENTS, names)}: {money.written(value, currency)}"
+            yield f"- {markdown.literal(line + end)}"
+        else:
+            yield from notation.bullets(_title(name, "_id", names), value, currency, end)
+
+
+def _title(name: str, ending: str, names: Collection[str]) -> str:
+    """A name loses its ending unless that would make it another argument's."""
+    short = name.removesuffix(ending)
+    return notation.label(name if short in names or not short else short)
