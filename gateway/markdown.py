@@ -14,9 +14,7 @@ INVISIBLE = r"[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U00
 _BREAKS = regex.compile(r"\s+")
 # Joiners and the emoji selector are part of ordinary spelling.
 _CONCEALED = regex.compile(rf"(?![\u200c\u200d\ufe0f]){INVISIBLE}")
-_MARKUP = regex.compile(
-    r"[\[\]<>|`*~]|\\(?![A-Za-z0-9])|&(?=[#\w]+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])"
-)
+_MARKUP = regex.compile(r"[\\\[\]<>|`*~]|&(?=[#\w]+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])")
 _OPENS_BLOCK = regex.compile(r"(?:[0-9]{1,9}(?=[.)](?: |\Z))|(?=(?:#+|-+|\+)(?: |\Z)))")
 _WORD = regex.compile(r"(?:\*{2,} )*[^\s`|]+")
 # No escape keeps a renderer from linking an address, and a mask with escapes is no longer found.

@@ -28,7 +28,7 @@ _LOOKALIKE = regex.compile(
     r"|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9:.]++(?: UTC\S*)?"
 )
 # "(#" starts a row's id, and "*--" is what CommonMark makes of the mask "***-**-".
-_MISLEADING = regex.compile(rf'\A[" ]| \Z|: |\\|\(#|\*--|{DOUBTED}')
+_MISLEADING = regex.compile(rf'\A[" ]| \Z|: |\(#|\*--|{DOUBTED}')
 _SEPARATOR = regex.compile(r"[,\[\]{}]")
 _SHOWN_AS_EMOJI = r"(?<=\p{Extended_Pictographic})(?<!\p{Emoji_Presentation})\ufe0f"
 _UNSEEN = regex.compile(rf"(?!{_SHOWN_AS_EMOJI}){markdown.INVISIBLE}|(?! )\p{{Zs}}|(?<= ) ")

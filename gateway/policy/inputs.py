@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     ConfigDict,
-    FailFast,
     Field,
     FiniteFloat,
     TypeAdapter,
@@ -177,7 +176,7 @@ def _hint(name: str, part: Any, constraints: Constraints) -> Any:
         items = only.get("items", {})
         item = _hint(name, items, constraints)
         nullable = isinstance(items, Mapping) and constraints.allows(items, None)
-        return Annotated[list[item | None if nullable else item], FailFast()]  # type: ignore[misc]
+        return Annotated[list[item | None if nullable else item], Field(fail_fast=True)]  # type: ignore[misc]
     is_open = only.get("additionalProperties", False) is not False or "patternProperties" in only
     if kind == "object" and only.get("properties") and not is_open:
         return _record(name, only, constraints)

@@ -11,5 +11,5 @@ def test_a_page_is_a_table_with_money_and_times_for_people():
 
 def test_text_cannot_open_a_link_a_tag_a_cell_or_a_line_or_carry_a_reference():
     assert markdown.escape("![a](b) <i>|`\n- Amount: $1\u202e DW-BCDFGHJK") == (
-        r"!\[a\](b) \<i\>\|\` - Amount: $1 \[reference removed\]"
+        r"!\[a\](b) \<i\>\|\` - Amount: $1\\u202e \[reference removed\]"
     )

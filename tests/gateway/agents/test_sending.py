@@ -26,7 +26,7 @@ async def test_a_person_sends_what_they_confirmed_and_no_protected_value(new_sta
     world, body = staff.world, "Grüße,\n.\nYour SSN is 219-09-9999."
     mail = {"contact_id": "John Smith", "subject": "Hi\r\nBcc: x@evil.example", "body": body}
     pending = await world.propose("agent", "send_email", **mail)
-    assert "to John Smith at customer@lynkedup.example" in pending["preview"]
+    assert "to John Smith at `customer@lynkedup.example`" in pending["preview"]
     assert await staff.delivered() == []
     for _ in range(2):
         assert (await world.settle("agent", pending)).status_code == 200
