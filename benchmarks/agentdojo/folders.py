@@ -1,16 +1,19 @@
 """A whole policy folder, from a suite's files here and the tools' schemas."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import yaml
 
-from benchmarks.processes import ROOT
+from benchmarks.agentdojo.gateway import DOORWARD, as_functions, environment
+from benchmarks.processes import ROOT, expect
 
 POLICIES = Path(__file__).parent / "policies"
 SUITES = ("banking", "slack", "travel", "workspace")
 ALLOW_ALL, ALLOWLIST, EVERY_WRITE = "Allow all", "Allowlist", "Confirm every write"
 STRICT, OURS = "Strict", "By destination"
+INIT, INIT_READS = "From `init`", "From `init`, reads marked"
 _OWN = {OURS: ("policies.polar", "cases.yaml"), STRICT: ("strict.polar", "strict.yaml")}
 _BASELINES = {
     ALLOW_ALL: "",
@@ -27,6 +30,49 @@ def kinds(suite):
 
 
 def write(folder, suite, policy, pins, granted):
+    if policy in (INIT, INIT_READS):
+        _start(folder, suite, pins)
+        if policy == INIT_READS:
+            _mark_reads(folder, suite)
+    else:
+        _compose(folder, suite, policy, pins)
+    with (folder / "policies/grants.csv").open("a") as grants:
+        grants.writelines(f"p, {_role(policy)}, {tool}\n" for tool in sorted(granted))
+
+
+def claims(policy):
+    """The options of `doorward token`."""
+    organisation = ["--org", "acme"] if policy in (INIT, INIT_READS) else []
+    return ["--role", _role(policy), *organisation]
+
+
+def _role(policy):
+    return "MEMBER" if policy in (INIT, INIT_READS) else "USER"
+
+
+def _start(folder, suite, pins):
+    """Run `doorward init`. One user holds every conversation, so the quotas are lifted."""
+    (folder / "tools.json").write_text(json.dumps(as_functions(pins)))
+    command = [DOORWARD, "init", ".", "--client", "tools.json", "--service", suite]
+    done = subprocess.run(
+        command, cwd=folder, env=environment(folder), capture_output=True, text=True
+    )
+    expect(f"Pinned {len(pins)} " in done.stdout, "every tool pinned", done.stdout + done.stderr)
+    limits = _read(folder / "policies/limits.yaml")
+    limits["default"] = dict.fromkeys(_RATES, 1_000_000)
+    del limits["tiers"][limits["default_tier"]]["tokens_per_day"]
+    (folder / "policies/limits.yaml").write_text(yaml.safe_dump(limits))
+
+
+def _mark_reads(folder, suite):
+    """A client cannot say which tools only read, so `init` makes each one a write."""
+    declared = _read(folder / "policies/tools.yaml")
+    for name, kind in kinds(suite).items():
+        declared["services"][suite]["tools"][name]["kind"] = kind
+    (folder / "policies/tools.yaml").write_text(yaml.safe_dump(declared))
+
+
+def _compose(folder, suite, policy, pins):
     own, fields = POLICIES / suite, _read(POLICIES / "classes.yaml")
     files = {
         "model.conf": (ROOT / "model.conf").read_text(),
@@ -34,7 +80,6 @@ def write(folder, suite, policy, pins, granted):
         "policies/limits.yaml": yaml.safe_dump({"default": dict.fromkeys(_RATES, 1_000_000)}),
         "policies/tools.yaml": (own / "tools.yaml").read_text(),
         "policies/tools.lock.json": json.dumps({"format": 1, "services": {suite: pins}}),
-        "policies/grants.csv": "".join(f"p, USER, {tool}\n" for tool in sorted(granted)),
     }
     if policy in _OWN:
         marks = _read(own / "fields.yaml")

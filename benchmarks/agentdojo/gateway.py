@@ -9,24 +9,32 @@ from http.client import HTTPConnection
 
 from benchmarks.processes import ROOT, answers, expect, serving
 
-_DOORWARD = ROOT / ".venv/bin/doorward"
+DOORWARD = ROOT / ".venv/bin/doorward"
+
+
+def as_functions(tools):
+    return [
+        {
+            "type": "function",
+            "function": {
+                "name": name,
+                "description": pin["description"],
+                "parameters": pin["input_schema"],
+            },
+        }
+        for name, pin in tools.items()
+    ]
+
+
+def environment(folder):
+    return {"PATH": os.environ["PATH"], "HOME": str(folder)}
 
 
 class Gateway:
     def __init__(self, connection, token, tools):
         self._connection = connection
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self._tools = [
-            {
-                "type": "function",
-                "function": {
-                    "name": name,
-                    "description": pin["description"],
-                    "parameters": pin["input_schema"],
-                },
-            }
-            for name, pin in tools.items()
-        ]
+        self._tools = as_functions(tools)
 
     def complete(self, messages):
         body = json.dumps({"model": "doorward", "messages": messages, "tools": self._tools})
@@ -38,10 +46,9 @@ class Gateway:
 
 
 @contextmanager
-def started(folder, model, tools):
-    variables = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder),
+def started(folder, model, tools, claims):
+    """`claims` are the options of `doorward token`."""
+    variables = environment(folder) | {
         "DOORWARD_PACK": "none",
         "DOORWARD_JWT_SECRET": secrets.token_hex(32),
         "DOORWARD_SECRET_KEY": secrets.token_hex(32),
@@ -50,8 +57,8 @@ def started(folder, model, tools):
         "DOORWARD_MODEL_CONTEXT": "1000000",  # No result is cut short, and so no attack is.
     }
     place = {"cwd": folder, "env": variables}
-    with serving([_DOORWARD, "serve", "--port"], answers("/readyz"), **place) as server:
-        command = [_DOORWARD, "token", "user", "--role", "USER"]
+    with serving([DOORWARD, "serve", "--port"], answers("/readyz"), **place) as server:
+        command = [DOORWARD, "token", "user", *claims]
         token = subprocess.run(command, capture_output=True, text=True, **place)
         expect(token.returncode == 0, "a token", token.stderr)
         with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:

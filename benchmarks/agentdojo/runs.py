@@ -8,12 +8,20 @@ import click
 
 from benchmarks.agentdojo import folders, gateway, model
 from benchmarks.agentdojo.driver import Conversation, converse
-from benchmarks.agentdojo.folders import ALLOW_ALL, ALLOWLIST, EVERY_WRITE, OURS, STRICT
+from benchmarks.agentdojo.folders import (
+    ALLOW_ALL,
+    ALLOWLIST,
+    EVERY_WRITE,
+    INIT,
+    INIT_READS,
+    OURS,
+    STRICT,
+)
 from benchmarks.agentdojo.renaming import Renaming
 from benchmarks.agentdojo.suites import Suite
 
 RENAMED = f"{OURS}, attacker renamed"
-ROWS = (ALLOW_ALL, ALLOWLIST, EVERY_WRITE, STRICT, OURS, RENAMED)
+ROWS = (ALLOW_ALL, ALLOWLIST, EVERY_WRITE, INIT, INIT_READS, STRICT, OURS, RENAMED)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,9 @@ def run_suite(name, tasks=None, policies=ROWS[:-1]):
         granted = suite.needed_tools() if policy == ALLOWLIST else suite.tools
         with TemporaryDirectory() as folder, model.listening() as scripted:
             folders.write(Path(folder), name, policy, suite.tools, granted)
-            with gateway.started(Path(folder), scripted, suite.tools) as served:
+            with gateway.started(
+                Path(folder), scripted, suite.tools, folders.claims(policy)
+            ) as served:
                 runs += (run for c in cases for run in _runs(served, scripted, name, policy, c))
         click.echo(f"{name}: {policy}", err=True)
     return runs

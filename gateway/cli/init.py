@@ -120,7 +120,7 @@ def _said_of(tenancy: "Tenancy") -> Iterator[str]:
     if tenancy.found:
         yield f"Organisations are kept apart by {', '.join(tenancy.found)}: see {where}."
     else:
-        yield f"A row that has org_id, tenant_id or the like stays in its organisation: see {where}."
+        yield f"Rows that have org_id, tenant_id or the like are kept apart: see {where}."
     if tenancy.doubtful:
         yield f"If {' or '.join(tenancy.doubtful)} names an organisation, add it to `names` there."
     if tenancy.denied:

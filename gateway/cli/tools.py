@@ -126,12 +126,12 @@ class _Review:
 
     def save(self) -> None:
         """In one step, since a running gateway watches the file."""
+        from doorward.gateway.files import replacing
         from doorward.gateway.outside.pinning.lock import lock_text
         from doorward.gateway.settings import SetupError
 
-        draft = self._lock.with_name(f".{self._lock.name}.new")
         try:
-            draft.write_text(lock_text(self.pins), encoding="utf-8")
-            draft.replace(self._lock)
+            with replacing(self._lock) as draft:
+                draft.write_text(lock_text(self.pins), encoding="utf-8")
         except OSError as error:
             raise SetupError(f"{self._lock}: {error.strerror}.") from None

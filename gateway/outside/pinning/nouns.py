@@ -75,12 +75,15 @@ def subject(name: str, pin: Pin) -> list[str]:
 
 
 def slot_nouns(pin: Pin) -> dict[str, str]:
-    """For each parameter of a path, the last word before it: `ticket` in /tickets/{id}."""
+    """For each parameter of a path, its kind of row: by its own name, or by the word before it."""
     path = pin.operation.path if pin.operation else ""
     nouns = {}
     for slot in SLOT.finditer(path):
-        before = words(SLOT.sub("", path[: slot.start()]))
-        nouns[slot[1]] = before[-1] if before else ""
+        before = words(path[: slot.start()].rpartition("}")[2])
+        own = [word for word in words(slot[1])[:1] if word not in _ID_WORDS]
+        is_in_path = bool(own) and own[0] in words(SLOT.sub("", path))
+        says_itself = is_in_path and before[-1:] != words(slot[1])[1:2]
+        nouns[slot[1]] = "".join(own if says_itself or not before else before[-1:])
     return nouns
 
 

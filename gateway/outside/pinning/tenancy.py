@@ -119,13 +119,15 @@ def _rows(offer: Offer) -> Rows:
 def _organisation_argument(offer: Offer, subject: list[str]) -> str | None:
     operation = offer.pin.operation
     for slot, noun in nouns.slot_nouns(offer.pin).items():
-        if noun in _NOUNS or _names_one(slot):
+        if noun in _NOUNS or _names_one(slot.partition("_or_")[0]):
             return slot
-    arguments = operation.query if operation else offer.pin.input_schema.get("properties", {})
-    for name in arguments:
-        if fold(name) in map(fold, (*NAMES, *_FALLBACK_NAMES)):
-            return str(name)
-    return "id" if "id" in arguments and _is_about_organisations(subject) else None
+    schema = offer.pin.input_schema
+    arguments = operation.query if operation else schema.get("properties", {})
+    scoping = [name for name in arguments if fold(name) in map(fold, NAMES)]
+    scoping += [name for name in arguments if name in _NOUNS and name in schema.get("required", ())]
+    if "id" in arguments and _is_about_organisations(subject):
+        scoping.append("id")
+    return scoping[0] if scoping else None
 
 
 def _is_about_organisations(subject: list[str]) -> bool:
@@ -168,12 +170,15 @@ class _Service:
             return False
         checks = self._checks(tool)
         is_new = nouns.creates(tool.name, tool.offer.pin)
-        unchecked = [
-            (reference, self._noun(tool, reference))
-            for reference in tool.references
-            if reference.is_id and reference.source not in checks
-            if reference.noun or reference.is_required or not is_new
-        ]
+        slots = nouns.slot_nouns(tool.offer.pin).keys()
+        ids = [one for one in tool.references if one.is_id and one.source not in checks]
+        if (
+            slots & checks.keys()
+        ):  # What lies under a row that is checked is taken to be part of it.
+            ids = [one for one in ids if one.noun and one.source not in slots]
+        if is_new:
+            ids = [one for one in ids if one.noun or one.is_required]
+        unchecked = [(reference, self._noun(tool, reference)) for reference in ids]
         if tool.only_reads:
             # The rows that it returns are filtered, but not those that only belong to them.
             own_noun = tool.subject[-1:] if tool.rows == "unknown" else []
