@@ -42,6 +42,15 @@ class Server:
         pages = sum(int(_stat(pid)[21]) for pid in _family(self.pid))
         return pages * os.sysconf("SC_PAGE_SIZE")
 
+    def reset_peak_memory(self):
+        """Starts a new peak, and returns the resident bytes that it starts from."""
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+        return self.peak_memory()
+
+    def peak_memory(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
 
 def _stat(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

@@ -82,18 +82,19 @@ class Stack:
         self.sql(_ADD_USERS.format(role=role, count=count), database)
         return [self.token(f"{role.lower()}{n + 1}@bench.example") for n in range(count)]
 
-    def token(self, email):
-        claims = {"iss": "doorward-local", "aud": "doorward", "sub": email}
+    def token(self, email, *, mcp=False):
+        audience = "doorward-mcp" if mcp else "doorward"
+        claims = {"iss": "doorward-local", "aud": audience, "sub": email}
         return jwt.encode(claims | {"exp": int(time.time()) + 86_400}, self._secret)
 
-    def gateway(self, database="postgres", *, profile=None):
+    def gateway(self, database="postgres", *, profile=None, more=None):
         variables = {
             "DOORWARD_DATABASE_URL": self.url(database),
             "DOORWARD_REDIS_URL": f"redis://127.0.0.1:{self.redis.port}",
             "DOORWARD_JWT_SECRET": self._secret,
             "DOORWARD_MODEL": "scripted",
             "DOORWARD_MODEL_URL": self._model_url,
-        }
+        } | (more or {})
         profiled = [sys.executable, ROOT / "benchmarks/profiled.py", profile]
         command = [*(profiled if profile else [_DOORWARD]), "demo", "--port"]
         return serving(command, answers("/readyz"), cwd=self.folder, env=self._bare | variables)
