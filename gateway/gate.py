@@ -22,9 +22,11 @@ from doorward.gateway.decisions import Passage
 from doorward.gateway.documents.index import CallIndex
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.offload import offload
+from doorward.gateway.origins import at_worst
 from doorward.gateway.outcomes import AnyTool, hold, masked, stored
 from doorward.gateway.outside import dispatch
 from doorward.gateway.outside.client import runs_in_client
+from doorward.gateway.outside.organisations import with_organisation
 from doorward.gateway.outside.services import Services
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Origins
@@ -80,7 +82,8 @@ class Gate:
         name = caller.policy.pack.aliases.get(name, name)
         passage = Passage(caller, name, placeholders, placeholders.typed if placeholders else {})
         try:
-            tool, arguments = await offload(partial(self._admit, passage, given, ledger), given)
+            admit = partial(self._admit, passage, given, ledger)
+            tool, arguments = await offload(admit, given, ledger and ledger.texts)
             await self.own.prepare(passage)
             if not isinstance(tool, OutsideTool):
                 await self._call_inside(passage, tool, arguments, earlier)
@@ -208,7 +211,8 @@ class Gate:
             data = _filled(passage.placeholders, tool, data)
         passage.quoted_masks = overwrites.refuse_masks(caller, tool, data, nulls=is_new)
         strict = caller.channel == "api" and is_new  # Models write "12" for 12.
-        passage.arguments = arguments = validate(tool.input, data, strict=strict)
+        arguments = validate(tool.input, with_organisation(caller, tool, data), strict=strict)
+        passage.arguments = arguments
         passage.origins = _origins(passage, tool, data, ledger)
         return tool, arguments
 
@@ -345,7 +349,7 @@ def _origins(
     if ledger:
         return ledger.origins(catalog.given(tool, data))
     if passage.caller.channel == "mcp":
-        return Origins.at_worst(catalog.given(tool, data))
+        return at_worst(catalog.given(tool, data))
     return Origins()  # A direct call is the user's own.
 
 

@@ -7,6 +7,7 @@ import regex
 
 from doorward.gateway import money
 from doorward.gateway.actions.references import strip_references
+from doorward.gateway.provenance.addresses import looks_like_address
 
 INVISIBLE = r"[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
 """The characters that draw nothing of their own, or that reorder others."""
@@ -17,8 +18,9 @@ _CONCEALED = regex.compile(rf"(?![\u200c\u200d\ufe0f]){INVISIBLE}")
 _MARKUP = regex.compile(r"[\\\[\]<>|`*~]|&(?=[#\w]+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])")
 _OPENS_BLOCK = regex.compile(r"(?:[0-9]{1,9}(?=[.)](?: |\Z))|(?=(?:#+|-+|\+)(?: |\Z)))")
 _WORD = regex.compile(r"(?:\*{2,} )*[^\s`|]+")
-# No escape keeps a renderer from linking an address, and a mask with escapes is no longer found.
-_NEEDS_CODE = regex.compile(r"//|\S@\S|(?i:www)\.|\w\.\p{L}{2}|\*\*|__[0-9]")
+_MAY_NEED_CODE = regex.compile(r"[.:/@*_]")
+_LIKE_A_MASK = regex.compile(r"\*\*|__[0-9]")
+_LONGEST_PLAIN_WORD = 2000
 _LONE_MASK = regex.compile(r'([^*"]*+)(?<!\S)(\*{3}-\*{2}-[0-9]{4}|\*{4}[0-9]{4})([^*"]*)')
 _INSTANT = regex.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(Z|[+-]\d\d:\d\d)?")
 _CAPITALS = frozenset({"id", "ssn", "itin", "iban", "url", "zip"})
@@ -36,7 +38,7 @@ def literal(line: str) -> str:
     """Markdown that renders as this very line, which must have no break and no space at an end."""
     if lone := _LONE_MASK.fullmatch(line):  # It has no other asterisk to pair with.
         before, mask, after = lone.groups()
-        if not _NEEDS_CODE.search(after):
+        if not _needs_code(after.partition(" ")[0]):
             return _no_block(_spans(before) + mask + _spans(after))
     return _no_block(_spans(line))
 
@@ -75,14 +77,21 @@ def document(result: Mapping[str, Any], currency: str | None = money.DOLLARS) ->
 
 def _spans(text: str) -> str:
     parts, end = [], 0
-    for word in _WORD.finditer(text) if _NEEDS_CODE.search(text) else ():
-        if _NEEDS_CODE.search(word[0]):
+    for word in _WORD.finditer(text) if _MAY_NEED_CODE.search(text) else ():
+        if _needs_code(word[0]):
             code = word[0].lstrip('("')
             start = word.end() - len(code)
             code = code.rstrip('.,;:!?"' if "(" in code else '.,;:!?")')
             parts += [_MARKUP.sub(r"\\\g<0>", text[end:start]), f"`{code}`" if code else ""]
             end = start + len(code)
     return "".join([*parts, _MARKUP.sub(r"\\\g<0>", text[end:])])
+
+
+def _needs_code(word: str) -> bool:
+    """No escape keeps an address from being linked, and an escaped mask is not found again."""
+    if len(word) > _LONGEST_PLAIN_WORD:
+        return True
+    return looks_like_address(word) or _LIKE_A_MASK.search(word) is not None
 
 
 def _no_block(line: str) -> str:

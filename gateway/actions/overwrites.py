@@ -48,8 +48,8 @@ def refuse_masks(
     """
     if not tool.writes or isinstance(tool, OwnTool):  # The gateway's own tables hold masked text.
         return []
-    if caller.principal.kind == "service" and _only_adds(tool):  # It keeps what outsiders wrote.
-        return []
+    # A webhook or a pipeline files what an outsider said, which may be no more than a mask.
+    files_text = caller.principal.kind == "service"
     fields = caller.policy.fields
     whole, within = _patterns(fields)
     values = {name: value for name, value in arguments.items() if name not in tool.refs}
@@ -58,7 +58,9 @@ def refuse_masks(
         if value is None:
             if nulls and name and _reads_as_null(caller, name):
                 raise _refusal(path, "is null, as its hidden value is shown to you")
-        elif whole.fullmatch(value.strip()) or (name and _is_mask(fields.classes[name], value)):
+        elif (whole.fullmatch(value.strip()) and (name or not files_text)) or (
+            name and _is_mask(fields.classes[name], value)
+        ):
             raise _refusal(path, "is a mask, and not the value behind it")
         elif not _only_adds(tool):
             for mask in within.findall(value):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import chain
 from typing import Any, Literal
 from uuid import uuid4
@@ -21,8 +22,11 @@ from doorward.gateway.conversations import CLOSED, Said, add_messages
 from doorward.gateway.decisions import Decision, Passage
 from doorward.gateway.gate import Gate, within_reach
 from doorward.gateway.keys import Keys
+from doorward.gateway.masking.placeholders import Placeholders
+from doorward.gateway.offload import offload
 from doorward.gateway.outside.dispatch import unknown
 from doorward.gateway.ownership import lost_roles, refused_attempt, require_roles, roles_of
+from doorward.gateway.provenance.ledger import Ledger
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.tables import conversations, is_id, proposals
@@ -200,11 +204,12 @@ class Proposals:
                 await self._gate.send(passage, keys[passage.id])
             failed = failed or passage.refusal is not None
         confirmed = _confirmed(passages)
+        receipt = await offload(partial(_receipt, confirmed, passages), confirmed.results)
         try:
             async with self._database.write() as db:
                 answered = confirmed.model_dump_json()
                 await _close(db, "done", proposals.c.id == row.id, outcome=answered)
-                await _tell(db, caller, row, _receipt(confirmed, passages))
+                await _tell(db, caller, row, receipt)
                 await self._trail.append(db, [r for p in outside for r in p.records()])
         except Refusal:  # A result leaves only with its record. A call's intent is that record.
             return claimed
@@ -330,8 +335,20 @@ def _unanswered(passage: Passage) -> Passage:
 
 
 def _receipt(confirmed: Confirmed, passages: Sequence[Passage]) -> Said:
-    untrusted = any(p.origins.seen_untrusted or not p.is_receipt for p in passages)
+    untrusted = any(map(_shows_untrusted_text, passages))
     return Said("assistant", confirmed.receipt, confirmed.calls, untrusted=untrusted)
+
+
+def _shows_untrusted_text(passage: Passage) -> bool:
+    """A receipt quotes its call, and an outside write's holds the service's answer too."""
+    if passage.origins.seen_untrusted or not passage.is_receipt:
+        return True
+    if not (passage.outside and passage.result):
+        return False
+    fields = passage.caller.policy.fields
+    ledger = Ledger(fields.untrusted, Placeholders(fields))
+    ledger.read(passage.name, passage.result, steered=True)
+    return ledger.seen_untrusted
 
 
 def _confirmed(passages: Sequence[Passage]) -> Confirmed:

@@ -36,7 +36,7 @@ class Calls:
         try:
             if call.request_state is not None:
                 return await self._settle(caller, call)
-            passage = await gateway.gate.call(caller, call.name, lambda: call.arguments or {})
+            passage = await gateway.gate.call(caller, call.name, (call.arguments or {}).copy)
             decision = passage.decision()
             if passage.refusal:
                 return _refused(passage.refusal, decision)

@@ -8,7 +8,7 @@ from typing import Any
 from doorward.gateway.actions.overwrites import refuse_held
 from doorward.gateway.decisions import Passage
 from doorward.gateway.offload import offload
-from doorward.gateway.outside import receipts, rows
+from doorward.gateway.outside import organisations, receipts, rows
 from doorward.gateway.outside.services import Lost, Services
 from doorward.gateway.policy import Location
 from doorward.gateway.policy.outside import Data, DataReceipt, OutsideTool
@@ -27,6 +27,7 @@ def unknown(passage: Passage) -> Refusal:
 async def judge_target(services: Services, passage: Passage, tool: OutsideTool) -> None:
     """Fetch the row that a write is about. It must be readable, and open to the write's action."""
     passage.versions["pin"] = _digest(tool.pin.model_dump(mode="json"))
+    await organisations.judge_call(partial(_read, services, passage), passage, tool)
     if tool.fetch is None:
         return
     passage.enter("rows")
@@ -53,7 +54,7 @@ async def send(services: Services, passage: Passage, tool: OutsideTool, key: str
     if not tool.writes:
         answer = await _read(services, passage, tool, arguments)
         data, rules = await _readable(passage, tool, answer)
-        if tool.rows:
+        if tool.rows or rules:
             passage.enter("rows", *rules)
         return Data(data=data)
     try:

@@ -1,6 +1,6 @@
 """What policy is asked about, and what it answers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -47,11 +47,6 @@ class Origins(NamedTuple):
     seen_untrusted: bool = False
     unsourced: Sequence[str] = ()
     unsourced_address: bool = False
-
-    @classmethod
-    def at_worst(cls, given: Collection[str]) -> "Origins":
-        """For a conversation that is out of sight, as an MCP host's is."""
-        return cls(True, [*given], bool(given))
 
 
 @dataclass(frozen=True, eq=False)

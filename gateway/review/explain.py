@@ -10,6 +10,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway import catalog
 from doorward.gateway.actions.overwrites import refuse_masks
 from doorward.gateway.caller import Caller
+from doorward.gateway.origins import at_worst
+from doorward.gateway.outside.organisations import with_organisation
 from doorward.gateway.parsing import quotable, validate
 from doorward.gateway.policy import Call, Origins
 from doorward.gateway.policy.agents import in_scope
@@ -18,6 +20,7 @@ from doorward.gateway.policy.grants import FEATURES
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.review.findings import Finding, Nearest, Outcome, condition_at, ok
+from doorward.gateway.review.organisations import organisation_findings
 from doorward.gateway.review.phrasing import left, phrase, reach
 from doorward.gateway.review.stored import Stored
 from doorward.gateway.review.supposing import Person, by_rule_names
@@ -83,7 +86,9 @@ class _Walk:
             from_model = self.caller.channel == "chat"
             given = catalog.without_empty_nulls(tool, given, from_model=from_model)
             refuse_masks(self.caller, tool, given)
-            values = by_rule_names(validate(tool.input, given, strict=False))
+            filled = with_organisation(self.caller, tool, given)
+            arguments = validate(tool.input, filled, strict=False)
+            values = by_rule_names(arguments)
             call = self._call(tool, given, values)
             yield ok("arguments", "they are valid")
             if self.stored and not isinstance(tool, OutsideTool):
@@ -102,8 +107,11 @@ class _Walk:
             yield Finding(layer="rules", outcome="denied", says=says, rule=str(forbid))
         else:
             yield ok("rules", "no forbid_call holds")
-        for finding in self._outside(tool) if isinstance(tool, OutsideTool) else ():
-            yield finding
+        if isinstance(tool, OutsideTool):
+            for finding in organisation_findings(self.caller, tool, arguments):
+                yield finding
+            for finding in self._outside(tool):
+                yield finding
         if doubt := self._doubt("confirmation", "needs_confirmation", call, "it waits for a yes"):
             yield doubt
         elif holds := policy.confirming(principal, call):
@@ -122,7 +130,7 @@ class _Walk:
             hint = did_you_mean(others[0], values)
             raise Refusal(Reason.INVALID, f'there is no argument "{quotable(others[0])}"{hint}')
         if self.caller.channel == "mcp":
-            origins = Origins.at_worst(catalog.given(tool, given))
+            origins = at_worst(catalog.given(tool, given))
         return Call(tool.name, values, tool.kind, tool.writes, self.caller.channel, *origins)
 
     def _doubt(self, layer: str, entry: str, call: Call, then: str) -> Finding | None:

@@ -70,7 +70,8 @@ class _Side:
         self.caller, self.known, policy = person.caller, person.facts, person.caller.policy
         tool = policy.pack.tools_by_name.get(call.tool)
         self.tool = tool if policy.grant_tool(self.caller.principal, tool).allowed else None
-        self.declared = _declared(tool) if isinstance(tool, OutsideTool) else None
+        kept_apart = policy.organisations and policy.organisations.for_tool(call.tool)
+        self.declared = (_declared(tool), kept_apart) if isinstance(tool, OutsideTool) else None
         self._call: dict[str, Any] = {"args": call.arguments, "channel": self.caller.channel}
         # The origins were worked out from what the judging revision marks. Only a chat reads marks.
         marks = call.person.caller.policy.fields.untrusted
@@ -136,7 +137,8 @@ class _Comparison:
             return change
         if reason == Reason.FORBIDDEN:
             return SAME
-        asked = not (tool.fetch and reason in (Reason.NOT_FOUND, Reason.ROW_DENIED))
+        judges_first = tool.fetch or self.new.caller.policy.organisations
+        asked = not (judges_first and reason in (Reason.NOT_FOUND, Reason.ROW_DENIED))
         if asked and (change := self._on_call("needs_confirmation", *_WAITS)):
             return change
         checks = [(tool.rows.type_name, "read")] if tool.rows else []

@@ -57,3 +57,11 @@ export const words = (code) => code.charAt(0).toUpperCase() + code.slice(1).toLo
 
 export const avatar = (name) =>
   h("span.avatar", { "aria-hidden": "true" }, name.split(/\s+/, 2).map(([first]) => first));
+
+const INVISIBLE = /((?![\n\ufe0f])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc]|(?<!\p{Extended_Pictographic})\ufe0f)/u;
+
+/** A text's nodes, with an escape in the place of each character that cannot be seen. */
+export function visibly(text) {
+  const escaped = (number) => (number > 0xffff ? `\\U${number.toString(16).padStart(8, "0")}` : `\\u${number.toString(16).padStart(4, "0")}`);
+  return text.split(INVISIBLE).map((part, index) => (index % 2 ? h("code", escaped(part.codePointAt(0))) : part));
+}
