@@ -58,11 +58,13 @@ def refuse_masks(
         if value is None:
             if nulls and name and _reads_as_null(caller, name):
                 raise _refusal(path, "is null, as its hidden value is shown to you")
-        elif (whole.fullmatch(value.strip()) and (name or not files_text)) or (
-            name and _is_mask(fields.classes[name], value)
-        ):
+            continue
+        is_mask = whole.fullmatch(value.strip()) is not None
+        if name:
+            is_mask = is_mask or _is_short_mask(fields.classes[name], value)
+        if is_mask and (name or not files_text):
             raise _refusal(path, "is a mask, and not the value behind it")
-        elif not _only_adds(tool):
+        if not _only_adds(tool):
             for mask in within.findall(value):
                 quoted.setdefault(mask, Quoted(_named(path), mask))
     if quoted and not _shows_its_target(tool, arguments):
@@ -117,7 +119,7 @@ def _compiled(masks: tuple[str, ...]) -> tuple[regex.Pattern[str], regex.Pattern
     return regex.compile("|".join(whole)), regex.compile("|".join(within))
 
 
-def _is_mask(field_class: FieldClass, text: str) -> bool:
+def _is_short_mask(field_class: FieldClass, text: str) -> bool:
     """The mask of a short value has fewer than four of its characters, or none."""
     if field_class.mask is None or not field_class.mask.endswith(LAST4):
         return False
@@ -137,12 +139,13 @@ def _only_adds(tool: Tool[Any, Any]) -> bool:
     operation = tool.pin.operation if isinstance(tool, OutsideTool) else None
     if operation and operation.method != "POST":
         return False
+    if tool.sends or tool.action == "create":
+        return True
     name = regex.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool.name).lower()
     verbs = list(_VERB.finditer(name))
-    if verbs and not all(verb["adds"] for verb in verbs):
+    if not verbs or not all(verb["adds"] for verb in verbs):
         return False
-    leads = bool(verbs) and (verbs[0].start() == 0 or verbs[0].end() < len(name))
-    return tool.sends or tool.action == "create" or leads
+    return verbs[0].start() == 0 or verbs[0].end() < len(name)  # In `fix_post` it is a noun.
 
 
 def _shows_its_target(tool: Tool[Any, Any], arguments: Mapping[str, Any]) -> bool:
