@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from doorward.gateway.actions.proposals import Proposals
+from doorward.gateway.agents.assigning import Assigning
 from doorward.gateway.agents.carriers import Carriers
 from doorward.gateway.agents.inbox import Inbox
 from doorward.gateway.agents.intake import Intake, signing_key
@@ -18,6 +19,7 @@ from doorward.gateway.agents.runner import Runner
 from doorward.gateway.agents.runs import ADVANCE, Runs
 from doorward.gateway.agents.schedules import SYNC, WAKE, Waker
 from doorward.gateway.agents.sight import Sight
+from doorward.gateway.agents.unassigned import Unassigned
 from doorward.gateway.agents.upkeep import Upkeep
 from doorward.gateway.agents.views import Views
 from doorward.gateway.audit.trail import Trail
@@ -84,7 +86,7 @@ class Gateway:
         self.meter = Meter(database)
         self.jobs = Jobs(database, self.live.register.worker.name)
         runs = Runs(self.jobs, trail)
-        outbox = Outbox(database, trail, runs, Carriers(settings))
+        self.outbox = outbox = Outbox(database, trail, runs, Carriers(settings), pack.agency)
         self.shelves = Shelves(database, Embedder(settings))
         own = OwnWork(database, runs, outbox, self.shelves)
         self.gate = gate = Gate(database, self.scopes, self.services, trail, own, self._observe)
@@ -107,9 +109,12 @@ class Gateway:
         self.uploads = Uploads(database, self.shelves, gate)
         self.voice = Voice(settings, trail, self.meter)
         self.webhook_key = signing_key(settings, demo=demo)
-        self.intake = Intake(database, gate, self.limiter, runs, keys)
+        sight = Sight(self.scopes)
+        unassigned = Unassigned(database, trail, keys, sight)
+        self.intake = Intake(database, gate, self.limiter, runs, keys, unassigned)
         self.inbox = Inbox(database, self.scopes, self.proposals, runs)
-        self.views = Views(database, Sight(self.scopes), self.inbox)
+        self.assigning = Assigning(database, trail, unassigned, self.inbox, self.intake)
+        self.views = Views(database, sight, self.inbox, unassigned, trail)
         self.upkeep = Upkeep(database, runs, lambda: self.policy)
         runner = Runner(
             database=database,

@@ -12,6 +12,7 @@ class Keys:
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
         self.proposals = Fernet(base64.urlsafe_b64encode(self._derive("proposals")))
+        self.unassigned = Fernet(base64.urlsafe_b64encode(self._derive("unassigned")))
 
     def digest(self, purpose: str, text: str) -> str:
         """Keyed, since a plain hash of a short message can be reversed by guessing."""

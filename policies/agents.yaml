@@ -56,6 +56,7 @@ services:
   intake:
     identity: organisation
     role: BACK_OFFICE
+    managers: [ADMIN] # see and assign what comes from an address that no one contact has
     tools: [record_message, record_call]
 
   # The pipelines. Each makes one model call, and has only the tools that its code calls.

@@ -1,6 +1,6 @@
 """The contract between the gateway and a pack: what a domain declares, and what a handler gets."""
 
-from doorward.tools._agency import Actor, Agency, AgencyContext, Letter, Medium
+from doorward.tools._agency import Actor, Agency, AgencyContext, Letter, LetterState, Medium
 from doorward.tools._columns import UtcDateTime
 from doorward.tools._context import Context, Reader
 from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
@@ -28,6 +28,7 @@ __all__ = [
     "InvalidArguments",
     "Item",
     "Letter",
+    "LetterState",
     "Library",
     "Medium",
     "NotFound",

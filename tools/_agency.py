@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Executable
 
 from doorward.tools._context import Context, P_co, Reader
 from doorward.tools._library import Index, Library
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from doorward.tools._pack import RowType
 
 Medium = Literal["email", "sms"]
+LetterState = Literal["sent", "local", "failed", "unknown"]
+"""A carrier took it, no carrier is set, it did not go, or it may have gone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Letter:
     body: str
     subject: str = ""
     contact_id: Id | None = None
+    row_id: Id | None = None
+    """The pack's own record of it, for `Agency.mark_letter`."""
 
 
 class AgencyContext(Context[P_co], Protocol[P_co]):
@@ -95,5 +99,13 @@ class Agency:
     receive_call: Tool[Any, Any] | None = None
     """Stores a call once, and gives its `id`. It takes `contact_id`, `external_id`, `transcript`,
     `seconds` and `ended_at`."""
+    find_candidates: Callable[[Reader, Id, str], Awaitable[Sequence[Id]]] | None = None
+    """All contacts who have that address. Where `find_contact` finds none, the message waits for
+    a person, who is offered these."""
+    mark_letter: Callable[[str, LetterState], Executable] | None = None
+    """Builds the statement that stores what became of a letter, from its `row_id` as text.
+
+    The gateway runs it unscoped, and again if the carrier later reports a failure.
+    """
     pipelines: Sequence[Pipeline[Any]] = ()
     library: Library | None = None

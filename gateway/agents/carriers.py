@@ -7,24 +7,39 @@ import smtplib
 from contextlib import closing, suppress
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import aiohttp
+from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from doorward.gateway.outbound import LOOPBACK, UNSENT, Outbound, trusted_roots
 from doorward.gateway.settings import Settings, SetupError
-from doorward.tools import Letter
+from doorward.tools import Letter, LetterState
 
+NOT_DELIVERED = ("failed", "undelivered", "canceled", "rejected", "bounced", "dropped")
+"""The statuses by which carriers say that a message did not arrive."""
 _SECONDS = 30
+_MAX_ANSWER = 64 * 1024
 _SENDGRID = URL("smtp://apikey@smtp.sendgrid.net:587")
 _MAILBOX = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+")
 
 
 class Outcome(NamedTuple):
-    state: Literal["sent", "local", "failed", "unknown"]
+    state: LetterState
     cause: str | None = None
+    carrier_id: str | None = None
+    """The id under which the carrier reports on it later."""
+
+
+class _Answer(BaseModel):
+    """The fields of Twilio's message, or of its error. An error's own text may quote the number."""
+
+    sid: str | None = Field(None, pattern=r"^[!-~]{1,200}$")
+    status: str | int | None = None
+    code: int | None = None
+    error_code: int | None = None
 
 
 class Carriers:
@@ -40,6 +55,8 @@ class Carriers:
         self.sms = _url("DOORWARD_SMS_URL", settings.sms_url, "https", "http")
         if self.sms and self.sms.scheme == "http" and self.sms.host not in LOOPBACK:
             raise SetupError("DOORWARD_SMS_URL must start with https://, except on this machine.")
+        callback = settings.sms_callback_url
+        self._sms_callback = _url("DOORWARD_SMS_CALLBACK_URL", callback, "https", "http")
         if self.sms and not self._sms_from:
             raise SetupError("DOORWARD_SMS_FROM must be the number that texts come from.")
 
@@ -56,7 +73,8 @@ class Carriers:
         message, sender = EmailMessage(), parseaddr(self._mail_from)[1]
         message["From"], message["To"], message["Date"] = self._mail_from, letter.to, formatdate()
         message["Subject"] = " ".join(letter.subject.split())
-        message["Message-ID"] = f"<{key}@{sender.rpartition('@')[2]}>"
+        message_id = f"{key}@{sender.rpartition('@')[2]}"
+        message["Message-ID"] = f"<{message_id}>"
         message.set_content(letter.body, cte="quoted-printable")
         begun = False
         try:
@@ -77,13 +95,16 @@ class Carriers:
             return Outcome("failed", "the mail server lacks TLS, sign-in or such addresses")
         except OSError:
             if begun:
-                return Outcome("unknown", "the mail server gave no answer")
+                return Outcome("unknown", "the mail server gave no answer", message_id)
             return Outcome("failed", "the mail server cannot be reached")
-        return Outcome("sent")
+        return Outcome("sent", carrier_id=message_id)
 
     async def _text(self, url: URL, letter: Letter, key: str) -> Outcome:
         """The form is that of Twilio's Messages resource."""
-        form = urlencode({"To": letter.to, "From": self._sms_from, "Body": letter.body})
+        fields = {"To": letter.to, "From": self._sms_from, "Body": letter.body}
+        if self._sms_callback:
+            fields["StatusCallback"] = str(self._sms_callback)
+        form = urlencode(fields)
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Idempotency-Key": key}
         if url.user:
             pair = base64.b64encode(f"{url.user}:{url.password or ''}".encode())
@@ -92,17 +113,34 @@ class Carriers:
         try:
             async with asyncio.timeout(_SECONDS):
                 answer = await outbound.send("POST", url.with_user(None), headers, form.encode())
-                answer.close()
+            said = await _read(answer)
         except UNSENT:
             return Outcome("failed", "the provider cannot be reached")
         except (aiohttp.ClientError, OSError):
             return Outcome("unknown", "the provider gave no answer")
         finally:
             await outbound.aclose()
-        if 200 <= answer.status < 300:
-            return Outcome("sent")
-        cause = f"the provider answered {answer.status}"
-        return Outcome("unknown", cause) if answer.status >= 500 else Outcome("failed", cause)
+        if not 200 <= answer.status < 300:
+            cause = with_code(f"the provider answered {answer.status}", said.code)
+            return Outcome("unknown" if answer.status >= 500 else "failed", cause)
+        if said.status in NOT_DELIVERED:
+            return Outcome("failed", with_code(f"the provider said {said.status}", said.error_code))
+        return Outcome("sent", carrier_id=said.sid)
+
+
+def with_code(cause: str, code: int | str | None) -> str:
+    return f"{cause} (error {code})" if code else cause
+
+
+async def _read(answer: aiohttp.ClientResponse) -> _Answer:
+    """The HTTP status stands by itself, so a body that is cut or of another shape says nothing."""
+    body = b""
+    with closing(answer), suppress(aiohttp.ClientError, OSError, ValidationError):
+        async with asyncio.timeout(_SECONDS / 3):
+            while len(body) < _MAX_ANSWER and (chunk := await answer.content.readany()):
+                body += chunk
+        return _Answer.model_validate_json(body)
+    return _Answer()
 
 
 def _connect(url: URL) -> smtplib.SMTP:

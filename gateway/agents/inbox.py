@@ -1,5 +1,8 @@
 """What a person does about agents: give them work, settle what they ask, and stop them."""
 
+import re
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -26,6 +29,13 @@ from doorward.tools import RefersTo
 MAX_LIVE = 100
 """Runs that one person has begun, and that have not ended."""
 Kind = Literal["task", "plan", "briefing"]
+_OWN_ID = re.compile("[a-z]{20}|[0-9a-f]{32}")
+_NOT_THEIRS = "not theirs"
+
+
+def not_yours() -> Refusal:
+    """The refusal for what is another's, and for what does not exist."""
+    return Refusal(Reason.NOT_FOUND, "There is nothing of yours with that id.", cause=_NOT_THEIRS)
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,9 @@ class Inbox:
         values = _brief(person, order) | {"feature": feature, "started_by": me}
         await self._runs.jobs.start()
         async with self._database.write(person.lock) as db:
-            contact = await self._contact(db, person, order.contact)
+            contact = None
+            if order.contact is not None:
+                contact, _ = await self.contact(db, person, order.contact)
             values |= runs.whose(acting(policy, person.principal, name, contact))
             own = (tables.runs.c[key] == values[key] for key in ("org_id", "started_by"))
             count = select(func.count()).where(*own, tables.runs.c.state.in_(LIVE))
@@ -65,7 +77,10 @@ class Inbox:
         return run_id
 
     async def cancel(self, person: Caller, run_id: str) -> None:
-        async with self._database.write(person.lock) as db:
+        async with (
+            self.attempt(person, "run.cancel", "run", run_id),
+            self._database.write(person.lock) as db,
+        ):
             run = await self.own(db, person, tables.runs, run_id)
             if run.state in LIVE:
                 await self._runs.end(db, run, "cancelled", f"Stopped by {person.principal.name}.")
@@ -75,7 +90,10 @@ class Inbox:
 
     async def unschedule(self, person: Caller, schedule_id: str) -> None:
         await self._runs.jobs.start()
-        async with self._database.write(person.lock) as db:
+        async with (
+            self.attempt(person, "schedule.cancel", "schedule", schedule_id),
+            self._database.write(person.lock) as db,
+        ):
             found = await self.own(db, person, tables.schedules, schedule_id)
             if found.state == "active":
                 await schedules.end(db, self._runs.jobs, found, "cancelled")
@@ -84,7 +102,7 @@ class Inbox:
     async def approve(self, person: Caller, request_id: str, option: int | None) -> str | None:
         """The call runs as the agent, which is judged afresh. It gives the receipt."""
         await self._runs.jobs.start()
-        async with self._database.read() as db:
+        async with self._settling(person, request_id), self._database.read() as db:
             request, run = await self._open(db, person, request_id)
             work = Work(run.id, approver=person.principal)
             agent = await caller_for(db, person.policy, run, work)
@@ -119,7 +137,7 @@ class Inbox:
     async def decline(self, person: Caller, request_id: str) -> None:
         """Without its plan or its answer a run cannot go on. An escalation is only put away."""
         await self._runs.jobs.start()
-        async with self._database.write(person.lock) as db:
+        async with self._settling(person, request_id), self._database.write(person.lock) as db:
             request, _ = await self._open(db, person, request_id)
             what = request.options[0]["tool"] if request.options else f"the {request.kind}"
             state = "seen" if request.kind == "escalation" else "declined"
@@ -131,13 +149,33 @@ class Inbox:
 
     async def answer(self, person: Caller, request_id: str, text: str) -> None:
         await self._runs.jobs.start()
-        async with self._database.write(person.lock) as db:
+        async with self._settling(person, request_id), self._database.write(person.lock) as db:
             if (await self._open(db, person, request_id))[0].kind != "question":
                 raise Refusal(Reason.WRONG_STATE, "That is not a question.")
             said = Masker(person.policy.fields).text(text)
             await self._runs.resume(
                 db, await self._settle(db, person, request_id, "answered", said)
             )
+
+    @asynccontextmanager
+    async def attempt(
+        self, person: Caller, action: str, kind: str, key: str
+    ) -> AsyncIterator[None]:
+        """Record the action as denied if the block finds that its object is not the person's.
+
+        Enter it before the block's transaction, which the refusal rolls back.
+        """
+        try:
+            yield
+        except Refusal as refusal:
+            if refusal.cause == _NOT_THEIRS:
+                resource = kind, key if _OWN_ID.fullmatch(key) else None  # Not any text from a URL.
+                record = person.record(action, resource, {"reason": refusal.code}, "denied")
+                await self._runs.trail.record(record)
+            raise
+
+    def _settling(self, person: Caller, request_id: str) -> AbstractAsyncContextManager[None]:
+        return self.attempt(person, "request.settle", "request", request_id)
 
     async def _tell(self, person: Caller, run_id: str, result: str) -> None:
         """The run goes on only once an outside service has answered, and distrusts that answer."""
@@ -153,7 +191,7 @@ class Inbox:
         threads = await Sight(self._scopes).threads(db, person, table, this)
         found = (await db.execute(select(table).where(this, sees(person, table, threads)))).first()
         if found is None:
-            raise Refusal(Reason.NOT_FOUND, "There is nothing of yours with that id.")
+            raise not_yours()
         return found
 
     async def _open(self, db: AsyncConnection, person: Caller, key: str) -> tuple[Row[Any], Run]:
@@ -162,7 +200,7 @@ class Inbox:
         run = await self.own(db, person, tables.runs, request.run_id if request else "")
         assert request  # noqa: S101
         if run.agent in person.policy.agents.all and not manages(person, run.agent):
-            raise Refusal(Reason.FORBIDDEN, f"You no longer manage {run.agent}.")
+            raise Refusal(Reason.FORBIDDEN, f"You no longer manage {run.agent}.", cause=_NOT_THEIRS)
         if request.state != "open":
             raise Refusal(Reason.WRONG_STATE, f"That was {request.state} already.")
         return request, run
@@ -178,18 +216,18 @@ class Inbox:
         await self._record(db, person, "request.settle", ("request", request.id), details)
         return run
 
-    async def _contact(
-        self, db: AsyncConnection, person: Caller, given: int | str | None
-    ) -> str | None:
-        if given is None:
-            return None
+    async def contact(
+        self, db: AsyncConnection, person: Caller, given: int | str
+    ) -> tuple[str, str]:
+        """The id and the masked name of a contact whom the person looks after."""
         agency = agency_of(person.policy)
         ref = RefersTo(agency.contact, prefer=agency.looked_after)
         async with self._scopes.open(db, person, writable=False) as scope:
             found = str((await resolve(scope, person.policy.pack, "contact", ref, given))[0].id)
-        if not await Sight(self._scopes).contacts(db, person, [found]):
+        names = await Sight(self._scopes).contacts(db, person, [found])
+        if not names:
             raise Refusal(Reason.NOT_FOUND, "That is not a contact of yours.")
-        return found
+        return found, Masker(person.policy.fields).text(names[found])
 
     async def _record(
         self,

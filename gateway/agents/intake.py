@@ -6,14 +6,16 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs, triggers
+from doorward.gateway.agents.events import Delivery, EndedCall, Inbound, InboundMessage
 from doorward.gateway.agents.identities import acting, agency_of
+from doorward.gateway.agents.unassigned import Unassigned
 from doorward.gateway.caller import Caller
 from doorward.gateway.gate import Gate
 from doorward.gateway.identity.tokens import unauthenticated
@@ -28,30 +30,10 @@ from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.settings import Settings, SetupError
 from doorward.gateway.storage.agent_tables import runs as table
 from doorward.gateway.storage.database import Database
-from doorward.tools import Actor, Medium, Tool
+from doorward.tools import Actor, Tool
 
 WEBHOOK_SECRET = "DOORWARD_WEBHOOK_SECRET"  # noqa: S105 - the variable's name
 _TOLERANCE_SECONDS = 300
-_Short = Annotated[str, Field(min_length=1, max_length=200)]
-
-
-class Delivery(BaseModel):
-    id: Annotated[str, Field(min_length=1, max_length=128)]
-    """The sender's own. What repeats one changes nothing."""
-    organisation: int | _Short
-    contact: _Short
-    """A mail address or a phone number."""
-
-
-class InboundMessage(Delivery):
-    channel: Medium
-    text: Annotated[str, Field(min_length=1, max_length=8000)]
-
-
-class EndedCall(Delivery):
-    transcript: Annotated[str, Field(min_length=1, max_length=60_000)]
-    seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
-    ended_at: AwareDatetime | None = None
 
 
 class Received(BaseModel):
@@ -88,11 +70,48 @@ class Intake:
     _limiter: Limiter
     _runs: runs.Runs
     _keys: Keys
+    _unassigned: Unassigned
 
-    async def message(self, policy: Policy, message: InboundMessage) -> Received:
+    async def receive(self, policy: Policy, event: Inbound) -> Received:
+        """Store it in its contact's thread, or keep it for a person if it has no one contact."""
+        whose = await self._organisation(policy, event)
+        if await self._unassigned.has(whose.org_id, event):
+            return Received(runs=[])
+        found = await agency_of(policy).find_contact(self._database, whose.org_id, event.contact)
+        if found is not None:
+            return await self._take_up(acting(policy, whose, INTAKE, str(found)), event)
+        intake = acting(policy, whose, INTAKE, None)
+        await self._limiter.charge_call(intake)
+        await self._unassigned.keep(intake, event)
+        return Received(runs=[])
+
+    async def receive_as(self, policy: Policy, contact: str, event: Inbound) -> Received:
+        """Store it in the thread that a person chose."""
+        whose = await self._organisation(policy, event)
+        return await self._take_up(acting(policy, whose, INTAKE, contact), event)
+
+    async def _organisation(self, policy: Policy, event: Inbound) -> Actor:
+        """Whom the event is for. It is refused if nothing could ever store it."""
+        agency = agency_of(policy)
+        if isinstance(event, EndedCall) and agency.receive_call is None:
+            raise Refusal(Reason.NOT_FOUND, "This pack keeps no calls.")
+        if INTAKE not in policy.agents.services:
+            raise Refusal(Reason.NOT_GRANTED, f"policies/agents.yaml has no service {INTAKE}.")
+        whose = await agency.find_organisation(self._database, str(event.organisation))
+        if whose is None:
+            raise Refusal(Reason.NOT_FOUND, "There is no such organisation.")
+        return whose
+
+    async def _take_up(self, intake: Caller, event: Inbound) -> Received:
         """If the gateway stops between storing and waking, the sender's retry does the rest."""
+        if isinstance(event, EndedCall):
+            return await self._call(intake, event)
+        return await self._message(intake, event)
+
+    async def _message(self, intake: Caller, message: InboundMessage) -> Received:
+        policy = intake.policy
         said = {"channel": message.channel, "text": message.text}
-        intake, _ = await self._store(policy, message, agency_of(policy).receive, said)
+        await self._store(intake, message, agency_of(policy).receive, said)
         org, agent = intake.principal.org_id, policy.agents.replies
         if agent is None or "replies" not in policy.limits.tier(org).features:
             return Received(runs=[])
@@ -110,11 +129,12 @@ class Intake:
                 return Received(runs=[])
             return Received(runs=[await self._runs.start(db, run, "The contact wrote.")])
 
-    async def call_ended(self, policy: Policy, call: EndedCall) -> Received:
-        if (tool := agency_of(policy).receive_call) is None:
-            raise Refusal(Reason.NOT_FOUND, "This pack keeps no calls.")
+    async def _call(self, intake: Caller, call: EndedCall) -> Received:
+        policy = intake.policy
+        tool = agency_of(policy).receive_call
+        assert tool is not None  # noqa: S101
         said = call.model_dump(mode="json", exclude={*Delivery.model_fields})
-        intake, stored = await self._store(policy, call, tool, said)
+        stored = await self._store(intake, call, tool, said)
         actor, started = intake.principal, []
         assert isinstance(actor, Actor) and actor.contact_id is not None  # noqa: S101
         if triggers.PIPELINES in policy.limits.tier(actor.org_id).features:
@@ -125,28 +145,22 @@ class Intake:
         return Received(runs=started)
 
     async def _store(
-        self, policy: Policy, event: Delivery, tool: Tool[Any, Any], arguments: Mapping[str, Any]
-    ) -> tuple[Caller, Mapping[str, Any]]:
-        agency = agency_of(policy)
-        if INTAKE not in policy.agents.services:
-            raise Refusal(Reason.NOT_GRANTED, f"policies/agents.yaml has no service {INTAKE}.")
-        whose = await agency.find_organisation(self._database, str(event.organisation))
-        found = whose and await agency.find_contact(self._database, whose.org_id, event.contact)
-        if whose is None or found is None:
-            raise Refusal(Reason.NOT_FOUND, "No one contact of that organisation has that address.")
-        intake = acting(policy, whose, INTAKE, str(found))
+        self, intake: Caller, event: Delivery, tool: Tool[Any, Any], arguments: Mapping[str, Any]
+    ) -> Any:
+        policy = intake.policy
+        contact = intake.contact
         await self._limiter.charge_call(intake)
         await self._runs.jobs.start()
         ledger = Ledger(policy.fields.untrusted, Placeholders(policy.fields))
         ledger.seen_untrusted = True
-        given = {**arguments, "contact_id": f"#{found}", "external_id": f"{found}/{event.id}"}
+        given = {**arguments, "contact_id": f"#{contact}", "external_id": f"{contact}/{event.id}"}
         passage = await self._gate.call(intake, tool.name, given.copy, ledger=ledger)
         if passage.result is None:
             held = Refusal(
                 Reason.FORBIDDEN, f"Policy holds {tool.name}, and nobody is there to ask."
             )
             raise passage.refusal or held
-        return intake, passage.result
+        return passage.result
 
 
 async def _replies_today(db: AsyncConnection, intake: Caller) -> int:

@@ -2,22 +2,32 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import BaseModel, Field
 from sqlalchemy import Row, exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs
-from doorward.gateway.agents.carriers import Carriers, Outcome
+from doorward.gateway.agents.carriers import NOT_DELIVERED, Carriers, Outcome, with_code
 from doorward.gateway.audit.trail import Record, Trail
 from doorward.gateway.decisions import Passage
 from doorward.gateway.refusals import Reason, Refusal
 from doorward.gateway.storage.agent_tables import outbox
 from doorward.gateway.storage.database import Database
-from doorward.tools import Actor, Letter
+from doorward.tools import Actor, Agency, Letter
 
 DELIVER = "deliver"
 UNSETTLED = outbox.c.state.in_(["queued", "sending"])
+
+
+class StatusReport(BaseModel):
+    """What a carrier says of a letter after it has taken it."""
+
+    id: Annotated[str, Field(min_length=1, max_length=300)]
+    """The provider's id of a text, or the Message-ID of a mail."""
+    status: Annotated[str, Field(min_length=1, max_length=40)]
+    code: int | Annotated[str, Field(pattern=r"^[0-9.]{0,12}$")] | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Outbox:
     _trail: Trail
     _runs: runs.Runs
     _carriers: Carriers
+    _agency: Agency | None
 
     async def vet(
         self, db: AsyncConnection, passage: Passage, letter: Letter, *, held: bool
@@ -63,6 +74,7 @@ class Outbox:
             "recipient": letter.to,
             "subject": letter.subject,
             "body": letter.body,
+            "row_id": None if letter.row_id is None else str(letter.row_id),
         }
         await db.execute(
             outbox.insert(), values | {"state": "queued", "created_at": datetime.now(UTC)}
@@ -86,8 +98,24 @@ class Outbox:
         async with self._database.write(f"letter/{letter_id}") as db:
             await self._settle(db, row, outcome)
 
+    async def report(self, report: StatusReport) -> None:
+        """Take a carrier's later word. Reports come in any order, so a failure is final."""
+        known = select(outbox).where(outbox.c.carrier_id == report.id.strip("<>"))
+        letter = (await self._database.execute(known)).first()
+        if letter is None:
+            raise Refusal(Reason.NOT_FOUND, "No message was sent under that id.")
+        status = report.status.lower()
+        if status not in NOT_DELIVERED:
+            return
+        cause = with_code(f"the carrier reported it {status}", report.code)
+        async with self._database.write(f"letter/{letter.id}") as db:
+            if row := (await db.execute(known.where(outbox.c.state != "failed"))).first():
+                await self._settle(db, row, Outcome("failed", cause, row.carrier_id))
+
     async def _settle(self, db: AsyncConnection, row: Row[Any], outcome: Outcome) -> None:
         await db.execute(outbox.update().where(outbox.c.id == row.id).values(outcome._asdict()))
+        if row.row_id is not None and self._agency and self._agency.mark_letter:
+            await db.execute(self._agency.mark_letter(row.row_id, outcome.state))
         went = outcome.state in ("sent", "local")
         if row.run_id and not went and await runs.get(db, row.run_id):
             text = (

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import exists, inspect
 
-from doorward.gateway.agents import jobs, outbox, runs, schedules
+from doorward.gateway.agents import jobs, outbox, runs, schedules, unassigned
 from doorward.gateway.audit.trail import Record, Trail
 from doorward.gateway.storage import agent_tables as tables
 from doorward.gateway.storage.database import Database
@@ -20,13 +20,15 @@ async def prune(database: Database, before: datetime) -> dict[str, int]:
         "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent),
         "schedules": (tables.schedules, ~schedules.ACTIVE),
         "letters": (tables.outbox, ~outbox.UNSETTLED),
+        "assigned or dismissed messages": (tables.unassigned, ~unassigned.WAITING),
         "unconfirmed uploads": (uploads, uploads.c.document.is_(None)),
     }
     counts = {}
     async with database.write() as db:
-        if not await db.run_sync(lambda sync: inspect(sync).has_table(uploads.name)):
-            return {}  # It has not been migrated yet.
+        migrated = await db.run_sync(lambda sync: inspect(sync).get_table_names())
         for what, (table, over) in ended.items():
+            if table.name not in migrated:
+                continue
             if gone := (
                 await db.execute(table.delete().where(over, table.c.created_at < before))
             ).rowcount:
@@ -34,6 +36,6 @@ async def prune(database: Database, before: datetime) -> dict[str, int]:
         if counts:
             record = Record.of_gateway("data.prune", ("data", None), {"before": before, **counts})
             await Trail(database).append(db, [record])
-    if counts.keys() - {"unconfirmed uploads"}:
+    if counts.keys() & {"runs", "schedules", "letters"}:
         await asyncio.to_thread(jobs.forget_finished, database, before)
     return counts

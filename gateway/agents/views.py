@@ -9,16 +9,19 @@ from pydantic import BaseModel
 from sqlalchemy import Row, Select, and_, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, schedules
+from doorward.gateway.agents import runs, schedules, unassigned
 from doorward.gateway.agents.inbox import Inbox
 from doorward.gateway.agents.sight import Sight, manages, sees
+from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.policy.agents import INTAKE
 from doorward.gateway.storage import agent_tables as tables
 from doorward.gateway.storage.database import Database
 from doorward.tools import Page
 
 _PAGE = 50
+_LONGEST_SHOWN = 8000
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -67,12 +70,27 @@ class Option(BaseModel):
     """Exactly what would be sent."""
 
 
+class Contact(BaseModel):
+    id: str
+    name: str
+
+
+class Origin(BaseModel):
+    channel: str
+    """`sms`, `email` or `call`."""
+    address: str
+    candidates: list[Contact]
+    """Those of your contacts who share that address."""
+
+
 class Request(Work):
-    run_id: str
+    run_id: str | None
     kind: str
-    """`approval`, `suggestions`, `plan`, `question` or `escalation`."""
+    """`approval`, `suggestions`, `plan`, `question`, `escalation` or `unassigned`."""
     text: str
     options: list[Option]
+    origin: Origin | None = None
+    """Where an `unassigned` message or call came from. It has no run."""
 
 
 class Schedule(Work):
@@ -112,8 +130,11 @@ class Views:
     _database: Database
     _sight: Sight
     _inbox: Inbox
+    _unassigned: unassigned.Unassigned
+    _trail: Trail
 
     async def requests(self, person: Caller, cursor: int) -> Page[Request]:
+        """What agents ask comes first, so that no stranger's messages can bury it."""
         asked, run = tables.requests, tables.runs
         waiting = asked.c.state == "open"
         about = (run.c[name] for name in ("contact", "agent", "feature", "goal", "untrusted"))
@@ -122,7 +143,27 @@ class Views:
             threads = await self._sight.threads(db, person, run, asking)
             query = select(asked, *about).join_from(asked, run).order_by(asked.c.created_at.desc())
             query = query.where(waiting, sees(person, run, threads))
-            return await _page(db, person, Request, query, threads, cursor)
+            first = await _page(db, person, Request, query, threads, cursor)
+            offset = max(cursor - first.total, 0)
+            more, count = await self._without_contact(db, person, offset, _PAGE - len(first.items))
+        return _paged([*first.items, *more], first.total + count, cursor)
+
+    async def _without_contact(
+        self, db: AsyncConnection, person: Caller, offset: int, limit: int
+    ) -> tuple[list[Request], int]:
+        """Some of the messages and calls that wait for a contact, and how many there are."""
+        c = tables.unassigned.c
+        visible = await self._unassigned.seen_by(db, person, unassigned.WAITING)
+        count = await db.scalar(select(func.count()).where(visible))
+        if not count:
+            return [], 0
+        start = func.substr(c.text, 1, _LONGEST_SHOWN + 1).label("text")
+        query = select(c.id, c.channel, c.address, c.candidates, c.created_at, start).where(visible)
+        query = query.order_by(c.created_at.desc()).offset(offset).limit(limit)
+        rows = (await db.execute(query)).all()
+        candidates = [contact for row in rows for contact in unassigned.candidates_of(row)]
+        names = await self._sight.contacts(db, person, candidates)
+        return [_to_assign(person, row, names) for row in rows], count
 
     async def runs(self, person: Caller, cursor: int) -> Page[RunHeading]:
         async with self._database.read() as db:
@@ -132,7 +173,10 @@ class Views:
             return await _page(db, person, RunHeading, query, threads, cursor)
 
     async def run(self, person: Caller, run_id: str) -> RunDetail:
-        async with self._database.read() as db:
+        async with (
+            self._inbox.attempt(person, "run.read", "run", run_id),
+            self._database.read() as db,
+        ):
             run = await self._inbox.own(db, person, tables.runs, run_id)
             threads = await self._sight.contacts(db, person, [run.contact])
             timeline = [Event(**event._asdict()) for event in await runs.timeline(db, run.id)]
@@ -155,9 +199,36 @@ class Views:
             own = and_(c.org_id == str(principal.org_id), c.sender_id == str(principal.id))
             readable = or_(c.contact.is_(None), c.contact.in_(list(threads)))
             query = select(tables.outbox).where(readable, or_(own, c.run_id.in_(of_runs)))
-            return await _page(
-                db, person, Sent, query.order_by(c.created_at.desc()), threads, cursor
-            )
+            query = query.order_by(c.created_at.desc())
+            page = await _page(db, person, Sent, query, threads, cursor)
+        shown = {"messages": [letter.id for letter in page.items]}
+        await self._trail.record(person.record("outbox.read", None, shown))
+        return page
+
+
+def _to_assign(person: Caller, row: Row[Any], names: Mapping[str, str]) -> Request:
+    masker = Masker(person.policy.fields)
+    candidates = [
+        Contact(id=contact, name=masker.text(names[contact]))
+        for contact in unassigned.candidates_of(row)
+        if contact in names
+    ]
+    who = "Several contacts have" if unassigned.candidates_of(row) else "No one contact has"
+    return Request(
+        id=row.id,
+        contact=None,
+        contact_name=None,
+        created_at=row.created_at,
+        agent=INTAKE,
+        feature="pipelines" if row.channel == "call" else "replies",
+        goal=f"{who} {row.address}.",
+        untrusted=True,
+        run_id=None,
+        kind="unassigned",
+        text=row.text if len(row.text) <= _LONGEST_SHOWN else f"{row.text[:_LONGEST_SHOWN]}…",
+        options=[],
+        origin=Origin(channel=row.channel, address=row.address, candidates=candidates),
+    )
 
 
 def _named(person: Caller, row: Row[Any], threads: Mapping[str, str]) -> dict[str, Any]:
@@ -176,5 +247,9 @@ async def _page(
 ) -> Page[M]:
     total = await db.scalar(select(func.count()).select_from(query.order_by(None).subquery())) or 0
     rows = await db.execute(query.offset(cursor).limit(_PAGE))
-    items, end = [model(**_named(person, row, threads)) for row in rows], cursor + _PAGE
+    return _paged([model(**_named(person, row, threads)) for row in rows], total, cursor)
+
+
+def _paged(items: list[M], total: int, cursor: int) -> Page[M]:
+    end = cursor + _PAGE
     return Page(items=items, total=total, next_cursor=str(end) if end < total else None)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from doorward.gateway.agents import views
+from doorward.gateway.agents import unassigned, views
 from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.inbox import Kind, Order
 from doorward.gateway.api.incoming import Calling, Cursor, Parts, read_model, require_feature, takes
@@ -47,6 +47,10 @@ class Reply(_Body):
     text: Annotated[str, Field(min_length=1, max_length=2000)]
 
 
+class Assignment(_Body):
+    contact: Ref
+
+
 class Settled(BaseModel):
     receipt: str | None = None
 
@@ -85,7 +89,7 @@ async def cancel_run(id: str, caller: Managing, gateway: Parts) -> views.RunDeta
 async def list_requests(
     caller: Managing, gateway: Parts, cursor: Cursor = 0
 ) -> Page[views.Request]:
-    """What agents wait for from you, the newest first."""
+    """What agents wait for from you, and then what has no contact, each the newest first."""
     return await gateway.views.requests(caller, cursor)
 
 
@@ -97,8 +101,18 @@ async def approve_request(id: str, request: Request, caller: Managing, gateway: 
 
 @router.post("/inbox/{id}/decline")
 async def decline_request(id: str, caller: Managing, gateway: Parts) -> Settled:
-    await gateway.inbox.decline(caller, id)
+    if unassigned.is_id(id):
+        await gateway.assigning.dismiss(caller, id)
+    else:
+        await gateway.inbox.decline(caller, id)
     return Settled()
+
+
+@router.post("/inbox/{id}/assign", openapi_extra=takes(Assignment))
+async def assign_request(id: str, request: Request, caller: Managing, gateway: Parts) -> Settled:
+    """Put a message or a call that has no contact in the thread of one whom you look after."""
+    contact = (await read_model(request, Assignment)).contact
+    return Settled(receipt=await gateway.assigning.assign(caller, id, contact))
 
 
 @router.post("/inbox/{id}/answer", openapi_extra=takes(Reply))

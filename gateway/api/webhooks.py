@@ -3,14 +3,17 @@
 from typing import TypeVar
 
 from fastapi import APIRouter, Request
+from pydantic import BaseModel
 
-from doorward.gateway.agents.intake import Delivery, EndedCall, InboundMessage, Received, verify
+from doorward.gateway.agents.events import EndedCall, InboundMessage
+from doorward.gateway.agents.intake import Received, verify
+from doorward.gateway.agents.outbox import StatusReport
 from doorward.gateway.api.incoming import Parts, read_body, takes
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.parsing import parse_object, validate
 
 router = APIRouter(prefix="/api/v1/webhooks", tags=["webhooks"])
-D = TypeVar("D", bound=Delivery)
+D = TypeVar("D", bound=BaseModel)
 
 
 async def _signed(request: Request, gateway: Gateway, model: type[D]) -> D:
@@ -23,11 +26,17 @@ async def _signed(request: Request, gateway: Gateway, model: type[D]) -> D:
 async def receive_message(request: Request, gateway: Parts) -> Received:
     """Store a contact's message, and wake the agent that drafts replies."""
     message = await _signed(request, gateway, InboundMessage)
-    return await gateway.intake.message(gateway.policy, message)
+    return await gateway.intake.receive(gateway.policy, message)
 
 
 @router.post("/call-ended", status_code=202, openapi_extra=takes(EndedCall))
 async def receive_call(request: Request, gateway: Parts) -> Received:
     """Store a call's transcript, and start the pipelines that read it."""
     call = await _signed(request, gateway, EndedCall)
-    return await gateway.intake.call_ended(gateway.policy, call)
+    return await gateway.intake.receive(gateway.policy, call)
+
+
+@router.post("/message-status", status_code=204, openapi_extra=takes(StatusReport))
+async def receive_status(request: Request, gateway: Parts) -> None:
+    """Mark a mail or a text as failed, if its carrier reports that it did not arrive."""
+    await gateway.outbox.report(await _signed(request, gateway, StatusReport))

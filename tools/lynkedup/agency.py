@@ -6,7 +6,7 @@ from doorward.tools import Agency, Medium, RowType, Step, Tool
 from doorward.tools.lynkedup import briefings, documents
 from doorward.tools.lynkedup.contacts import calls, details, extraction, facts, messages, tasks
 from doorward.tools.lynkedup.contacts import tables as t
-from doorward.tools.lynkedup.contacts.finding import IS_CONTACT, find_contact
+from doorward.tools.lynkedup.contacts.finding import IS_CONTACT, find_candidates, find_contact
 from doorward.tools.lynkedup.principal import find_organisation
 from doorward.tools.lynkedup.tables import Document, User
 
@@ -44,10 +44,12 @@ AGENCY = Agency(
     tools=[*{one: 0 for file in _SUBJECTS for one in vars(file).values() if isinstance(one, Tool)}],
     find_organisation=find_organisation,
     find_contact=find_contact,
+    find_candidates=find_candidates,
     context=(details.get_contact_details,),
     history=messages.read_conversation_history,
     receive=messages.record_message,
     reply=_reply,
+    mark_letter=messages.mark_letter,
     receive_call=calls.record_call,
     pipelines=(*extraction.PIPELINES, *briefings.PIPELINES),
     library=documents.LIBRARY,

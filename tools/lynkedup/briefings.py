@@ -17,6 +17,7 @@ from doorward.tools.lynkedup.phrases import dollars
 from doorward.tools.lynkedup.principal import Ctx
 from doorward.tools.lynkedup.snapshot import SNAPSHOT
 from doorward.tools.lynkedup.tables import Deal, Meeting, Property
+from doorward.tools.lynkedup.vocabulary import MessageStatus
 
 _MAX_LINE = 280
 
@@ -31,6 +32,8 @@ class Kpis(Result):
     calls: int
     messages_in: int
     messages_out: int
+    messages_failed: int
+    messages_unconfirmed: int
     tasks_added: int
     tasks_closed: int
 
@@ -47,15 +50,19 @@ async def get_dashboard_kpis(ctx: Ctx, args: KpiPeriod) -> Kpis:
     def during(model: type, instant: Any, *conditions: Any) -> Any:
         return count_of(model, span.holds_instant(instant, ctx.now), *conditions)
 
-    inbound = ContactMessage.direction == "inbound"
+    def messages(*statuses: MessageStatus) -> Any:
+        return during(ContactMessage, ContactMessage.at, ContactMessage.status.in_(statuses))
+
     figures = {
         "new_leads": count_of(Property, span.holds(Property.added_on)),
         "meetings_held": during(Meeting, Meeting.starts_at, Meeting.status == "completed"),
         "deals": count_of(Deal, span.holds(Deal.closed_on)),
         "sold_cents": value_of(total(Deal.amount_cents), span.holds(Deal.closed_on)),
         "calls": during(ContactCall, ContactCall.ended_at),
-        "messages_in": during(ContactMessage, ContactMessage.at, inbound),
-        "messages_out": during(ContactMessage, ContactMessage.at, ~inbound),
+        "messages_in": messages("received"),
+        "messages_out": messages("sent", "local"),
+        "messages_failed": messages("failed"),
+        "messages_unconfirmed": messages("queued", "unknown"),
         "tasks_added": during(ContactTask, ContactTask.at),
         "tasks_closed": during(ContactTask, ContactTask.closed_at),
     }

@@ -6,7 +6,7 @@ import { fill, h, words } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 const LIVE = ["queued", "running", "waiting", "sleeping"];
-const GOOD = ["done", "sent", "approved", "answered", "active"];
+const GOOD = ["done", "sent", "approved", "answered", "assigned", "active"];
 const BAD = ["failed", "unknown", "expired", "drained"];
 const KINDS = { replies: "Reply", briefings: "Briefing", tasks: "Task", schedules: "Scheduled task", plans: "Plan" };
 

@@ -1,4 +1,4 @@
-// One thing that an agent waits for. What would be sent is shown as it is, and never as Markdown.
+// One thing that waits for a person. What would be sent is shown as it is, and never as Markdown.
 
 import { request } from "./api.js";
 import { failed } from "./console-parts.js";
@@ -13,8 +13,22 @@ const TITLES = {
   plan: "Approve this plan?",
   question: "A question",
   escalation: "This needs a person",
+  unassigned: "Who is this from?",
 };
-const DECLINE = { suggestions: "Send none", question: "Stop this run", escalation: "Mark as seen" };
+const CHANNELS = { sms: "Text", email: "E-mail", call: "Call" };
+const DECLINE = { suggestions: "Send none", question: "Stop this run", escalation: "Mark as seen", unassigned: "Delete it" };
+
+/** A message or a call, with a button for each contact who has its address and a field for any other. */
+function assignment({ text, origin }, assign) {
+  const name = h("input", { required: true, maxlength: 200, placeholder: "A name, or #id", "aria-label": "Contact" });
+  const onsubmit = (event) => (event.preventDefault(), assign(name.value.trim()));
+  const buttons = origin.candidates.map((contact) => h("button.primary", { onclick: () => assign(`#${contact.id}`) }, `Assign to ${contact.name}`));
+  return [
+    h("div.letter", h("small", `${CHANNELS[origin.channel]} from ${origin.address}`), h("p.exact", text)),
+    h("footer", buttons),
+    h("form.option", { onsubmit }, name, h(buttons.length ? "button" : "button.primary", "Assign")),
+  ];
+}
 
 export function requestCard(item) {
   const [trouble, state] = [h("div"), h("span", chip("waiting"))];
@@ -35,7 +49,8 @@ export function requestCard(item) {
       close(outcome, receipt);
       announce(receipt ?? outcome);
     } catch (error) {
-      if ([404, 409, 410].includes(error.status)) close("closed");
+      // An assignment's 404 may be about the contact. If the message is gone, the next poll says so.
+      if (how !== "assign" && [404, 409, 410].includes(error.status)) close("closed");
       fill(trouble, failed(error));
     }
     busy = false;
@@ -46,10 +61,12 @@ export function requestCard(item) {
       h("button.primary", { onclick: () => settle("approve", "approved", { option: index }) }, letters.length ? "Send this" : "Approve"));
   const field = h("input", { required: true, maxlength: 2000, "aria-label": "Your answer" });
   const onsubmit = (event) => (event.preventDefault(), settle("answer", "answered", { text: field.value }));
+  const assign = (contact) => settle("assign", "assigned", { contact });
   const element = card(TITLES[item.kind], item, state,
     h("p.muted.exact", item.goal),
-    item.untrusted && h("p.note", "This agent has read what an outsider wrote, and that may have steered it. Check every word."),
-    item.text && h("p.exact", item.text),
+    item.origin && assignment(item, assign),
+    item.untrusted && item.run_id && h("p.note", "This agent has read what an outsider wrote, and that may have steered it. Check every word."),
+    item.text && item.run_id && h("p.exact", item.text),
     item.options.map(option),
     item.kind === "question" && h("form.option", { onsubmit }, field, h("button.primary", "Answer")),
     trouble,

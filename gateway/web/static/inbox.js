@@ -31,6 +31,7 @@ async function open() {
   const more = h("button", { hidden: true, onclick: () => (pages++, refresh()) }, "Show older ones");
   const cards = new Map();
   let pages = 1;
+  let settled = false;
 
   /** A card stays where it is, and a new request goes below, so that no click lands on another. */
   async function refresh() {
@@ -49,13 +50,15 @@ async function open() {
       const newer = name !== "waiting" && first && items.slice(items.indexOf(item)).some(({ id }) => cards.get(id)?.element === first);
       list.insertBefore(made.element, newer ? first : null);
     }
+    settled = name === "outbox" && !items.some(({ state }) => ["queued", "sending"].includes(state));
     [empty.hidden, more.hidden] = [cards.size > 0, !cursor];
   }
 
   const form = name === "runs" && (await orderForm(refresh).catch(failed));
   if (signal.aborted) return;
   fill(stage, h("h1.unseen", words(name)), form, trouble, list, empty, more);
-  poll(refresh, POLL_MS, signal, trouble);
+  // Each reading of the outbox is an audit record, so it is read again only while a letter is on its way.
+  poll(async () => settled || refresh(), POLL_MS, signal, trouble);
 }
 
 if (user.features.includes("inbox")) {

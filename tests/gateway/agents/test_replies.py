@@ -183,16 +183,12 @@ async def test_a_webhook_that_is_not_right_stores_nothing(staff):
         (401, signed(body) | {"content": signed(body | {"text": "Other"})["content"]}),
         (401, signed(body, at=int(time.time()) - 400)),
         (401, signed(body, at="soon")),
-        (404, signed(body | {"organisation": 2})),
+        (404, signed(body | {"organisation": 3})),
         (404, signed(body | {"organisation": 2**62})),
-        (404, signed(body | {"contact": "agent@lynkedup.example"})),
-        (404, signed(body | {"contact": "+449725550110"})),
         (422, signed(body | {"channel": "fax"})),
         (422, signed(body | {"text": "x" * 8001})),
     ):
         response = await staff.world.http.post("/api/v1/webhooks/message", **request)
         assert response.status_code == status, request
-    await staff.world.sql("update users set phone = '972.555.0110' where id = 11")
-    shared = await staff.world.http.post("/api/v1/webhooks/message", **signed(body))
-    assert shared.status_code == 404
+    assert await staff.world.sql("select * from doorward_unassigned") == []
     assert await staff.world.sql("select * from contact_messages") == before

@@ -67,3 +67,23 @@ async def test_a_person_chooses_a_reply_and_takes_a_plan_to_its_end(staff, page)
     await open_tab("Usage")
     await expect(page.get_by_role("heading", name="108 tokens today")).to_be_visible()
     await expect(page.get_by_role("row", name="Plans")).to_contain_text("55")
+
+
+@one_database
+async def test_a_person_assigns_a_text_from_a_shared_number(staff, page):
+    world = staff.world
+    await world.sql("update users set phone = '972.555.0110' where name = 'Linda Davis'")
+    await staff.deliver("message", channel="sms", text="Is <b>Friday</b> fine?")
+    await page.goto(world.url)
+    await paste(page, world.token("agent"))
+    await page.get_by_role("link", name="Inbox").click()
+    card = page.get_by_role("article", name="Who is this from?")
+    await expect(card).to_contain_text("Is <b>Friday</b> fine?")
+
+    await card.get_by_label("Contact").fill("Nobody")
+    await page.keyboard.press("Enter")
+    await expect(card.get_by_role("alert")).to_contain_text("No such person")
+    world.model.script(call("suggest_replies", replies=DRAFTS))
+    await button(card, "Assign to Linda Davis").click()
+    await expect(card).to_contain_text("Assigned to Linda Davis.")
+    await expect(page.get_by_role("article", name="Choose a reply")).to_contain_text("Linda Davis")

@@ -59,14 +59,17 @@ def dialled(phone: str | None) -> str | None:
 
 
 async def find_contact(db: Reader, org_id: Id, address: str) -> int | None:
+    found = await find_candidates(db, org_id, address)
+    return found[0] if len(found) == 1 else None
+
+
+async def find_candidates(db: Reader, org_id: Id, address: str) -> list[int]:
     query = select(User.id, PHONE).where(User.org_id == org_id, ~User.suspended, IS_CONTACT)
     if number := dialled(address):
         digits: Any = PHONE
         for mark in " ().-":
             digits = func.replace(digits, mark, "")
         alike = await db.execute(query.where(digits.endswith(number[-7:])))
-        found = [key for key, phone in alike if dialled(phone) == number]
-    else:
-        email = address.strip().encode().lower().decode()
-        found = [key for key, _ in await db.execute(query.where(User.email == email))]
-    return found[0] if len(found) == 1 else None
+        return [key for key, phone in alike if dialled(phone) == number]
+    email = address.strip().encode().lower().decode()
+    return [key for key, _ in await db.execute(query.where(User.email == email))]

@@ -1,12 +1,13 @@
 """Mail and texts, to a contact and from one."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import Update, select, update
 
-from doorward.tools import InvalidArguments, Item, Letter, Medium, Page, Receipt, tool
+from doorward.tools import InvalidArguments, Item, Letter, LetterState, Medium, Page, Receipt, tool
 from doorward.tools.lynkedup.arguments import Title
 from doorward.tools.lynkedup.contacts.finding import (
     PHONE,
@@ -21,7 +22,7 @@ from doorward.tools.lynkedup.contacts.tables import ContactMessage
 from doorward.tools.lynkedup.listing import Saved
 from doorward.tools.lynkedup.principal import Ctx
 from doorward.tools.lynkedup.tables import User
-from doorward.tools.lynkedup.vocabulary import Direction
+from doorward.tools.lynkedup.vocabulary import Direction, MessageStatus
 
 _Body = Annotated[str, Field(min_length=1, max_length=8000)]
 
@@ -31,6 +32,7 @@ class Said(Item):
     id: int
     at: datetime
     direction: Direction
+    status: MessageStatus
     channel: Medium
     subject: str | None
     text: str
@@ -39,7 +41,7 @@ class Said(Item):
 
 @tool("read", target=ContactMessage)
 async def read_conversation_history(ctx: Ctx, args: PagedAbout) -> Page[Said]:
-    """Mail and texts with a contact, the newest first."""
+    """Mail and texts with a contact, the newest first. A `failed` one never reached them."""
     return await newest(ctx, args, Said)
 
 
@@ -54,11 +56,15 @@ class Sms(About):
 
 async def _send(ctx: Ctx, to: User, letter: Letter) -> Saved:
     said = {"channel": letter.medium, "subject": letter.subject or None, "text": letter.body}
-    row = await add(ctx, ContactMessage, to, direction="outbound", **said)
+    row = await add(ctx, ContactMessage, to, direction="outbound", status="queued", **said)
     what = f"{'the e-mail' if letter.medium == 'email' else 'the text'} to {to.name} at {letter.to}"
-    ctx.send(letter)
+    ctx.send(replace(letter, row_id=row.id))
     ctx.effect(f"Send {what}")
     return Saved(summary=f"Queued {what}.", id=row.id, status="queued")
+
+
+def mark_letter(row_id: str, state: LetterState) -> Update:
+    return update(ContactMessage).where(ContactMessage.id == int(row_id)).values(status=state)
 
 
 @tool("write", target=ContactMessage, action="create", sends=True)
@@ -102,7 +108,8 @@ class Inbound(About):
 async def record_message(ctx: Ctx, args: Inbound) -> Saved:
     """Store a message that a contact sent, once."""
     known = select(ContactMessage).where(ContactMessage.external_id == args.external_id)
-    said = args.model_dump(exclude={"contact_id"}) | {"direction": "inbound", "untrusted": True}
+    said = args.model_dump(exclude={"contact_id"})
+    said |= {"direction": "inbound", "status": "received", "untrusted": True}
     about = await contact(ctx, args)
     row = await ctx.db.scalar(known) or await add(ctx, ContactMessage, about, **said)
     return Saved(summary=f"Stored a message from {about.name}.", id=row.id, status="received")

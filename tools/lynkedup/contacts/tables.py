@@ -24,6 +24,7 @@ class OfContact(Record):
 class ContactMessage(OfContact):
     __tablename__ = "contact_messages"
     direction: Mapped[words.Direction] = one_of(words.Direction)
+    status: Mapped[words.MessageStatus] = one_of(words.MessageStatus)
     channel: Mapped[Medium] = one_of(Medium)
     subject: Mapped[str | None]
     text: Mapped[str]

@@ -24,6 +24,7 @@ def add_contacts(c: Company) -> None:
         ("customer2", "11:05", "inbound", "The stain on the kitchen ceiling has grown."),
     ):
         said = {"direction": direction, "channel": "sms", "text": text}
+        said["status"] = "received" if direction == "inbound" else "sent"
         _add(c, t.ContactMessage, login, -1, clock, **said, untrusted=direction == "inbound")
     call = {"ended_at": c.at(-2, "17:40"), "seconds": 95, "transcript": _CALL}
     _add(c, t.ContactCall, "customer", -2, "17:40", **call, untrusted=True)
