@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 class _Answer(BaseModel):
     """The fields of Twilio's message, or of its error. An error's own text may quote the number."""
 
-    sid: str | None = Field(None, pattern=r"^[!-~]{1,200}$")
+    sid: str | None = Field(default=None, pattern=r"^[!-~]{1,200}$")
     status: str | int | None = None
     code: int | None = None
     error_code: int | None = None

@@ -45,7 +45,7 @@ def is_id(key: str) -> bool:
     return re.fullmatch("[0-9a-f]{32}", key) is not None
 
 
-def candidates_of(row: Row[Any]) -> list[str]:
+def candidates_of(row: Row[*tuple[Any, ...]]) -> list[str]:
     found: list[str] = json.loads(row.candidates)
     return found
 

@@ -206,7 +206,7 @@ class Views:
         return page
 
 
-def _to_assign(person: Caller, row: Row[Any], names: Mapping[str, str]) -> Request:
+def _to_assign(person: Caller, row: Row[*tuple[Any, ...]], names: Mapping[str, str]) -> Request:
     masker = Masker(person.policy.fields)
     candidates = [
         Contact(id=contact, name=masker.text(names[contact]))

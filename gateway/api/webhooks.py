@@ -8,9 +8,8 @@ from pydantic import BaseModel
 from doorward.gateway.agents.events import EndedCall, InboundMessage
 from doorward.gateway.agents.intake import Received, verify
 from doorward.gateway.agents.outbox import StatusReport
-from doorward.gateway.api.incoming import Parts, read_body, takes
+from doorward.gateway.api.incoming import Parts, as_model, read_body, takes
 from doorward.gateway.assembly import Gateway
-from doorward.gateway.parsing import parse_object, validate
 
 router = APIRouter(prefix="/api/v1/webhooks", tags=["webhooks"])
 D = TypeVar("D", bound=BaseModel)
@@ -19,7 +18,7 @@ D = TypeVar("D", bound=BaseModel)
 async def _signed(request: Request, gateway: Gateway, model: type[D]) -> D:
     body = await read_body(request)
     verify(gateway.webhook_key, request.headers, body)
-    return validate(model, parse_object(body))
+    return await as_model(body, model)
 
 
 @router.post("/message", status_code=202, openapi_extra=takes(InboundMessage))
