@@ -75,7 +75,7 @@ def unauthenticated(message: str = _NOT_VALID) -> Refusal:
 def unverified_email(token: Signed, claim: str) -> RefusedToken:
     message = f'The token\'s email address is not verified (the claim "{claim}").'
     if not token.issuer.vouches_for_emails:
-        message += " If its issuer verifies every address, its entry can say emails_verified: true."
+        message += " An issuer that verifies all and does not say so needs emails_verified: true."
     return RefusedToken(token, UNVERIFIED_EMAIL, message)
 
 

@@ -14,7 +14,7 @@ const ACTIONS = [
   ["conversation.read", "Conversations read"], ["conversation.continue", "Conversations refused"],
   ["conversation.delete", "Conversations deleted"], ["proposal.select", "Proposals refused in a chat"],
   ["proposal.confirm", "Confirmations refused"], ["proposal.cancel", "Proposals cancelled"],
-  ["all", "Every record"],
+  ["outbox.read", "Outbox read"], ["all", "Every record"],
 ];
 const OUTCOMES = [
   ["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"], ["unknown", "Unknown"],
