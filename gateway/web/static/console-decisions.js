@@ -14,7 +14,8 @@ const ACTIONS = [
   ["conversation.read", "Conversations read"], ["conversation.continue", "Conversations refused"],
   ["conversation.delete", "Conversations deleted"], ["proposal.select", "Proposals refused in a chat"],
   ["proposal.confirm", "Confirmations refused"], ["proposal.cancel", "Proposals cancelled"],
-  ["outbox.read", "Outbox read"], ["all", "Every record"],
+  ["outbox.read", "Outbox read"], ["run.read", "Runs refused"], ["inbound.keep", "Messages kept to assign"],
+  ["inbound.assign", "Messages assigned"], ["inbound.dismiss", "Messages dismissed"], ["all", "Every record"],
 ];
 const OUTCOMES = [
   ["", "Any"], ["allowed", "Allowed"], ["pending", "Held"], ["denied", "Denied"], ["failed", "Failed"], ["unknown", "Unknown"],
