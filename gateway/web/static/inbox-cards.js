@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { failed, moment } from "./console-parts.js";
-import { fill, h, words } from "./dom.js";
+import { fill, h, visibly, words } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 const LIVE = ["queued", "running", "waiting", "sleeping"];
@@ -21,7 +21,7 @@ export const card = (title, item, state, ...body) =>
     body);
 
 export const letter = ({ medium, to, subject, body }) =>
-  h("div.letter", h("small", `${medium === "sms" ? "Text" : "E-mail"} to ${to}`), subject && h("strong", subject), h("p.exact", body));
+  h("div.letter", h("small", `${medium === "sms" ? "Text" : "E-mail"} to `, visibly(to)), subject && h("strong", visibly(subject)), h("p.exact", visibly(body)));
 
 function stopper(label, path, refresh) {
   const trouble = h("div");

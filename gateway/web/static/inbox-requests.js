@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { failed } from "./console-parts.js";
-import { fill, h } from "./dom.js";
+import { fill, h, visibly } from "./dom.js";
 import { card, chip, letter } from "./inbox-cards.js";
 import { markdown } from "./markdown.js";
 import { announce } from "./shell.js";
@@ -24,7 +24,7 @@ function assignment({ text, origin }, assign) {
   const onsubmit = (event) => (event.preventDefault(), assign(name.value.trim()));
   const buttons = origin.candidates.map((contact) => h("button.primary", { onclick: () => assign(`#${contact.id}`) }, `Assign to ${contact.name}`));
   return [
-    h("div.letter", h("small", `${CHANNELS[origin.channel]} from ${origin.address}`), h("p.exact", text)),
+    h("div.letter", h("small", `${CHANNELS[origin.channel]} from `, visibly(origin.address)), h("p.exact", visibly(text))),
     h("footer", buttons),
     h("form.option", { onsubmit }, name, h(buttons.length ? "button" : "button.primary", "Assign")),
   ];
@@ -56,9 +56,12 @@ export function requestCard(item) {
     busy = false;
   }
 
-  const option = ({ preview, letters }, index) =>
-    h("div.option", letters.length ? letters.map(letter) : markdown(preview, { exact: true }),
+  function option({ preview, letters }, index) {
+    const call = markdown(preview, { exact: true });
+    const shown = letters.length ? h("div", letters.map(letter), h("details", h("summary", "The exact call"), call)) : call;
+    return h("div.option", shown,
       h("button.primary", { onclick: () => settle("approve", "approved", { option: index }) }, letters.length ? "Send this" : "Approve"));
+  }
   const field = h("input", { required: true, maxlength: 2000, "aria-label": "Your answer" });
   const onsubmit = (event) => (event.preventDefault(), settle("answer", "answered", { text: field.value }));
   const assign = (contact) => settle("assign", "assigned", { contact });
@@ -66,7 +69,7 @@ export function requestCard(item) {
     h("p.muted.exact", item.goal),
     item.origin && assignment(item, assign),
     item.untrusted && item.run_id && h("p.note", "This agent has read what an outsider wrote, and that may have steered it. Check every word."),
-    item.text && item.run_id && h("p.exact", item.text),
+    item.text && item.run_id && h("p.exact", visibly(item.text)),
     item.options.map(option),
     item.kind === "question" && h("form.option", { onsubmit }, field, h("button.primary", "Answer")),
     trouble,
