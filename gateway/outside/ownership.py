@@ -23,13 +23,17 @@ _COUNT = re.compile(
     r"total(count|items|results|records|rows|entries|elements|size|pages|hits)?"
     r"|(odata|page|result|row|item|record)?count|pages|lastpage|numfound"
 )
-_PYTHON_TOKEN = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|\b(?:None|True|False)\b""")
+# A text that is never closed runs to the end, or each quote within it would be tried again.
+_PYTHON_TOKEN = re.compile(
+    r"""'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?|\b(?:None|True|False)\b""", re.DOTALL
+)
 _JSON_WORDS = {"None": "null", "True": "true", "False": "false"}
 _AFTER_NAME = re.compile(
     r"""[\\"'*`]{0,4}[ ]{0,8}"""
     r"""(?:(?:=>|[:=>])[\s\\"'*`]{0,16}(?P<value>[^\n"'\\,;&<>)}\]]{0,300})|(?P<cell>[,;|\t]))"""
 )
 _CELL_BEFORE = re.compile(r"""(?:[,;\t]"?|\| {0,8})\Z""")
+_SIGNS = str.maketrans("", "", " _.-")
 _folded = lru_cache(4096)(fold)
 _LONGEST_NAME = 64
 
@@ -81,6 +85,7 @@ class Sieve:
         self._fallback_names = organisations.fallback_names
         if field := organisations.of(tool).field:
             self._fallback_names |= {fold(field)}
+        self._all_names = self._names | self._fallback_names
 
     def sift(self, value: Any, *, in_own_row: bool = False) -> Sifted:
         """Raises a `Refusal` if rows of several organisations cannot be told apart."""
@@ -123,14 +128,20 @@ class Sieve:
         return Sifted(Owner.OWN, kept, changed)
 
     def _text(self, text: str) -> Sifted:
+        letters = text.casefold().translate(_SIGNS)
+        if not any(name in letters for name in self._all_names):
+            return Sifted(Owner.NOBODY, text)
         data = _structure_in(text)
         if data is None:
             return Sifted(self._owner_of_prose(text), text)
-        sifted = self.sift(data)
+        try:
+            sifted = self.sift(data)
+        except RecursionError:
+            raise self._inseparable() from None
         if sifted.owner is Owner.OTHER:
             return sifted
-        if sifted.owner is Owner.NOBODY:
-            return Sifted(Owner.NOBODY, text)
+        if sifted.value == data:
+            return Sifted(sifted.owner, text)
         return Sifted(Owner.OWN, json.dumps(sifted.value, ensure_ascii=False), sifted.changed)
 
     def _owner_of_prose(self, text: str) -> Owner:
@@ -163,7 +174,7 @@ class Sieve:
 
 def _is_a_heading(text: str, name: re.Match[str], after: re.Match[str] | None) -> bool:
     """Whether the name heads a table's column: as a text of its own, or beside a delimiter."""
-    if name[0] == text.strip():
+    if len(text) <= _LONGEST_NAME and name[0] == text.strip():
         return True
     if after and not text.startswith(", ", after.start("cell")):
         return True
@@ -231,4 +242,4 @@ def _as_json(token: re.Match[str]) -> str:
 def _any_spelling(names: frozenset[str]) -> re.Pattern[str]:
     """Matches a folded name as a whole word, with or without signs between its letters."""
     spellings = ("[ _.-]?".join(map(re.escape, name)) for name in sorted(names))
-    return re.compile(rf"(?<![\w/])(?:{'|'.join(spellings)})(?!\w)", re.IGNORECASE)
+    return re.compile(rf"(?<!\w)(?<!</)(?:{'|'.join(spellings)})(?!\w)", re.IGNORECASE)

@@ -1,13 +1,17 @@
-"""What changed in policies/organisations.yaml. Whatever is taken out of it widens access."""
+"""What changed in policies/organisations.yaml, and what it probably overlooks."""
 
 from collections.abc import Iterator
 
-from doorward.gateway.policy import Policy
+from doorward.gateway.outside.pinning.offers import Offer
+from doorward.gateway.outside.pinning.tenancy import tenancy
+from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.fields import fold
+from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.proofs.changes import Change
 
 
 def changes(old: Policy, new: Policy) -> Iterator[Change]:
+    """Whatever is taken out of the file widens access."""
     tools = [name for name in new.schema.calls if name in old.schema.calls]
     before = dict(_guards(old, tools))
     after = dict(_guards(new, tools))
@@ -41,3 +45,21 @@ def _guards(policy: Policy, tools: list[str]) -> Iterator[tuple[object, str]]:
             if not check.may_be_new:
                 guards.append(f"in {tool}, where {check.read}({pairs}) finds no row")
         yield from ((guard, guard) for guard in guards)
+
+
+def doubts(policy: Policy) -> Iterator[tuple[Location, str]]:
+    """A write that lacks a check which other tools have for the same rows, as a later one may."""
+    organisations = policy.organisations
+    if organisations is None:
+        return
+    tools = [tool for tool in policy.pack.tools if isinstance(tool, OutsideTool)]
+    used = {check.read for entry in organisations.file.tools.values() for check in entry.checks}
+    for service in {tool.service for tool in tools if tool.name in used}:
+        own = {tool.name: tool for tool in tools if tool.service == service}
+        offers = {name: Offer(tool.pin, reads=not tool.writes) for name, tool in own.items()}
+        for name, entry in tenancy(offers, next(iter(own.values())).via).entries.items():
+            tool = own[name]
+            reads = [check.read for check in entry.checks if check.read in used]
+            if reads and tool.writes and not (tool.fetch or organisations.of(name).checks):
+                text = f"{name} may reach another organisation's row: check it with {reads[0]}"
+                yield organisations.location, text

@@ -8,7 +8,7 @@ from doorward.gateway.policy import Location, Policy, agents, tree
 from doorward.gateway.policy.documents import Problem
 from doorward.gateway.policy.folder import AGENTS, POLAR
 from doorward.gateway.policy.tree import Expr, Rule, Subject, all_of, any_of, negate
-from doorward.gateway.proofs import outside
+from doorward.gateway.proofs import organisations, outside
 from doorward.gateway.proofs.meaning import Access, Kind, Meaning
 from doorward.gateway.proofs.solver import SECONDS, Solver, Undecided
 from doorward.gateway.proofs.witnesses import witnesses
@@ -28,6 +28,7 @@ def warnings(policy: Policy, seconds: float = SECONDS) -> list[Problem]:
         except Undecided as error:
             found.append((Location(POLAR, 1), f"some warnings may be missing: {error}"))
     found += outside.doubts(policy)
+    found += organisations.doubts(policy)
     problems = {Problem(at.file, at.line, 1, f"warning: {text}") for at, text in found}
     if AGENTS in policy.texts:
         problems |= {*agents.doubts(agents.parse_agents(AGENTS, policy.texts[AGENTS], policy.base))}

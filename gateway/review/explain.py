@@ -108,7 +108,7 @@ class _Walk:
         else:
             yield ok("rules", "no forbid_call holds")
         if isinstance(tool, OutsideTool):
-            for finding in organisation_findings(self.caller, tool, arguments):
+            for finding in organisation_findings(self.person, tool, arguments):
                 yield finding
             for finding in self._outside(tool):
                 yield finding

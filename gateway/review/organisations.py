@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator
 
-from doorward.gateway.caller import Caller
 from doorward.gateway.outside.organisations import judge_arguments
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Refusal, cite
 from doorward.gateway.review.findings import Finding, ok
+from doorward.gateway.review.supposing import Person
 from doorward.tools import Arguments
 
 
 def organisation_findings(
-    caller: Caller, tool: OutsideTool, arguments: Arguments
+    person: Person, tool: OutsideTool, arguments: Arguments
 ) -> Iterator[Finding]:
+    caller = person.caller
     organisations = caller.policy.organisations
     if organisations is None:
         return
     try:
         judge_arguments(caller, tool, arguments.model_dump(mode="json", warnings=False))
     except Refusal as refusal:
-        yield Finding(layer="rows", outcome="denied", says=refusal.message, rule=cite(refusal.rule))
+        rule = cite(refusal.rule)
+        if "org_id" in person.unknown:
+            says = "denied unless the organisation that it names is theirs"
+            yield Finding(layer="rows", outcome="unknown", says=says, rule=rule)
+        else:
+            yield Finding(layer="rows", outcome="denied", says=refusal.message, rule=rule)
     for check in organisations.of(tool.name).checks:
         yield Finding(
             layer="rows",

@@ -181,7 +181,7 @@ class _Service:
         unchecked = [(reference, self._noun(tool, reference)) for reference in ids]
         if tool.only_reads:
             # The rows that it returns are filtered, but not those that only belong to them.
-            own_noun = tool.subject[-1:] if tool.rows == "unknown" else []
+            own_noun = tool.subject[-1:] if _may_give_the_row(tool) else []
             return any(noun in self._owned and noun not in own_noun for _, noun in unchecked)
         if any(noun in self._owned for _, noun in unchecked):
             return True
@@ -253,6 +253,16 @@ class _Service:
             return operation.path.rstrip("/").endswith(f"{{{reference.source}}}")
         is_its_own = self._noun(tool, reference) in tool.subject[-1:]
         return is_its_own and nouns.creates(tool.name, tool.offer.pin)
+
+
+def _may_give_the_row(tool: _Tool) -> bool:
+    """Whether a read with no schema would give the row itself, and not its file or its history."""
+    operation = tool.offer.pin.operation
+    if tool.rows != "unknown":
+        return False
+    if operation and SLOT.search(operation.path):
+        return operation.path.rstrip("/").endswith("}")
+    return nouns.sounds_like_a_read(tool.name)
 
 
 def _takes_an_organisation(tool: _Tool) -> bool:
