@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ._folding import Folder
+from ._folding import Folder, is_plain
 
 
 class Kind(StrEnum):
@@ -28,7 +28,7 @@ class Finding:
     def last4(self) -> str:
         """The last four characters in ASCII, or fewer so that at least four stay hidden."""
         text = self.text
-        if not text.isascii() or "\\" in text:
+        if not is_plain(text):
             text = Folder().fold(text, final=True)
         characters = text if text.isalnum() else "".join(filter(str.isalnum, text))
         return characters[4:][-4:]

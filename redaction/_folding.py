@@ -1,13 +1,25 @@
 """Fold text to ASCII, so that every rule is written once, and map offsets back."""
 
+import html
 import re
 import unicodedata
+from array import array
 from bisect import bisect_right
 from functools import lru_cache
 
-# A character outside ASCII, or an escape of JSON that may itself lie in strings.
-_FOREIGN = re.compile(r"[^\x00-\x5b\x5d-\x7f](?:(?<=\\)\\{0,7}(?:[nrt]|u[0-9a-fA-F]{4}))?")
-_UNFINISHED_ESCAPE = re.compile(r"\\{1,8}(?:u[0-9a-fA-F]{0,3})?\Z")
+# A long text is read in slices, so that no one search keeps other threads waiting.
+SLICE = 16_384
+
+# A character outside ASCII, an escape that may itself lie in strings, or an entity of HTML.
+_FOREIGN = re.compile(
+    r"""(?x) [^\x00-\x25\x27-\x5b\x5d-\x7f]
+    (?: (?<=\\) \\{0,7}+ (?:[nrt]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})
+      | (?<=&) (?:amp;)? (?:\#[0-9]{1,7}|\#[xX][0-9a-fA-F]{1,6}|[A-Za-z]{2,16}) ;
+      | (?<![&\\]) )"""
+)
+_UNFINISHED_ESCAPE = re.compile(
+    r"(?:\\{1,8}(?:[ux][0-9a-fA-F]{0,3})?|&(?:amp;)?(?:#[xX]?[0-9a-fA-F]{0,7}|[A-Za-z]{0,16}))\Z"
+)
 # Past this many in a row, invisible characters count as spaces, which bounds a stream's memory.
 _MAX_INVISIBLE = 16
 _LOOKALIKES = (
@@ -25,12 +37,16 @@ _LOOKALIKES = (
 
 
 @lru_cache(maxsize=8192)
-def _fold(written: str) -> str:
-    """The ASCII character for a character or a JSON escape; nothing for an invisible one."""
+def _fold(written: str, keep_letters: bool) -> str:
+    """The ASCII character for a character, an escape or an entity; nothing for an invisible one."""
     char = written
-    if len(written) > 1:
+    if written.startswith("&"):
+        char = html.unescape(html.unescape(written))
+        if len(char) != 1:
+            return written
+    elif len(written) > 1:
         char = written[written.rindex("\\") :].encode().decode("unicode_escape")
-    if char.isascii():
+    if char.isascii() or (keep_letters and char.isalpha()):
         return char
     for plain, lookalikes in _LOOKALIKES:
         if char in lookalikes:
@@ -48,23 +64,29 @@ def _fold(written: str) -> str:
     return base if base.isascii() and not base.isdigit() else "~"
 
 
+def is_plain(text: str) -> bool:
+    """Whether the text is certain to fold to itself."""
+    return text.isascii() and "\\" not in text and "&" not in text
+
+
 class Folder:
     """Folds one text, given in any chunks. Offsets count from the start of the whole text."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_letters: bool = False) -> None:
+        self._keep_letters = keep_letters
         self._unfinished = ""
         self._length = 0
         self._invisible = 0
         # The source is `_shifts[i]` longer from `_places[i]` on. Place 2n is just before folded
         # character n, and 2n + 1 is inside it.
-        self._places = [-1]
-        self._shifts = [0]
+        self._places = array("q", [-1])
+        self._shifts = array("q", [0])
 
     def fold(self, chunk: str, *, final: bool) -> str:
         chunk, self._unfinished = self._unfinished + chunk, ""
-        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 12))):
+        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 24))):
             chunk, self._unfinished = chunk[: escape.start()], escape[0]
-        if not chunk.isascii() or "\\" in chunk:
+        if not is_plain(chunk):
             origin = self._length + self._shifts[-1]
             chunk = _FOREIGN.sub(lambda found: self._replace(found, origin), chunk)
         self._length += len(chunk)
@@ -72,7 +94,7 @@ class Folder:
 
     def _replace(self, found: re.Match[str], origin: int) -> str:
         written = found[0]
-        plain = _fold(written)
+        plain = _fold(written, self._keep_letters)
         if len(plain) == len(written):
             return plain
         place = 2 * (origin + found.start() - self._shifts[-1])

@@ -49,16 +49,16 @@ class Label(NamedTuple):
     distance: int
 
 
-def _tokens(text: str) -> list[str]:
+def words_in(text: str) -> list[str]:
     return " ".join(_TOKEN.findall(text)).lower().split(" ")
 
 
 def label_before(text: str, digits: int = 0, earlier: Cue | None = None) -> Label | None:
     """The label for a number of so many digits after `text`, or else the one `earlier` than it."""
     key = _KEY.search(text[-48:]) if ":" in text[-10:] else None
-    if key and not FILLERS.issuperset(_tokens(key[1])):
+    if key and not FILLERS.issuperset(words_in(key[1])):
         text, earlier = key[0], None
-    tokens = ["", "", *_tokens(text)]  # Padded, so that every word has two before it.
+    tokens = ["", "", *words_in(text)]  # Padded, so that every word has two before it.
     distance = 0
     # In "SSN for the permit is", the permit only qualifies the SSN: it is set aside.
     aside: Label | None = None
@@ -126,7 +126,7 @@ def label_after(text: str, digits: int, *, named_only: bool) -> Label | None:
     found = _AFTER.match(text)
     if not found or (named_only and not found["names"]):
         return None
-    words = _tokens(found["words"])
+    words = words_in(found["words"])
     for index, word in enumerate(words):
         if word in WORDS or " ".join(words[index : index + 2]) in PHRASES:
             break

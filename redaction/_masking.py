@@ -1,26 +1,45 @@
 """Find and mask in a whole text or in a stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ._finding import Finding, keep_last4
-from ._folding import Folder
+from ._folding import SLICE, Folder, is_plain
 from ._scanner import Scanner
 from ._shapes import CANDIDATE, MIN_DIGITS
+from ._vocabulary import HARMLESS
+from .keys import label_of
+
+_SHORTEST_BARE_CARD = 14
 
 
-def find(text: str) -> list[Finding]:
-    """The protected numbers in `text`, in order and without overlap."""
+def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
+    """The protected numbers in `text`, in order and without overlap.
+
+    `under` are the keys that the text is a value of, outermost first. They count as labels.
+    """
     if len(text) < MIN_DIGITS:
         return []
-    if text.isascii() and "\\" not in text:
+    if len(text) < _SHORTEST_BARE_CARD and text.isdecimal():  # Only a label can mark it.
+        label = label_of(tuple(under), len(text))
+        if label is None or label.cue in HARMLESS:
+            return []
+    if len(text) <= SLICE and is_plain(text):
         if not CANDIDATE.search(text):
             return []
-        spans = Scanner().scan(text, final=True)
-    else:
-        folder = Folder()
-        spans = Scanner().scan(folder.fold(text, final=True), final=True)
-        spans = [(kind, folder.start(start), folder.end(end)) for kind, start, end in spans]
-    return [Finding(kind, start, end, text[start:end]) for kind, start, end in spans]
+        spans = Scanner(tuple(under)).scan(text, final=True)
+        return [Finding(kind, start, end, text[start:end]) for kind, start, end in spans]
+    folder = Folder()
+    scanner = Scanner(tuple(under))
+    findings = []
+    for offset in range(0, len(text), SLICE):
+        final = offset + SLICE >= len(text)
+        folded = folder.fold(text[offset : offset + SLICE], final=final)
+        for kind, folded_start, folded_end in scanner.scan(folded, final=final):
+            start = folder.start(folded_start)
+            end = folder.end(folded_end)
+            findings.append(Finding(kind, start, end, text[start:end]))
+        folder.forget(scanner.settled)
+    return findings
 
 
 def mask(text: str, replace: Callable[[Finding], str] = keep_last4) -> str:

@@ -12,7 +12,8 @@ from ._shapes import IBAN_LENGTHS
 from ._vocabulary import HARMLESS, WORDS, Cue
 
 _CARD_ISSUER = re.compile(
-    r"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6[0245]\d\d|35\d\d)\d{12}|3[47]\d{13}|3[068]\d{12}"
+    r"""(?x) (?:4\d{3}|5[0-8]\d\d|2[2-7]\d\d|6[02-57]\d\d|35\d\d|81\d\d)\d{12}
+    | (?:4\d|5[06-8]|6[02-57]|35)\d{17} | 62\d{15,16} | 3[47]\d{13} | 3[0689]\d{12}"""
 )
 # Decimals, and a card's expiry with its code.
 _QUANTITY = re.compile(
@@ -83,6 +84,8 @@ def kind_of(
         return _taxpayer_kind(digits, Cue.SSN) if evident else None
     if len(number) == 9 and not adjacent and _ACCOUNT_NEXT.match(after) and rtn.is_valid(number):
         return Kind.ROUTING
+    if adjacent and len(digits) > 16:  # One long id in ten has a card's checksum.
+        return None
     return Kind.CARD if is_card(digits) else None
 
 
@@ -104,7 +107,8 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
         return Kind.CARD
     if cue is Cue.CARD:
         likely = distance <= NEAR or shape == "card" or luhn.is_valid(digits)
-        return Kind.CARD if count > 12 and likely else None
+        shortest = 12 if named or (distance <= NEAR and luhn.is_valid(digits)) else 13
+        return Kind.CARD if count >= shortest and likely else None
     if cue is Cue.ROUTING and named and count <= 9:
         return Kind.ROUTING
     if count == 9 and (cue is not Cue.ACCOUNT or distance) and rtn.is_valid(digits):

@@ -1,29 +1,43 @@
 """One pass over folded text. A whole text and a stream take the same steps, so they agree.
 
 A verdict rests only on a fixed window around the number, on the kind of the protected number before
-it, and on the table's header. It waits until the look-ahead has arrived.
+it, and on the keys and the header that it stands under. It waits until the look-ahead has arrived.
 """
 
 import re
 from collections import deque
 
 from ._finding import Kind
-from ._labels import Label, label_before
+from ._labels import NEAR, Label, label_before
+from ._outline import Outline
 from ._rules import iban_length, is_card, is_part_of_something_else, kind_of
 from ._shapes import CANDIDATE, LOOK_AHEAD, MIN_DIGITS, NUMBER, UNFINISHED, UNFINISHED_LENGTH
 from ._tables import Table
-from ._vocabulary import Cue
+from ._vocabulary import HARMLESS, Cue
+from .keys import Path, holds_name, is_label, label_of
 
 # A label reaches this many characters, and past fewer than this many other numbers.
 _LOOK_BEHIND = 120
 _NUMBERS_BEHIND = 3
 _NOT_DIGITS = re.compile(r"[^0-9]+")
+_LAST_GROUP = re.compile(r"[ ]([0-9]{3})(?![-./]?[0-9])")  # Of a card of 19 digits.
+_FIRST = re.compile(
+    r"(?P<whole>[0-9]{8,17})(?=\.0\Z)"
+    r"|(?:[0-9][-. ]?){8}[0-9](?=\s+(?:[0-9][-. ]?){8}[0-9](?:\s|\Z))"
+)
+_AND = re.compile(r"[,;/&]?\s*(?:(?:and|or|[/&])\s+)?")
+_LETTER = re.compile(r"[A-Za-z]")
+# How far after {"value": ... its "name" may follow, and where its siblings end.
+_NAME_AHEAD = 200
+_SIBLINGS_END = re.compile(r"[{}]|/>|\n[ ]*-[ ]|\n\r?\n|</[^<>]*>\s*</")
+_SIBLING = re.compile(r"""([A-Za-z_]+)\\*["']?[ ]?[:=>][ ]?\\*["']?([^"'\\<,\n]+)""")
 
 Span = tuple[Kind, int, int]
 
 
 class Scanner:
-    def __init__(self) -> None:
+    def __init__(self, under: Path = ()) -> None:
+        self._outline = Outline(is_label, under)
         self._text = ""
         self._dropped = 0  # How much came before `_text`. The offsets below are within `_text`.
         self._position = 0
@@ -31,6 +45,7 @@ class Scanner:
         self._table_position = 0
         self._last_end = 0
         self._last_cue: Cue | None = None
+        self._last_was_odd = False  # It was a taxpayer id in two groups.
         self._passed = deque(
             [0] * _NUMBERS_BEHIND, maxlen=_NUMBERS_BEHIND
         )  # Offsets in the whole text.
@@ -41,6 +56,8 @@ class Scanner:
         horizon = len(text) if final else len(text) - LOOK_AHEAD
         spans: list[Span] = []
         while (found := CANDIDATE.search(text, self._position)) and found.end() <= horizon:
+            if not final and found.end() + _NAME_AHEAD > len(text) and self._awaits_name(found):
+                break
             if found.lastgroup != "iban":
                 span = self._number(found)
             elif not (span := self._iban(found)):
@@ -67,6 +84,7 @@ class Scanner:
         self.settled = self._dropped + self._position
         if (stale := self._position - 2 * _LOOK_BEHIND) > 0:
             self._read_table(stale)
+            self._read_outline(stale + _LOOK_BEHIND)
             self._text = text[stale:]
             self._dropped += stale
             self._position -= stale
@@ -84,15 +102,58 @@ class Scanner:
             self._table.read(self._text[self._table_position : end])
             self._table_position = end
 
-    def _label(self, start: int, digits: int = 0) -> Label | None:
+    def _read_outline(self, end: int) -> None:
+        self._outline.read(self._text, self._dropped, self._dropped + end)
+
+    def _awaits_name(self, found: re.Match[str]) -> bool:
+        self._read_outline(self._start(found))
+        return self._outline.awaits_name()
+
+    def _label(self, start: int, end: int, digits: int = 0) -> Label | None:
+        """A notation's keys say more than the words nearby, and a colon in prose says less."""
+        self._read_outline(start)
+        path, certain = self._outline.place()
+        names = self._names_after(end) if self._outline.awaits_name() else []
+        if name := next(filter(is_label, names), ""):
+            path = (*path, name)
+            certain = True
+        value_start = self._outline.value_start - self._dropped
+        is_in_pair = bool(names) or self._outline.is_in_pair()
+        certain = certain or is_in_pair
+        if not (path or is_in_pair) or value_start < self._last_end:
+            return self._label_in_prose(start, digits)
+        keyed = label_of(path, digits)
+        words = self._text[max(0, value_start, start - _LOOK_BEHIND) : start]
+        if certain and not _LETTER.search(words) and start - value_start < _LOOK_BEHIND:
+            return keyed if keyed or is_in_pair else self._label_of_neighbour(start, digits)
+        said = self._label_in_prose(start, digits)
+        if not keyed or keyed.cue in HARMLESS or start - value_start >= _LOOK_BEHIND:
+            return said
+        if not _LETTER.search(words):
+            return said if said and not said.distance else keyed
+        return said or label_before(words, digits, keyed.cue)
+
+    def _label_of_neighbour(self, start: int, digits: int) -> Label | None:
+        """Where the keys say nothing, only a label just before counts, as in ["ssn", ...]."""
+        label = None if self._outline.has_key() else self._label_in_prose(start, digits)
+        return label if label and label.distance <= NEAR else None
+
+    def _names_after(self, end: int) -> list[str]:
+        siblings = _SIBLINGS_END.split(self._text[end : end + _NAME_AHEAD], 1)[0]
+        return [text for key, text in _SIBLING.findall(siblings) if holds_name(key)]
+
+    def _label_in_prose(self, start: int, digits: int) -> Label | None:
         self._read_table(start)
         since = max(self._last_end, start - _LOOK_BEHIND, self._passed[0] - self._dropped)
         before = self._text[since:start]
         earlier = self._last_cue if since == self._last_end else None
         if "}}" in before:  # The name in a placeholder, as in {{ssn:abcdefgh}}, labels nothing.
             before, earlier = before.rpartition("}}")[2], None
+        if earlier and self._last_was_odd and digits == 9 and _AND.fullmatch(before):
+            return Label(earlier, 0)  # Even one that is grouped as a ZIP code is.
         if not (cell := self._table.cell()):
-            return label_before(before, digits, earlier)
+            is_worded = earlier or _LETTER.search(before)
+            return label_before(before, digits, earlier) if is_worded else None
         in_cell = before[max(0, len(before) - cell.length) :]
         if cell.heading:
             distance = int(any(map(str.isalpha, in_cell)))
@@ -105,28 +166,42 @@ class Scanner:
         glued = start > self._last_end and self._text[start - 1].isdigit()
         if glued or start < self._last_end:
             return None
-        length = iban_length(self._text[start : found.end()], self._label(start))
+        label = self._label(start, found.end())
+        length = iban_length(self._text[start : found.end()], label)
         return self._protect(Kind.IBAN, start, start + length) if length else None
 
     def _number(self, found: re.Match[str]) -> Span | None:
-        text, number, shape = self._text, found[0], found.lastgroup
+        text = self._text
+        shape = found.lastgroup
         start, end = found.span()
         self._position = end
         if shape == "masked":
             self._protect(Kind.SSN if text[start - 1] == "-" else Kind.BANK_ACCOUNT, start, end)
         if shape in ("masked", "date"):
             return None
+        number = found[0]
         digits = number if number.isdigit() else _NOT_DIGITS.sub("", number)
         before = text[max(0, self._last_end, start - 20) : start]
         after = text[end : end + LOOK_AHEAD]
         if len(digits) < MIN_DIGITS or is_part_of_something_else(shape, before, after):
             return None
-        label = self._label(start, len(digits))
+        label = self._label(start, end, len(digits))
+        if shape == "card" and label != (Cue.REFERENCE, 0):
+            last = _LAST_GROUP.match(after)
+            if last and is_card(digits + last[1]):
+                return self._protect(Kind.CARD, start, end + last.end())
         if kind := kind_of(number, digits, shape, label, after):
             return self._protect(kind, start, end)
         # The first group may be a number of its own, such as a year, before a card.
         if shape == "card" and label != (Cue.REFERENCE, 0) and is_card(digits[4:] + after[1:5]):
             self._position = start + 4
+        elif shape == "plain" and (first := _FIRST.match(number)):
+            # It may be a list of taxpayer ids, or one that a spreadsheet wrote as a decimal.
+            digits = _NOT_DIGITS.sub("", first[0])
+            label = self._label(start, end, len(digits))
+            if label and label.distance <= NEAR and (label.cue <= Cue.TAX_ID or first["whole"]):
+                kind = kind_of(first[0], digits, shape, label, "")
+                return kind and self._protect(kind, start, start + first.end())
         return None
 
     def _protect(self, kind: Kind, start: int, end: int) -> Span:
@@ -135,4 +210,5 @@ class Scanner:
         self._table.read("****")
         self._position = self._last_end = self._table_position = end
         self._last_cue = Cue.SSN if kind in (Kind.SSN, Kind.ITIN) else Cue.ACCOUNT
+        self._last_was_odd = self._last_cue is Cue.SSN and end - start == 10
         return kind, start, end

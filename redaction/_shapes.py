@@ -21,12 +21,18 @@ _COUNTRY = "|".join(IBAN_LENGTHS)
 _INITIALS = "".join(sorted({country[0] for country in IBAN_LENGTHS}))
 
 _SEPARATORS = r"[-./_ \t\r\n]"
-_GAP = rf"(?:{_SEPARATORS}{{1,4}}+)"
+# Markdown's emphasis and HTML's inline tags may open or close within a number.
+_STYLE = r"(?:\*\*(?!\*)|</?(?:b|i|u|em|strong|span|mark)>)"
+_GAP = rf"(?:{_STYLE}?+{_SEPARATORS}{{1,4}}+(?:{_STYLE}(?=[0-9]))?+)"
 _END = r"(?![-.]?[0-9])"
 # Each shape starts at its second digit: a pattern that opens with [0-9] is searched much faster.
-_SSN = rf"[0-9]{{2}}(?:{_GAP}[0-9]{{2}}{_GAP}|,[0-9]{{2}},)[0-9]{{4}}{_END}"
+_DASHED_SSN = r"[0-9]{3}-[0-9]{2}-[0-9]{4}"
+_SSN = rf"""(?: [0-9]{{2}}
+    (?!\r?\n[0-9]{{2}}\r?\n)  # These are three lines of a list.
+    (?:{_GAP}[0-9]{{2}}{_GAP}|,[0-9]{{2}},)[0-9]{{4}}(?:{_END}|(?=[-.]?{_DASHED_SSN})) )"""
 _CARD = (
-    rf"[0-9]{{3}}{_GAP}(?:(?:[0-9]{{4}}{_GAP}){{2}}[0-9]{{4}}|[0-9]{{6}}{_GAP}[0-9]{{4,5}}){_END}"
+    rf"[0-9]{{3}}{_GAP}(?:(?:[0-9]{{4}}{_GAP}){{2}}[0-9]{{4}}(?:-[0-9]{{3}})?"
+    rf"|[0-9]{{6}}{_GAP}[0-9]{{4,5}}){_END}"
 )
 _DATE = (
     r"(?:(?<=[12])[09][0-9]{2}[-/.][01]?[0-9][-/.][0-3]?[0-9]"
@@ -56,15 +62,19 @@ _IBAN = rf"""
       | (?<=[A-Z]{{2}}[ ][0-9])(?<=(?:{_COUNTRY})..)(?<![A-Za-z0-9]....) )
     (?P<iban>[0-9](?:[-. \r\n]{{0,2}}[A-Za-z0-9]){{0,30}}[0-9]{{0,40}})
 """
-NUMBER = re.compile(rf"[0-9](?<![0-9]{{2}}){_NUMBER}", re.VERBOSE)
-CANDIDATE = re.compile(rf"[0-9](?<![0-9]{{2}})(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
+# A number starts after no digit, unless it is the second of two SSNs that were run together.
+_START = r"[0-9](?:(?<![0-9]{2})|(?<=-[0-9]{2}-[0-9]{5})(?=[0-9]{2}-[0-9]{2}-[0-9]{4}))"
+NUMBER = re.compile(rf"{_START}{_NUMBER}", re.VERBOSE)
+CANDIDATE = re.compile(rf"{_START}(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
 
+_OPEN_STYLE = r"(?:\*{1,2}|</?[a-z]{0,6}>?)"
+_OPEN_GAP = rf"{_OPEN_STYLE}?(?:{_SEPARATORS}{{1,4}}{_OPEN_STYLE}?)?"
 # The end of a text that more text could turn into a candidate.
 UNFINISHED = re.compile(
-    rf"""(?: [0-9](?:(?:{_GAP}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:{_GAP}|,)?
+    rf"""(?: [0-9](?:(?:{_GAP}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:,|{_OPEN_GAP})?
            | (?:(?<![A-Za-z])|(?<=(?i:iban)))
              (?:(?i:[{_INITIALS}]|(?:{_COUNTRY})[0-9]?)|(?:{_COUNTRY})[ ][0-9]?)
          )\Z""",
     re.VERBOSE,
 )
-UNFINISHED_LENGTH = 5 * MIN_DIGITS
+UNFINISHED_LENGTH = 24 * MIN_DIGITS

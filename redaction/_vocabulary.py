@@ -54,15 +54,18 @@ _PARTY = "customer client employee emp member vendor user lead property supplier
 
 WORDS: Final[Mapping[str, Cue | None]] = MappingProxyType(
     _each(Cue.SSN, "ssn ssns ss ssan social soc socsec ssnum ssno nss socialsecurity")
+    | _each(Cue.SSN, "socialsecuritynumber ssnumber")
     | _each(Cue.ITIN, "itin")
-    | _each(Cue.TAX_ID, "tin tins taxpayer taxid")
+    | _each(Cue.TAX_ID, "tin tins taxpayer taxid taxidnumber taxpayerid")
     | _each(Cue.ROUTING, "routing aba rtn rtg rt rte transit routingnumber ruta micr bsb")
+    | _each(Cue.ROUTING, "bankid routingno sortcode")
     | _each(Cue.ACCOUNT, _ACCOUNT + " checking chequing savings chk chkg chking sav svgs dda")
-    | _each(Cue.ACCOUNT, "bankaccount bankacct iban clabe konto compte")
+    | _each(Cue.ACCOUNT, "bankaccount bankacct iban bban clabe konto compte")
+    | _each(Cue.ACCOUNT, "acctid acctnum acctnbr accountno accountnum bankaccountnumber")
     | _each(Cue.BANK, "bank banking banco ach eft wire wired remit remittance payee beneficiary")
     | _each(Cue.BANK, "autopay chase wells fargo bofa boa citi citibank pnc usaa truist fcu cu")
     | _each(Cue.CARD, "card visa mastercard mc amex discover diners jcb unionpay cc ccn debit")
-    | _each(Cue.CARD, "creditcard cardnumber tarjeta")
+    | _each(Cue.CARD, "creditcard cardnumber cardno cardnum ccnum ccnumber maestro tarjeta")
     | _each(
         Cue.REFERENCE,
         """invoice inv order po claim tracking permit policy policies ticket sku part serial sn
@@ -131,7 +134,7 @@ PHRASES: Final[Mapping[str, Cue | None]] = MappingProxyType(
     | _pairs(None, "on", "file record")
     | _pairs(Cue.SSN, "s", "s")
     | _pairs(Cue.SSN, "ss ssn security social", "card id")
-    | _pairs(Cue.TAX_ID, "tax taxpayer", "id ids identification " + _NUMBER)
+    | _pairs(Cue.TAX_ID, "tax taxpayer", "id ids identification identifier " + _NUMBER)
     | _pairs(Cue.TAX_ID, "ssn tin or", "ein")
     | _pairs(Cue.ROUTING, "r", "t")
     | _pairs(Cue.ROUTING, "routing aba transit bank sort", "code")
@@ -145,29 +148,30 @@ PHRASES: Final[Mapping[str, Cue | None]] = MappingProxyType(
     | _pairs(Cue.BANK, "voided void", "check cheque")
     | _pairs(Cue.BANK, "navy", "federal")
     | _pairs(Cue.BANK, "capital", "one")
+    | _pairs(Cue.CARD, "pan", ": = is " + _NUMBER)
     | _pairs(Cue.CARD, "american", "express")
 )
 PHRASE_ENDS: Final = frozenset(phrase.split()[1] for phrase in PHRASES)
 
 
-def _words(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
 # Words that hand over a value.
-LINKS: Final = _words(
+LINKS: Final = word_set(
     """is was are were be reads es : = | to into with use as then now from than under gave sent
     says said again please pls here below info information details"""
 )
 # Words that make what follows a remark on the cue before them: "SSN for the permit".
-QUALIFIERS: Final = _words(
+QUALIFIERS: Final = word_set(
     "for on from of in per with at off over by via to when which after he she they i we ("
 )
-DETERMINERS: Final = _words("the a an my his her their our your its that this")
+DETERMINERS: Final = word_set("the a an my his her their our your its that this")
 # Words that put no distance between a cue and its number.
-FILLERS: Final = DETERMINERS | _words(
+FILLERS: Final = DETERMINERS | word_set(
     f"""{_NUMBER} is was are were be reads es : = | ( n s numero de security sec it new old full
     correct now and or value"""
 )
 # A full stop after these ends no sentence.
-ABBREVIATIONS: Final = _words("no num nr acct acc soc sec s n c inv ref tel ph ext lic conf")
+ABBREVIATIONS: Final = word_set("no num nr acct acc soc sec s n c inv ref tel ph ext lic conf")

@@ -2,18 +2,22 @@
 
 import re
 import secrets
-import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from doorward.gateway.actions.references import strip_references
-from doorward.gateway.masking.values import HIDDEN, Masker, Secret
+from doorward.gateway.masking.bare_numbers import BareNumbers
+from doorward.gateway.masking.values import HIDDEN, PLACEHOLDER, Masker, Secret
 from doorward.gateway.policy.fields import LAST4, Fields, fold
 from doorward.gateway.refusals import Reason, Refusal
 
-PLACEHOLDER = re.compile(r"\{\{[a-z_]{1,24}:[a-z]{8}\}\}")
+__all__ = ["PLACEHOLDER", "Kept", "Placeholders"]
+
 _CONTEXT = 200
+_SHORTEST_TYPED = 5
+_LETTERS = bytes(ord("a") + byte % 26 for byte in range(256))
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Placeholders:
         self._fields = fields
         self._kept: dict[str, Kept] = {}
         self._tokens: dict[object, str] = {}
+        self.numbers = BareNumbers(partial(_new_placeholder, "number"))
         masks = {n: c.mask for n, c in fields.classes.items() if c.mask and LAST4 in c.mask}
         stems = {mask.removesuffix(LAST4): name for name, mask in masks.items() if mask != LAST4}
         self._masks = [
@@ -41,8 +46,7 @@ class Placeholders:
         secret = kept.secret
         key = secret.field_class, str(secret.value), secret.subject, kept.typed, kept.released_by
         if key not in self._tokens:
-            letters = "".join(secrets.choice(string.ascii_lowercase) for _ in range(8))
-            self._tokens[key] = f"{{{{{secret.field_class}:{letters}}}}}"
+            self._tokens[key] = _new_placeholder(secret.field_class)
             self._kept[self._tokens[key]] = kept
         return self._tokens[key]
 
@@ -51,22 +55,36 @@ class Placeholders:
 
     def conceal(self, text: str, *, typed: bool = False) -> str:
         """Text as the model may read it: no value, no last four digits, and no reference."""
-        text = Masker(self._fields, show=lambda secret: self.keep(Kept(secret, typed))).text(text)
-        return self.conceal_masks(text, typed=typed)
+        text = self._masker(typed).text(text)
+        return self.numbers.conceal(self._without_masks(text, typed))
 
-    def conceal_masks(self, text: str, *, typed: bool = False) -> str:
-        """The same, for text whose values were already replaced."""
+    def conceal_command(self, text: str) -> str:
+        """A typed command, which no model reads. Only what detection finds is replaced."""
+        return self._without_masks(self._masker(typed=True).numbers(text), typed=True)
+
+    def conceal_masks(self, json_text: str) -> str:
+        """JSON as the model may read it, when its protected values were already replaced."""
+        return self.numbers.conceal_echoes(self._without_masks(json_text, typed=False))
+
+    def _masker(self, typed: bool) -> Masker:
+        return Masker(self._fields, show=lambda secret: self.keep(Kept(secret, typed)))
+
+    def _without_masks(self, text: str, typed: bool) -> str:
+        def placeholder(name: str, found: re.Match[str]) -> str:
+            return self.keep(Kept(Secret(name, found[0], found[0]), typed))
+
         for pattern, name in self._masks:
-            for found in set(pattern.findall(text)):
-                text = text.replace(found, self.keep(Kept(Secret(name, found, found), typed)))
+            text = pattern.sub(partial(placeholder, name), text)
         return strip_references(text)
 
     def values_in(self, text: str) -> str:
         """The text as it was before it was concealed. It is for comparing, never for showing."""
+        text = self.numbers.restore(text)
         return PLACEHOLDER.sub(lambda t: str(k.secret.value) if (k := self.get(t[0])) else "", text)
 
     def masks_in(self, text: str, escape: Callable[[str], str]) -> str:
         """The text with a mask for each placeholder, for what outlives the turn."""
+        text = self.numbers.restore(text)
         masks = {token: kept.secret.mask for token, kept in self._kept.items()}
         return PLACEHOLDER.sub(lambda token: escape(masks.get(token[0]) or HIDDEN), text)
 
@@ -81,6 +99,7 @@ class Placeholders:
             return [self.fill(value, name, bare=bare) for value in arguments]
         if not isinstance(arguments, str):
             return arguments
+        arguments = self.numbers.restore(arguments)
         if fold(name) in self._fields.by_name or (bare and PLACEHOLDER.fullmatch(arguments)):
             return PLACEHOLDER.sub(lambda token: str(self._typed(token[0]).value), arguments)
         text, *rest = PLACEHOLDER.split(arguments)
@@ -93,7 +112,9 @@ class Placeholders:
     def typed(self) -> Mapping[str, str]:
         """From each typed value to its mask. Out of its sentence, detection might miss it."""
         typed = (kept.secret for kept in self._kept.values() if self._fills(kept))
-        return {str(secret.value): secret.mask or HIDDEN for secret in typed}
+        masks = {str(secret.value): secret.mask or HIDDEN for secret in typed}
+        # A shorter value would be found in every other word and number.
+        return {value: mask for value, mask in masks.items() if len(value) >= _SHORTEST_TYPED}
 
     def _fills(self, kept: Kept) -> bool:
         secret = kept.secret
@@ -108,3 +129,8 @@ class Placeholders:
                 "A protected value can be an argument only if the user typed it in this message.",
             )
         return kept.secret
+
+
+def _new_placeholder(name: str) -> str:
+    letters = secrets.token_bytes(8).translate(_LETTERS).decode()
+    return f"{{{{{name}:{letters}}}}}"

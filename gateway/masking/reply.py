@@ -10,6 +10,7 @@ from doorward.redaction import StreamMasker
 
 _LONGEST_WORD = 120
 _LONGEST_CONTEXT = 2000
+_LONGEST_MARK = 8
 _UNFINISHED_WORD = re.compile(rf"\{{[^\s|]{{0,{_LONGEST_WORD}}}\Z")
 
 # A value is filled in only as a word of its own, and only before the reply's first link or tag.
@@ -32,39 +33,72 @@ class ReplyFilter:
     def __init__(self, masker: Masker, placeholders: Placeholders) -> None:
         self._placeholders = placeholders
         self._numbers = StreamMasker(masker.finding)
-        self._reference = self._word = self._before = ""
+        self._reference = ""
+        self._word = ""
+        self._before = _Before()
 
     def feed(self, piece: str, *, last: bool = False) -> Shown:
         text, self._reference = _split(self._reference + piece, UNFINISHED_REFERENCE, last)
         text = self._numbers.feed(strip_references(text)) + (self._numbers.finish() if last else "")
         text, self._word = _split(self._word + text, _UNFINISHED_WORD, last)
+        text = self._placeholders.numbers.restore(text)
         if "{{" not in text:
-            self._before += text
+            self._before.add(text)
             return Shown(text, text)
 
         released: list[Kept] = []
+        read = 0
 
         def masked(token: re.Match[str]) -> str:
             kept = self._placeholders.get(token[0])
             return (kept and kept.secret.mask) or HIDDEN
 
         def filled(token: re.Match[str]) -> str:
-            kept, before = self._placeholders.get(token[0]), self._before + text[: token.start()]
-            alone = _BEFORE.search(before[-16:]) and _AFTER.match(text, token.end())
-            if kept is None or kept.released_by is None or not alone or _LINK.search(before):
+            nonlocal read
+            kept = self._placeholders.get(token[0])
+            if kept is None or kept.released_by is None:
+                return masked(token)
+            before = self._before
+            before.add(text[read : token.start()])
+            read = token.start()
+            alone = _BEFORE.search(before.end[-16:]) and _AFTER.match(text, token.end())
+            if not alone or before.has_link():
                 return masked(token)
             released.append(kept)
-            return kept.secret.written(_context(before), " |")  # A client may send it back.
+            return kept.secret.written(before.context(), " |")  # A client may send it back.
 
         shown = PLACEHOLDER.sub(filled, text)
-        self._before += text
+        self._before.add(text[read:])
         return Shown(shown, PLACEHOLDER.sub(masked, text), tuple(released))
 
 
-def _context(before: str) -> str:
-    """What detection reads of the text before a value: its line, and the head of its table."""
-    *earlier, line = before.rpartition("\n\n")[2].split("\n")
-    return "\n".join([*earlier[:2], line])[-_LONGEST_CONTEXT:]
+class _Before:
+    """What still matters of the reply so far. It takes the same room however long that is."""
+
+    def __init__(self) -> None:
+        self.end = ""
+        self._linked = False
+        self._head: list[str] = []  # The first two lines of the paragraph.
+        self._line = ""
+
+    def add(self, text: str) -> None:
+        if not self._linked:
+            # A "<" near the end may yet turn out to be "<br>".
+            window = self.end + text
+            link = _LINK.search(window, max(0, len(self.end) - _LONGEST_MARK))
+            self._linked = link is not None and link.start() < len(window) - _LONGEST_MARK
+        self.end = (self.end + text)[-4 * _LONGEST_MARK :]
+        *lines, line = (self._line + text).split("\n")
+        for whole in lines:
+            self._head = [*self._head, whole[-_LONGEST_CONTEXT:]][:2] if whole else []
+        self._line = line[-_LONGEST_CONTEXT:]
+
+    def has_link(self) -> bool:
+        return self._linked or bool(_LINK.search(self.end, max(0, len(self.end) - _LONGEST_MARK)))
+
+    def context(self) -> str:
+        """What detection reads of the text before a value: its line, and the head of its table."""
+        return "\n".join([*self._head, self._line])[-_LONGEST_CONTEXT:]
 
 
 def _split(text: str, unfinished: re.Pattern[str], last: bool) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Tools that the client runs: handing it an allowed call, and reading the result that it sends."""
 
 import hmac
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -13,7 +12,7 @@ from doorward.gateway.keys import Keys
 from doorward.gateway.masking.placeholders import Kept, Placeholders
 from doorward.gateway.masking.values import Masker
 from doorward.gateway.outside import rows
-from doorward.gateway.parsing import parse_json
+from doorward.gateway.outside.answers import read_answer
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -64,12 +63,11 @@ def was_handed(keys: Keys, caller: Caller, call_id: str, name: str) -> bool:
 
 def masked_result(caller: Caller, ran: Ran, placeholders: Placeholders) -> dict[str, Any]:
     """As the model may read it. No value in it is revealed in the reply: the client has them."""
-    tool, data = caller.policy.pack.tools_by_name.get(ran.name), None
+    tool = caller.policy.pack.tools_by_name.get(ran.name)
     try:
         if not runs_in_client(tool):
             raise Refusal(Reason.NOT_GRANTED, "Policy no longer has this tool.")
-        with suppress(Refusal):
-            data = parse_json(ran.result) if ran.result.lstrip()[:1] in ("{", "[") else None
+        data = read_answer(ran.result)
         data = rows.readable(caller, tool, ran.result if data is None else data)[0]
     except Refusal as refusal:
         return {"error": refusal.reason, "message": refusal.message}

@@ -36,7 +36,7 @@ def test_one_ssn_is_masked_in_a_field_in_a_note_and_in_json_inside_a_string(fiel
         ({"Bank Account": "12345"}, {"Bank Account": "****5"}),
         ({"bank_account": "****6789"}, {"bank_account": "****6789"}),
         ({"bank_account": "****123456789"}, {"bank_account": "****6789"}),
-        ({"bank_account": {"number": "000123456789"}}, {"bank_account": "****"}),
+        ({"bank_account": {"number": "000123456789"}}, {"bank_account": {"number": "****6789"}}),
         ({"bank_account": None}, {"bank_account": None}),
         ({"536-90-4399": "a key"}, {"***-**-4399": "a key"}),
         ({"budget_cents": 5}, {"budget_cents": None}),

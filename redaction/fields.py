@@ -1,0 +1,127 @@
+"""The values in a whole text that stand under a key, a heading or a name, in any notation."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from . import keys
+from ._folding import SLICE, Folder
+from ._outline import Frame, Outline
+from ._tables import cells_in
+from .keys import Matters, Path
+
+_LEADING = re.compile(r"(?:\s|\*\*(?=\s|\w)|</?\w[^<>]{0,200}>|<!\[CDATA\[){0,64}")
+_TRAILING = re.compile(r"(?:[\s,;]|\]\]>|</\w{1,8}>){1,64}\Z")
+_SENTENCE_END = re.compile(
+    r"[.;!?](?:\s|\Z)|\s\||(?<=[0-9])(?:,|[ ](?:and|but|for|from|on|please|so|starting|with))\s"
+)
+
+Wanted = Callable[[Path, int, int], bool]
+"""Says from a value's path, start and end whether it is of use."""
+
+
+class Field(NamedTuple):
+    """A value: `text[start:end]`, without its quotes."""
+
+    start: int
+    end: int
+    path: Path
+    delimited: bool
+    """Quotes mark where it ends, and it has a key of its own. Else it may be a guess."""
+    quote: str
+    """What a string in its place would be quoted with, if it is a bare value of JSON or a repr."""
+
+
+def fields_in(text: str, matters: Matters, wanted: Wanted) -> Iterator[Field]:
+    """The values that are `wanted`. One may lie within another, and they come in no order.
+
+    A label may follow its values, so the text is read again if one was found.
+    """
+    folder = Folder(keep_letters=True)
+    slices = (text[start : start + SLICE] for start in range(0, len(text), SLICE))
+    folded = "".join(folder.fold(piece, final=False) for piece in slices)
+    folded += folder.fold("", final=True)
+
+    def is_wanted(path: Path, start: int, end: int) -> bool:
+        return wanted(path, folder.start(start), folder.end(end))
+
+    labels: _Labels = {}
+    found = _Reader(folded, matters, is_wanted, labels).fields()
+    if labels:
+        found = _Reader(folded, matters, is_wanted, labels).fields()
+    for field in found:
+        yield field._replace(start=folder.start(field.start), end=folder.end(field.end))
+
+
+_Labels = dict[int, tuple[str, list[str] | None]]
+"""The name and the header of each frame that has any, by where the frame opens."""
+
+
+class _Reader(Outline):
+    def __init__(self, text: str, matters: Matters, wanted: Wanted, labels: _Labels) -> None:
+        super().__init__(matters)
+        self._whole = text
+        self._wanted = wanted
+        self._labels = labels
+        self._fields: list[Field] = []
+
+    def fields(self) -> list[Field]:
+        text = self._whole
+        self._opened(self._frames[0])
+        for end in range(SLICE, len(text) + SLICE, SLICE):
+            self.read(text, 0, min(end, len(text)))
+        self._close_to(1, len(text))
+        self._end_bare(len(text))
+        self._read_tables(0, len(text), ())
+        return self._fields
+
+    def _opened(self, frame: Frame) -> None:
+        frame.opened_at = frame.start
+        if labels := self._labels.get(frame.start):
+            frame.name = labels[0]
+            frame.header = labels[1] or frame.header
+
+    def _labelled(self, frame: Frame) -> None:
+        self._labels.setdefault(frame.opened_at, (frame.name, frame.header))
+
+    def _found(self, frame: Frame, start: int, end: int, *, bare: bool) -> None:
+        path = self.place()[0]
+        text = self._whole
+        if not bare and text.find("\n", start, end) >= 0:
+            self._read_tables(start, end, path)
+        if not self._wanted(path, start, end) or (frame.in_tag and not self._is_content(frame)):
+            return
+        if self._is_heading(frame, path, end):
+            return
+        is_quoted = not bare and text[start - 1] in "\"'"
+        if not is_quoted:
+            start, end = _trimmed(text, start, end)
+        in_prose = bare and frame.key and not (frame.key_opens_line or frame.is_bracket)
+        if in_prose and (stop := _SENTENCE_END.search(text, start, min(end, start + SLICE))):
+            end = stop.start()
+        if start < end:
+            quote = frame.quote if bare and frame.is_bracket else ""
+            self._fields.append(Field(start, end, path, is_quoted and bool(frame.key), quote))
+
+    def _is_content(self, frame: Frame) -> bool:
+        """Whether an attribute holds data, and does not only describe its element."""
+        return self._matters(frame.key) or keys.holds_value(frame.key)
+
+    def _is_heading(self, frame: Frame, path: Path, end: int) -> bool:
+        """Whether the cell that seemed to be its neighbour's value is one of several headings."""
+        if not frame.is_row or frame.key or not frame.cells or path[-1:] != (frame.cells[-1],):
+            return False
+        after = self._whole[end : end + 12].lower().lstrip("\\\"' ")
+        return after.startswith((",", "</th")) and not frame.header
+
+    def _read_tables(self, start: int, end: int, path: Path) -> None:
+        for cell_start, cell_end, heading in cells_in(self._whole, start, end, self._matters):
+            if self._wanted(inner := (*path, heading), cell_start, cell_end):
+                self._fields.append(Field(cell_start, cell_end, inner, False, ""))
+
+
+def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    leading = _LEADING.match(text, start, end)
+    start = leading.end() if leading else start
+    trailing = _TRAILING.search(text, max(start, end - 64), end)
+    return start, trailing.start() if trailing else end
