@@ -58,7 +58,7 @@ def failure(tool: OutsideTool, result: types.CallToolResult) -> Exception:
 
 def refusal(tool: OutsideTool, *, missing: bool = False) -> Refusal:
     """For a call that the server turned down on purpose."""
-    if tool.rows and not tool.writes and (missing or not _gives_a_list(tool)):
+    if not tool.writes and (missing or (tool.rows and not _gives_a_list(tool))):
         return answers.no_such_row()
     return answers.invalid(tool.service)
 
