@@ -38,7 +38,7 @@ def literal(line: str) -> str:
     """Markdown that renders as this very line, which must have no break and no space at an end."""
     if lone := _LONE_MASK.fullmatch(line):  # It has no other asterisk to pair with.
         before, mask, after = lone.groups()
-        if not _needs_code(after.partition(" ")[0]):
+        if not _needs_code(mask[-4:] + after.partition(" ")[0]):
             return _no_block(_spans(before) + mask + _spans(after))
     return _no_block(_spans(line))
 

@@ -5,7 +5,7 @@ complete, so a list is kept whole or not at all.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time
@@ -22,8 +22,9 @@ from doorward.gateway.masking.values import folded
 from doorward.gateway.policy.fields import Fields
 from doorward.tools import Arguments, Tool
 
-_MAX_VALUES = 1000
-"""In one argument. A larger one is left out."""
+_ROOM = 16_384
+"""Characters for one call's arguments. An argument that does not fit is left out."""
+_VALUE_SIZE = 8
 _MAX_TEXT = 128
 _LONGEST_NUMBER = 10**7
 """A longer one might be an account's, unless its name says what it is."""
@@ -44,8 +45,8 @@ _CHOICES = frozenset({
 _AMOUNTS = frozenset({"amount", "balance", "cents", "cost", "fee", "limit", "price", "total"})
 # Any word of the name is enough for these.
 _SECRETS = frozenset({
-    "cvc", "cvv", "licence", "license", "national", "otp", "passcode", "passport", "password",
-    "pin", "secret", "session", "ssn", "token",
+    "birth", "birthdate", "birthday", "cvc", "cvv", "dob", "licence", "license", "national", "otp",
+    "passcode", "passport", "password", "pin", "secret", "session", "ssn", "token",
 })  # fmt: skip
 _NUMBERED = frozenset({"account", "bank", "card", "tax"})
 """An id of one of these may be the protected number itself."""
@@ -67,10 +68,13 @@ def recordable(
     The words that name a row are free text, so the caller adds the ids that they resolved to.
     """
     data = {}
+    room = _ROOM
     for name, value in arguments:
         if not (name in tool.refs and isinstance(value, str)):
             with suppress(_TooLarge):
-                data[name] = _plain(value, iter(range(_MAX_VALUES)))
+                flattener = _Flattener(room)
+                data[name] = flattener.plain(value)
+                room = flattener.room
     sieve = _Sieve(fields.by_name, _vocabulary(tool), tool.amounts)
     kept = sieve.record(data, data)
     if any(value is not None and not isinstance(value, bool) for value in kept.values()):
@@ -79,27 +83,33 @@ def recordable(
 
 
 class _TooLarge(Exception):
-    """An argument has more values than the trail keeps."""
+    """An argument is larger than the room that is left."""
 
 
-def _plain(value: Any, room: Iterator[int]) -> Any:
-    """JSON data, in which a text that is too long to keep is a mere space."""
-    if next(room, None) is None:
-        raise _TooLarge
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(value, BaseModel | Mapping):
-        pairs = value.items() if isinstance(value, Mapping) else value
-        return {str(key)[:_MAX_TEXT]: _plain(item, room) for key, item in pairs}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item, room) for item in value]
-    if isinstance(value, Decimal):
-        return float(value)  # As rules see it.
-    if isinstance(value, date | time | UUID):
-        return str(value)
-    if isinstance(value, str):
-        return value if len(value) <= _MAX_TEXT else " "
-    return value if isinstance(value, int | float | None) else " "
+@dataclass
+class _Flattener:
+    room: int
+
+    def plain(self, value: Any) -> Any:
+        """JSON data, in which a text that is too long to keep is a mere space."""
+        self.room -= _VALUE_SIZE
+        if self.room < 0:
+            raise _TooLarge
+        if isinstance(value, Enum):
+            value = value.value
+        if isinstance(value, BaseModel | Mapping):
+            pairs = value.items() if isinstance(value, Mapping) else value
+            return {self.plain(str(key)): self.plain(item) for key, item in pairs}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [self.plain(item) for item in value]
+        if isinstance(value, Decimal):
+            return float(value)  # As rules see it.
+        if isinstance(value, int | float | None):
+            return value
+        if isinstance(value, str | date | time | UUID) and len(text := str(value)) <= _MAX_TEXT:
+            self.room -= len(text)
+            return text
+        return " "
 
 
 @dataclass(frozen=True)
@@ -160,9 +170,11 @@ class _Sieve:
 def _is_harmless(words: tuple[str, ...], token: str) -> bool:
     """Eight digits or more are kept only as an id, and never if they could be an SSN."""
     digits = re.sub(r"[-./]", "", token)
+    if _NUMBERED.intersection(words):
+        return re.search(r"[0-9]{6}", digits) is None
     if not digits.isdecimal() or len(digits) < 8:
         return True
-    return words[-1] in _IDS and len(digits) != 9 and not _NUMBERED.intersection(words)
+    return words[-1] in _IDS and len(digits) != 9
 
 
 @lru_cache(4096)

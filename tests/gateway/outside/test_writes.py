@@ -68,6 +68,7 @@ PINS = {
 PINS["save"]["operation"]["query"] = ["view"]
 NULLS = {"assignee": None, "queue": None}
 SHOWN = "- Assignee: none (null)\n- Queue: none (null)"
+A_LINE = "c.args.lines != nil and l in c.args.lines and l.amount != nil"
 IBAN = "DE89370400440532013000"
 
 
@@ -245,10 +246,10 @@ async def test_the_trail_keeps_what_was_done_and_no_free_text_or_secret(desk, tm
 
     await desk.gateway.live.register.load(desk.gateway.policy)
     assert await replayed('c.args.role = "admin"') == {"changed"}
-    assert await replayed("l in c.args.lines and l.amount > 10") == {"changed"}
-    assert await replayed("l in c.args.lines and l.amount > 20") == {"same"}
-    assert await replayed('l in c.args.lines and l.note = "Gift"') == {"unknown"}
-    assert await replayed('"mine" in c.args.tags') == {"unknown"}
+    assert await replayed(f"{A_LINE} and l.amount > 10") == {"changed"}
+    assert await replayed(f"{A_LINE} and l.amount > 20") == {"same"}
+    assert await replayed(f'{A_LINE} and l.note = "Gift"') == {"unknown"}
+    assert await replayed('c.args.tags != nil and "mine" in c.args.tags') == {"unknown"}
 
 
 async def test_the_trail_keeps_a_packs_choice_but_not_the_words_that_named_a_row(world):
