@@ -99,7 +99,7 @@ class Passage:
             self.began.append((stage, time_ns()))
 
     def conceal(self, data: Any) -> Any:
-        """For what echoes the arguments: a preview, a receipt or an error."""
+        """For what echoes the arguments: a preview, a label or a letter."""
         fields = self.caller.policy.fields
         return Masker(fields, fields.classes, lambda s: s.mask or HIDDEN).data(self.untype(data))
 
@@ -118,7 +118,7 @@ class Passage:
         return data
 
     def refuse(self, refusal: Refusal) -> None:
-        refusal.message = self.conceal(refusal.message)
+        refusal.message = Masker(self.caller.policy.fields).numbers(self.untype(refusal.message))
         for candidate in refusal.candidates:
             candidate.label = self.conceal(candidate.label)
         self.refusal, self.reason, self.rule = refusal, refusal.reason, refusal.rule

@@ -306,7 +306,7 @@ def within_reach(caller: Caller, tool: AnyTool) -> bool:
 
 def _filled(placeholders: Placeholders, tool: AnyTool, data: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments with the values that the user typed. A refusal names its argument."""
-    filled = {}
+    filled: dict[str, Any] = {}
     for name, value in data.items():
         try:
             filled |= placeholders.fill({name: value}, bare=isinstance(tool, OutsideTool))

@@ -13,13 +13,14 @@ from typing import Any
 import regex
 
 from doorward.gateway.caller import Caller
-from doorward.gateway.masking.placeholders import PLACEHOLDER
-from doorward.gateway.masking.values import HIDDEN, Masker, folded
+from doorward.gateway.masking.names import Classed, Names
+from doorward.gateway.masking.values import HIDDEN, PLACEHOLDER, Masker
 from doorward.gateway.parsing import quotable
-from doorward.gateway.policy.fields import LAST4, FieldClass, Fields
+from doorward.gateway.policy.fields import LAST4, Fields
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.policy.own_tools import OwnTool
 from doorward.gateway.refusals import Reason, Refusal
+from doorward.redaction.keys import LONGEST_KEY
 from doorward.tools import Tool
 
 # A tool's name may start with its service's, as in `slack_post_message`.
@@ -31,11 +32,24 @@ _SHORTEST_IN_TEXT = 4
 """A shorter mask with no digits, such as "***", is also ordinary writing."""
 
 
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class _Masks:
+    """What the masks of a policy's classes look like."""
+
+    start: regex.Pattern[str]
+    whole: regex.Pattern[str]
+    within: regex.Pattern[str]
+    """Within a longer text."""
+
+
 @dataclass(frozen=True)
 class Quoted:
     """A mask within the text of an argument."""
 
-    argument: str
+    path: Path
     mask: str
 
 
@@ -48,25 +62,27 @@ def refuse_masks(
     """
     if not tool.writes or isinstance(tool, OwnTool):  # The gateway's own tables hold masked text.
         return []
+    fields = caller.policy.fields
+    masks = _masks_of(fields)
+    names = Names(fields, readable=())
     # A webhook or a pipeline files what an outsider said, which may be no more than a mask.
     files_text = caller.principal.kind == "service"
-    fields = caller.policy.fields
-    whole, within = _patterns(fields)
     values = {name: value for name, value in arguments.items() if name not in tool.refs}
     quoted: dict[str, Quoted] = {}
-    for path, name, value in _leaves(fields, values, (), None):
-        if value is None:
-            if nulls and name and _reads_as_null(caller, name):
-                raise _refusal(path, "is null, as its hidden value is shown to you")
+    for path, text in _leaves(values, ()):
+        if text is not None and not masks.start.search(text):
             continue
-        is_mask = whole.fullmatch(value.strip()) is not None
-        if name:
-            is_mask = is_mask or _is_short_mask(fields.classes[name], value)
-        if is_mask and (name or not files_text):
+        classed = names.of(tuple(step for step in path if isinstance(step, str)))
+        if text is None:
+            if nulls and classed and names.hides_whole(classed):
+                _refuse_hidden_null(caller, classed.name, path)
+            continue
+        is_mask = not files_text and masks.whole.fullmatch(text.strip())
+        if is_mask or (classed and _shows_mask(fields, classed, text)):
             raise _refusal(path, "is a mask, and not the value behind it")
         if not _only_adds(tool):
-            for mask in within.findall(value):
-                quoted.setdefault(mask, Quoted(_named(path), mask))
+            for mask in masks.within.findall(text):
+                quoted.setdefault(mask, Quoted(path, mask))
     if quoted and not _shows_its_target(tool, arguments):
         raise _within_text(next(iter(quoted.values())))
     return list(quoted.values())
@@ -77,60 +93,64 @@ def refuse_held(fields: Fields, quoted: Sequence[Quoted], stored: object) -> Non
     text = json.dumps(stored, default=str, ensure_ascii=False)
     masker = Masker(fields, show=lambda secret: secret.mask or HIDDEN)
     shown = json.dumps(masker.data(json.loads(text)), ensure_ascii=False)
-    within = _patterns(fields)[1]
-    masks = Counter(within.findall(shown)) - Counter(within.findall(text))
+    within = _masks_of(fields).within
+    added = Counter(within.findall(shown)) - Counter(within.findall(text))
     for one in quoted:
-        if one.mask in masks or PLACEHOLDER.fullmatch(one.mask):
+        if one.mask in added or PLACEHOLDER.fullmatch(one.mask):
             raise _within_text(one)
 
 
-def _leaves(
-    fields: Fields, value: Any, path: tuple[str, ...], name: str | None
-) -> Iterator[tuple[tuple[str, ...], str | None, str | None]]:
-    """Each text, key and null, with its path and the class of the field that it is in."""
+def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, str | None]]:
+    """Each text, nested key and null, with its path."""
     if isinstance(value, dict):
         for key, item in value.items():
             if path:
-                yield path, None, key
-            yield from _leaves(fields, item, (*path, key), fields.by_name.get(folded(key), name))
+                yield path, key
+            yield from _leaves(item, (*path, key[-LONGEST_KEY:]))
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _leaves(fields, item, (*path, str(index)), name)
+            yield from _leaves(item, (*path, index))
     elif value is None or isinstance(value, str):
-        yield path, name, value
+        yield path, value
 
 
-def _patterns(fields: Fields) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
-    """What any class's mask looks like: as a whole value, and within a text."""
-    return _compiled(tuple(c.mask for c in fields.classes.values() if c.mask))
+def _masks_of(fields: Fields) -> _Masks:
+    return _compiled(tuple(one.mask for one in fields.classes.values() if one.mask))
 
 
 @lru_cache(64)
-def _compiled(masks: tuple[str, ...]) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
-    whole, within = [PLACEHOLDER.pattern], [PLACEHOLDER.pattern]
-    for mask in sorted({*masks, HIDDEN} - {LAST4}, key=len, reverse=True):
+def _compiled(masks: tuple[str, ...]) -> _Masks:
+    start, whole, within = ([PLACEHOLDER.pattern] for _ in range(3))
+    for mask in sorted({*masks, HIDDEN}, key=len, reverse=True):
         stem = regex.escape(mask.removesuffix(LAST4))
-        if mask.endswith(LAST4):
-            whole.append(rf"{stem}(?![A-Za-z]{{4}})[A-Za-z0-9]{{4}}")
-            within.append(rf"{whole[-1]}(?![A-Za-z0-9])")
-        else:
+        start.append(stem)
+        if not mask.endswith(LAST4):
             whole.append(stem)
-            within += [stem] if len(mask) >= _SHORTEST_IN_TEXT else []
-    return regex.compile("|".join(whole)), regex.compile("|".join(within))
+            if len(mask) >= _SHORTEST_IN_TEXT:
+                within.append(stem)
+        elif stem:  # Four letters after asterisks are more likely a word in bold.
+            whole.append(rf"{stem}(?:(?![A-Za-z]{{4}})[A-Za-z0-9]{{4}}|[0-9]{{1,3}})")
+            within.append(rf"{whole[-1]}(?![A-Za-z0-9])")
+    return _Masks(*(regex.compile("|".join(parts)) for parts in (start, whole, within)))
 
 
-def _is_short_mask(field_class: FieldClass, text: str) -> bool:
-    """The mask of a short value has fewer than four of its characters, or none."""
-    if field_class.mask is None or not field_class.mask.endswith(LAST4):
-        return False
-    stem = field_class.mask.removesuffix(LAST4)
-    return bool(text) and text.startswith(stem) and len(text) <= len(stem) + 4
+def _shows_mask(fields: Fields, classed: Classed, text: str) -> bool:
+    """Whether a classed field's text has a mask. That of a short value has no digits."""
+    masks = _masks_of(fields)
+    if masks.whole.fullmatch(text) or masks.within.search(text):
+        return True
+    mask = fields.classes[classed.name].mask or ""
+    if mask == LAST4:
+        return not classed.part and len(text) == 4
+    stem = mask.removesuffix(LAST4)
+    return stem != mask and text.startswith(stem) and len(text) <= len(stem) + 4
 
 
-def _reads_as_null(caller: Caller, name: str) -> bool:
+def _refuse_hidden_null(caller: Caller, name: str, path: Path) -> None:
     field_class = caller.policy.fields.classes[name]
     may_read = field_class.model_may_read or caller.channel == "api"
-    return field_class.mask is None and not (may_read and name in caller.reveals)
+    if field_class.mask is None and not (may_read and name in caller.reveals):
+        raise _refusal(path, "is null, which is how its hidden value is shown to you")
 
 
 @lru_cache(2048)
@@ -157,11 +177,11 @@ def _shows_its_target(tool: Tool[Any, Any], arguments: Mapping[str, Any]) -> boo
     )
 
 
-def _named(path: tuple[str, ...]) -> str:
-    return ".".join(map(quotable, path))
+def _named(path: Path) -> str:
+    return ".".join(quotable(str(step)) for step in path)
 
 
-def _refusal(path: tuple[str, ...], fault: str) -> Refusal:
+def _refusal(path: Path, fault: str) -> Refusal:
     message = (
         f"The argument {_named(path)} {fault}. Writing it would replace the real value. "
         "Leave it out, or give the value itself."
@@ -171,7 +191,7 @@ def _refusal(path: tuple[str, ...], fault: str) -> Refusal:
 
 def _within_text(quoted: Quoted) -> Refusal:
     message = (
-        f"The argument {quoted.argument} has a mask within its text. Writing it could replace "
+        f"The argument {_named(quoted.path)} has a mask within its text. Writing it could replace "
         "the real value. Leave the argument out, or write its text without the mask."
     )
     return Refusal(Reason.INVALID, message)

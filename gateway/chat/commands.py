@@ -27,7 +27,7 @@ def split(message: str) -> tuple[str, str] | None:
 
 
 async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, Any]]) -> list[Event]:
-    name, text = split(transcript.placeholders.conceal(message, typed=True)) or ("", "")
+    name, text = split(transcript.placeholders.conceal_command(message)) or ("", "")
     by_name = {tool.name: tool for tool in tools}
     if name.lower() == "help":
         asked = by_name.get(text.removeprefix("/"))

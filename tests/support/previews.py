@@ -21,7 +21,8 @@ SCALARS = [
     *("2026-03-10T14:00:00Z", "2026-03-10T14:00:01Z", "2026-03-10T14:00:00.0Z", "2026-03-10T14:00"),
     *("2026-03-10T14:00:00", "2026-03-10T14:00:00+02:00", "2026-03-10T14:00:00-05:00"),
     *("***-**-1234", "*--1234", "--1234", "****1234", "1234", "https://evil.example/?d=a_b*c"),
-    *("****1234@evil.com", "www.evil.example", "eve@evil.example", "evil.com/a", "<https://evil.example>", "a`www.b.c"),
+    *("****1234@evil.com", "www.evil.example", "eve@evil.example", "evil.com/a"),
+    *("<https://evil.example>", "a`www.b.c"),
 ]  # fmt: skip
 
 

@@ -158,6 +158,10 @@ async def test_a_mask_is_never_written_over_a_value(desk):
         assert f"The argument {named} " in message(await desk.call("ann", "save", **arguments))
     assert "The argument iban is a mask" in (await desk.chat("ann", "/save iban=****3000"))["reply"]
     await desk.propose("ann", "save", iban=IBAN, title="**Bold**, rated ****, 2***3")
+    classed = await desk.call(
+        "ann", "set_role", user_id="a", role="b", more={"iban": "Ann ****3000"}
+    )
+    assert "The argument more.iban is a mask" in message(classed)
     await desk.propose("ann", "post_message", text="Your card ****4426 was charged.")
 
 
