@@ -8,6 +8,10 @@ RUN pip install --no-cache-dir uv \
 
 FROM python:3.12-slim
 COPY --from=build /opt/doorward /opt/doorward
+# For `doorward backup` and `doorward restore`.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 doorward && install -d -o doorward -m 700 /data
 USER 10001
 ENV PATH=/opt/doorward/bin:$PATH DOORWARD_DATA_DIR=/data DOORWARD_POLICY_DIR=/policy HF_HOME=/data/models

@@ -90,6 +90,11 @@ def _script(file: Path, script: Path, entries: list[str], *options: str) -> Path
     listing.write_text("".join(f"{entry}\n" for entry in entries), encoding="utf-8")
     for_any_role = ["--no-owner", "--no-privileges"]
     _read(file, f"--use-list={listing}", f"--file={script}", *for_any_role, *options)
+    with script.open("r+b") as stream:
+        # From version 17 on, pg_restore opens with a setting that an older server refuses.
+        opening = stream.read(2048).replace(b"\nSET transaction_", b"\n--  transaction_", 1)
+        stream.seek(0)
+        stream.write(opening)
     return script
 
 
@@ -122,7 +127,7 @@ def _require(*programs: str) -> None:
     if missing := [name for name in programs if shutil.which(name) is None]:
         raise BackupError(
             f"This needs {', '.join(missing)} on the PATH. Install PostgreSQL's client programs "
-            "(postgresql-client on Debian), of the server's version."
+            "(postgresql-client on Debian), of the server's version or later."
         )
 
 

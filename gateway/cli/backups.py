@@ -85,7 +85,8 @@ def _explained(outcome: str) -> Iterator[None]:
     except BackupError as error:
         raise SetupError(f"{outcome} {error}") from None
     except OSError as error:
-        where = f", in {Path(error.filename).absolute().parent}" if error.filename else ""
+        path = error.filename2 or error.filename
+        where = f", in {Path(path).absolute().parent}" if path else ""
         raise SetupError(f"{outcome} {error.strerror}{where}.") from None
     except DBAPIError as error:
         raise SetupError(f"{outcome} The database cannot be read: {error.orig}.") from None

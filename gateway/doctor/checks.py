@@ -127,7 +127,7 @@ class Checkup:
     async def _redis(self) -> Finding:
         url = self._settings.redis_url
         if url is None:
-            text = "Rates are counted in the process. Several workers need DOORWARD_REDIS_URL."
+            text = "A minute's rates are counted here. Several workers need DOORWARD_REDIS_URL."
             return Finding("redis", "off", text)
         try:
             if not url.startswith(("redis://", "rediss://")):

@@ -186,6 +186,16 @@ async def test_a_restore_that_fails_half_way_is_rolled_back(site):
 
 
 @on_postgresql
+async def test_programs_that_are_newer_than_the_server_work(site):
+    """They are newer where the tests' pgvector comes from a later PostgreSQL."""
+    before = await site.sql(NOTE)
+    site.run("backup", site.backup, PATH=servers.with_pgvector())
+    await site.sql(CHANGE)
+    site.run("restore", site.backup, PATH=servers.with_pgvector())
+    assert await site.sql(NOTE) == before
+
+
+@on_postgresql
 async def test_missing_programs_are_named_and_a_password_is_in_no_argument(site):
     assert "needs pg_dump on the PATH" in site.run("backup", site.backup, exits=2, PATH="/none")
     (site.folder / "pg_dump").write_text(
