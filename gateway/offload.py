@@ -2,12 +2,13 @@
 
 import asyncio
 import contextvars
-import sys
+import gc
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from functools import partial
-from types import BuiltinMethodType
+from importlib import import_module
+from types import BuiltinMethodType, ModuleType
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -17,15 +18,7 @@ INLINE_SIZE = 16_384
 _VALUE_SIZE = 16
 """What any value adds to the size, since an empty one takes time too."""
 
-# The loop gives up the GIL at each system call, dozens of times in a request. While a thread is
-# busy, it waits one switch interval to get it back, and Python's default is 5 ms.
-_SWITCH_SECONDS = 0.0002
-_THREADS = ThreadPoolExecutor(
-    max_workers=4,
-    thread_name_prefix="doorward-offload",
-    initializer=sys.setswitchinterval,
-    initargs=(_SWITCH_SECONDS,),
-)
+_THREADS = ThreadPoolExecutor(max_workers=4, thread_name_prefix="doorward-offload")
 
 T = TypeVar("T")
 
@@ -40,6 +33,13 @@ async def offload(work: Callable[[], T], *inputs: object) -> T:
         return work()
     context = contextvars.copy_context()
     return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, work)
+
+
+async def load_module(name: str) -> ModuleType:
+    """Import a large package in a thread, once in a process."""
+    module = await asyncio.to_thread(import_module, name)
+    gc.freeze()  # Or each full collection would stop every thread to walk the package's objects.
+    return module
 
 
 def _is_small(inputs: tuple[object, ...]) -> bool:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,6 +16,8 @@ MAX_VALUES = 100_000
 """In a request, or in a call's arguments."""
 MAX_CONTAINERS = 20_000
 """How many of those values may be objects or lists, which take far more memory."""
+MAX_KEYS = 10_000
+"""In one of those objects. pydantic reports each unknown key, all in one call."""
 MAX_ANSWER_CONTAINERS = 100_000
 _MAX_PROBLEMS_READ = 1000
 _TEXT_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{\]}]', re.DOTALL)
@@ -27,7 +29,7 @@ M = TypeVar("M", bound=BaseModel)
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
     """A request, or a call's arguments."""
-    value = _parse(text, max_values=MAX_VALUES, max_containers=MAX_CONTAINERS)
+    value = _parse(text, _object_of_request, MAX_VALUES, MAX_CONTAINERS)
     if not isinstance(value, dict):
         raise Refusal(Reason.INVALID, "Expected a JSON object.")
     return value
@@ -35,14 +37,16 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
 
 def parse_json(text: str | bytes) -> Any:
     """Any value, such as a service's answer. The caller limits its length."""
-    return _parse(text, max_values=len(text), max_containers=MAX_ANSWER_CONTAINERS)
+    return _parse(text, _without_repeats, len(text), MAX_ANSWER_CONTAINERS)
 
 
-def _parse(given: str | bytes, *, max_values: int, max_containers: int) -> Any:
+def _parse(
+    given: str | bytes, as_object: Callable[[Any], Any], max_values: int, max_containers: int
+) -> Any:
     try:
         text = _decoded(given.strip()) or "{}"
         _check_counts(text, max_values, max_containers)
-        value = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
+        value = json.loads(text, object_pairs_hook=as_object, parse_float=_number)
     except json.JSONDecodeError as error:
         raise _malformed(f"{error.msg} at character {error.pos}") from None
     except UnicodeDecodeError:
@@ -66,16 +70,19 @@ def validate(model: type[M], data: object, *, strict: bool = True) -> M:
     try:
         return model.model_validate_json(json.dumps(data), strict=strict)
     except ValidationError as error:
-        if error.error_count() > _MAX_PROBLEMS_READ:  # pydantic can only list them all at once.
-            message = f"Over {_MAX_PROBLEMS_READ} values are missing, unknown or of a wrong type."
-            raise Refusal(Reason.INVALID, message) from None
-        problems: dict[str, str] = {}
-        for found in error.errors(include_url=False, include_input=False)[:10]:
-            path = (step for step in found["loc"] if not _UNION_BRANCH.search(str(step)))
-            message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
-            problems.setdefault(_name(path), message.removeprefix("Value error, "))
-        text = "; ".join(f"{name}: {text}" if name else text for name, text in problems.items())
-        raise Refusal(Reason.INVALID, mask(text)) from None
+        problems = _problems(error)
+    raise Refusal(Reason.INVALID, problems)  # Out here, it does not keep the error's inputs alive.
+
+
+def _problems(error: ValidationError) -> str:
+    if error.error_count() > _MAX_PROBLEMS_READ:  # pydantic can only list them all at once.
+        return f"Over {_MAX_PROBLEMS_READ} values are missing, unknown or of a wrong type."
+    problems: dict[str, str] = {}
+    for found in error.errors(include_url=False, include_input=False)[:10]:
+        path = (step for step in found["loc"] if not _UNION_BRANCH.search(str(step)))
+        message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
+        problems.setdefault(_name(path), message.removeprefix("Value error, "))
+    return mask("; ".join(f"{name}: {text}" if name else text for name, text in problems.items()))
 
 
 def quotable(text: str) -> str:
@@ -133,6 +140,12 @@ def _number(text: str) -> int | float:
     """To JSON Schema, 12.0 is an integer. From 2**53 on, a float may be another one than sent."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _object_of_request(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > MAX_KEYS:
+        raise _too_many(f"{MAX_KEYS:,} keys in one object")
+    return _without_repeats(pairs)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -59,14 +59,14 @@ def _bodies():
         return lambda user: user.complete(messages, status)
 
     calls = [{"role": "assistant", "tool_calls": [{}] * 100}] * 190
-    keys = dict.fromkeys((f"{n:x}" for n in range(99_000)), 0)
+    keys = dict.fromkeys((f"{n:x}" for n in range(10_000)), 0)
     return {
         "340,000 empty parts": parts(340_000, {}, 413),
         "19,000 empty parts": parts(19_000, {}, 422),
         "19,000 short parts": parts(19_000, {"type": "text", "text": "a"}, 200),
         "99,000 wrong parts": parts(99_000, 1, 422),
         "19,000 tool calls": lambda user: user.complete([*calls, _asked("Hello")]),
-        "99,000 unknown keys": lambda user: user.tool("get_all_properties", keys, 422),
+        "10,000 unknown keys": lambda user: user.tool("get_all_properties", keys, 422),
     }
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Engine, create_engine, event
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.offload import load_module
 from doorward.gateway.refusals import Reason, Refusal, as_refusal
 from doorward.gateway.storage.database import Database, after_commit
 
@@ -54,8 +55,7 @@ class Jobs:
     async def start(self) -> None:
         """The caller must hold no transaction, since DBOS may have tables to make."""
         if self._launch is None:
-            launching = asyncio.to_thread(self._open, asyncio.get_running_loop())
-            self._launch = asyncio.create_task(launching, context=contextvars.Context())
+            self._launch = asyncio.create_task(self._load(), context=contextvars.Context())
         try:
             await asyncio.shield(self._launch)
         except Exception as error:  # noqa: BLE001
@@ -103,6 +103,10 @@ class Jobs:
         if unfinished := [task for task in self._running if task.cancel()]:
             await asyncio.wait(unfinished)
         await asyncio.to_thread(self._close)
+
+    async def _load(self) -> None:
+        await load_module("dbos")
+        await asyncio.to_thread(self._open, asyncio.get_running_loop())
 
     def _open(self, loop: asyncio.AbstractEventLoop) -> None:
         from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer

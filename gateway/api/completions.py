@@ -39,7 +39,7 @@ class CompletionRequest(BaseModel):
     """Other fields, such as `temperature`, are accepted and have no effect."""
 
     model: Annotated[str, Field(max_length=200)] | None = None
-    messages: list[ClientMessage] = Field(min_length=1, max_length=MAX_HISTORY)
+    messages: list[ClientMessage] = Field(min_length=1, max_length=MAX_HISTORY, fail_fast=True)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = None

@@ -1,6 +1,7 @@
 """From the messages of a chat completion to a turn's question."""
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -32,8 +33,10 @@ class ToolCall(BaseModel):
 
 class ClientMessage(BaseModel):
     role: str
-    content: str | list[Part] | None = None
-    tool_calls: list[ToolCall] | None = Field(None, max_length=128)
+    content: str | Annotated[list[Part], Field(fail_fast=True)] | None = None
+    tool_calls: Annotated[list[ToolCall], Field(fail_fast=True)] | None = Field(
+        None, max_length=128
+    )
     tool_call_id: str | None = None
 
     @property

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import socket
+import sys
 from datetime import timedelta
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -31,6 +32,9 @@ from doorward.gateway.telemetry.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 30
 _YOUNG_OBJECTS = 10_000
+# The loop gives up the GIL at each system call, dozens of times in a request. While a thread is
+# busy, it waits one switch interval to get it back, and Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0002
 _port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 _workers = click.option(
     "--workers", type=click.IntRange(1, 64), default=1, help="Over 1 needs PostgreSQL and Redis."
@@ -63,6 +67,7 @@ def _app(gateway: Gateway) -> FastAPI:
     gc.collect()
     gc.freeze()  # What is loaded by now stays, so no later collection need walk it.
     gc.set_threshold(_YOUNG_OBJECTS)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return app
 
 

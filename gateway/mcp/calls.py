@@ -6,6 +6,7 @@ from typing import Any
 
 from cryptography.fernet import InvalidToken
 from mcp import types
+from pydantic_core import to_json
 
 from doorward.gateway.actions.held import Held
 from doorward.gateway.actions.proposals import CANCELLED
@@ -104,10 +105,10 @@ def _refused(error: Exception, decision: Decision | None = None) -> types.CallTo
 def _result(
     data: dict[str, Any], decision: Decision | None = None, *, is_error: bool = False
 ) -> types.CallToolResult:
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    """`McpServer` sends the same JSON as the structured content too."""
+    text = to_json(data, inf_nan_mode="null").decode()
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
-        structured_content=data,
         is_error=is_error,
         _meta={"doorward/decision": decision.model_dump(mode="json")} if decision else None,
     )

@@ -1,10 +1,8 @@
 """/mcp as an OAuth resource server. A request reaches the SDK only once it has passed here."""
 
-import asyncio
 import json
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +13,7 @@ from doorward.gateway.api.errors import describe
 from doorward.gateway.api.incoming import Bearer, Parts, identify, read_body
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.caller import Caller
-from doorward.gateway.offload import offload
+from doorward.gateway.offload import load_module, offload
 from doorward.gateway.parsing import parse_object
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -52,7 +50,7 @@ async def exchange(request: Request, bearer: Bearer, gateway: Parts) -> Response
     except Refusal as refusal:
         return _refused(refusal, base)
     if not hasattr(state, "mcp"):  # The SDK is slow to import, so only its users pay for it.
-        server = await asyncio.to_thread(import_module, "doorward.gateway.mcp.server")
+        server = await load_module("doorward.gateway.mcp.server")
         state.mcp = server.McpServer(gateway)
     response: Response = await state.mcp.answer(request, message, caller, base)
     return response

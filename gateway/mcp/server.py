@@ -1,6 +1,6 @@
 """The SDK's server, with no sessions: each request is whole, so any worker can answer it."""
 
-import json
+import secrets
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.types import Message
 
@@ -46,8 +47,10 @@ class McpServer:
         headers = request.headers.mutablecopy()
         headers["content-type"] = "application/json"
         del headers["content-length"]
-        scope = {**request.scope, "headers": headers.raw, "state": {"caller": caller, "base": base}}
-        unread: list[Message] = [{"type": "http.request", "body": json.dumps(message).encode()}]
+        stand_ins: dict[bytes, bytes] = {}
+        state = {"caller": caller, "base": base, "stand_ins": stand_ins}
+        scope = {**request.scope, "headers": headers.raw, "state": state}
+        unread: list[Message] = [{"type": "http.request", "body": to_json(message)}]
         sent: list[Message] = []
 
         async def receive() -> Message:
@@ -61,7 +64,10 @@ class McpServer:
             await manager.handle_request(scope, receive, send)
         start, *parts = sent
         body = b"".join(part.get("body", b"") for part in parts)
-        return Response(body, start["status"], Headers(raw=start["headers"]))
+        for stand_in, content in stand_ins.items():
+            body = body.replace(stand_in, content)
+        kept = [header for header in start["headers"] if header[0].lower() != b"content-length"]
+        return Response(body, start["status"], Headers(raw=kept))
 
     async def _list_tools(self, context: _Context, _page: object) -> types.ListToolsResult:
         caller, _ = _sender(context)
@@ -74,7 +80,18 @@ class McpServer:
         declared = context.session.client_capabilities
         asks = declared and declared.elicitation
         can_ask = bool(asks and (asks.form or not asks.url))
-        return await self._calls.answer(caller, call, can_ask=can_ask, page=f"{base}/")
+        outcome = await self._calls.answer(caller, call, can_ask=can_ask, page=f"{base}/")
+        if isinstance(outcome, types.CallToolResult):
+            _add_structured_content(context, outcome)
+        return outcome
+
+
+def _add_structured_content(context: _Context, result: types.CallToolResult) -> None:
+    """The SDK would copy it four times on the event loop, so it only gets a stand-in."""
+    (block,) = result.content
+    assert isinstance(block, types.TextContent) and context.request is not None  # noqa: S101
+    result.structured_content = {secrets.token_hex(): 0}
+    context.request.state.stand_ins[to_json(result.structured_content)] = block.text.encode()
 
 
 def _sender(context: _Context) -> tuple[Caller, str]:

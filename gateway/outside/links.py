@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from contextvars import Context
+from contextvars import Context, ContextVar
 from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 from typing import Any, TextIO
@@ -23,6 +23,9 @@ from doorward.gateway.outside.endpoints import Endpoint
 
 _MAX_PAGES = 100
 _MAX_MESSAGE = 4 * MAX_BYTES  # A result comes twice, once of them escaped inside a string.
+
+_results: ContextVar[list[dict[str, Any]]] = ContextVar("results")
+"""Where `_set_aside` leaves the result of the call that this task is making."""
 
 
 class Link:
@@ -87,6 +90,7 @@ class Link:
             cache=None,
             validate_tool_results=False,
             message_handler=self._notice,
+            middleware=[_set_aside],
         )
         with anyio.fail_after(max(self._endpoint.timeout, 15)) as starting:
             async with client:
@@ -143,6 +147,29 @@ class Link:
         )
         async with http, transport as streams:
             yield streams
+
+
+async def call_tool(
+    session: ClientSession, name: str, arguments: dict[str, Any], meta: Any
+) -> dict[str, Any]:
+    """The result, as the server sent it. Unlike `Client.call_tool`, it never sends a call again."""
+    results: list[dict[str, Any]] = []
+    token = _results.set(results)
+    try:
+        await session.call_tool(name, arguments, meta=meta)
+    finally:
+        _results.reset(token)
+    return results[0]
+
+
+async def _set_aside(message: Any, call_next: Any) -> dict[str, Any]:
+    """Keep a tool's data from the SDK, which would copy it three times on the event loop."""
+    result: dict[str, Any] = await call_next(message)
+    if message.method != "tools/call":
+        return result
+    _results.get().append(result)
+    rest = {key: value for key, value in result.items() if key != "structuredContent"}
+    return rest | {"content": []} if isinstance(rest.get("content"), list) else rest
 
 
 def digest(definition: dict[str, Any]) -> str:

@@ -6,9 +6,8 @@ text block for each item, so that a list of one row looks like that row.
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
-
-from mcp import types
 
 from doorward.gateway.outside import answers
 from doorward.gateway.outside.answers import MAX_BYTES, Lost
@@ -39,11 +38,11 @@ _PLURAL = re.compile(r"(?!details|contents|settings|alias)\w+[^sui]s|people|chil
 _PAGING = frozenset({"limit", "count", "n", "size", "page", "offset", "cursor"})
 
 
-def failure(tool: OutsideTool, result: types.CallToolResult) -> Exception:
+def failure(tool: OutsideTool, result: Mapping[str, Any]) -> Exception:
     """What an error result means. Its text is only matched, and is never passed on."""
     if tool.writes:  # It may have been done in part.
         return Lost("it reported an error")
-    text = " ".join(map(_text, result.content))[:_ERROR_READ].strip()
+    text = " ".join(_texts(result))[:_ERROR_READ].strip()
     if _BAD_ARGUMENTS.search(text):
         return answers.invalid(tool.service)
     prefix = _SDK_PREFIX.match(text)
@@ -63,13 +62,13 @@ def refusal(tool: OutsideTool, *, missing: bool = False) -> Refusal:
     return answers.invalid(tool.service)
 
 
-def data(tool: OutsideTool, result: types.CallToolResult) -> Any:
+def data(tool: OutsideTool, result: Mapping[str, Any]) -> Any:
     """The result as JSON data."""
-    if result.structured_content is not None:
-        text = json.dumps(result.structured_content, ensure_ascii=False, separators=(",", ":"))
+    if (structured := result.get("structuredContent")) is not None:
+        text = json.dumps(structured, ensure_ascii=False, separators=(",", ":"))
         _check_size([text])
         return _unwrapped(tool, answers.read_answer(text, is_json=True))
-    texts = [_text(block) for block in result.content]
+    texts = _texts(result)
     _check_size(texts)
     items = [answers.read_answer(text) for text in texts]
     if not items:
@@ -84,9 +83,17 @@ def _check_size(texts: list[str]) -> None:
         raise Lost(f"its answer is over {MAX_BYTES} bytes")
 
 
-def _text(block: types.ContentBlock) -> str:
-    text = getattr(getattr(block, "resource", block), "text", None)
-    return text if isinstance(text, str) else f"({block.type} left out)"
+def _texts(result: Mapping[str, Any]) -> list[str]:
+    return [_text(block) for block in result.get("content", ())]
+
+
+def _text(block: Any) -> str:
+    match block:
+        case {"resource": {"text": str(text)}} | {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image" | "audio" | "resource" | "resource_link" as kind}:
+            return f"({kind} left out)"
+    raise Lost("its answer has a malformed block")
 
 
 def _unwrapped(tool: OutsideTool, content: Any) -> Any:

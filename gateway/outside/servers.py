@@ -17,7 +17,7 @@ from doorward.gateway.offload import offload
 from doorward.gateway.outside import answers, results
 from doorward.gateway.outside.answers import Lost
 from doorward.gateway.outside.endpoints import Endpoint
-from doorward.gateway.outside.links import Link, cause_of, digest
+from doorward.gateway.outside.links import Link, call_tool, cause_of, digest
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -67,12 +67,11 @@ class Server:
         meta: Any = {name: value for name, value in given.items() if value}
         try:
             async with asyncio.timeout(self._endpoint.timeout):
-                # The SDK's Client.call_tool may send a call again. Its session's never does.
-                result = await session.call_tool(_name(tool), dict(arguments), meta=meta or None)
+                result = await call_tool(session, _name(tool), dict(arguments), meta or None)
         except Exception as error:  # noqa: BLE001 - whatever it was, the call may have run
             self._good_until = 0
             raise _failure(tool, error) from None
-        if result.is_error:
+        if result.get("isError"):
             raise results.failure(tool, result)
         return await offload(partial(results.data, tool, result), result)
 

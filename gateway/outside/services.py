@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from doorward.gateway.offload import load_module
 from doorward.gateway.outside.answers import Lost, unavailable
 from doorward.gateway.outside.endpoints import Endpoint, misspelt, read_endpoint
 from doorward.gateway.policy.outside import OutsideTool
@@ -57,7 +58,8 @@ class Services:
             raise unavailable(tool.service, str(error).rstrip(".")) from None
         claim = endpoint.claim(principal, tool.pin.remote_name or tool.name)
         try:
-            return await self._transport(tool, endpoint).call(tool, claim, arguments, key)
+            transport = await self._transport(tool, endpoint)
+            return await transport.call(tool, claim, arguments, key)
         except Lost as lost:
             log = logging.getLogger("doorward")
             log.error("The service %s gave %s no usable answer: %s.", tool.service, tool.name, lost)
@@ -76,12 +78,11 @@ class Services:
             self._endpoints[service, via] = read_endpoint(self._settings, service, via)
         return self._endpoints[service, via]
 
-    def _transport(self, tool: OutsideTool, endpoint: Endpoint) -> "Rest | Server":
+    async def _transport(self, tool: OutsideTool, endpoint: Endpoint) -> "Rest | Server":
         if tool.via == "mcp":
-            from doorward.gateway.outside.servers import Server
-
             if tool.service not in self._servers:
-                self._servers[tool.service] = Server(endpoint)
+                module = await load_module("doorward.gateway.outside.servers")
+                self._servers.setdefault(tool.service, module.Server(endpoint))
             return self._servers[tool.service]
         from doorward.gateway.outside.rest import Rest
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-import regex  # type: ignore[import-untyped]
+import regex
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 _SECONDS_PER_VALUE = 0.02
@@ -58,7 +58,7 @@ class Pattern:
             self._backtracking = regex.compile(_with_strict_end(source), flags)
         except regex.error as error:
             if self._linear is None:
-                raise ValueError(f"a pattern cannot be read: {error.msg}") from None
+                raise ValueError(f"a pattern cannot be read: {error}") from None
 
     def is_in(self, text: str) -> bool:
         """Call it under `time_limit`."""

@@ -6,7 +6,14 @@ import pytest
 from pydantic import BaseModel
 
 from doorward.gateway import parsing
-from doorward.gateway.parsing import MAX_CONTAINERS, MAX_VALUES, parse_json, parse_object, validate
+from doorward.gateway.parsing import (
+    MAX_CONTAINERS,
+    MAX_KEYS,
+    MAX_VALUES,
+    parse_json,
+    parse_object,
+    validate,
+)
 from doorward.gateway.refusals import Reason, Refusal
 
 
@@ -18,6 +25,13 @@ def test_values_are_counted_before_any_is_built(monkeypatch, item, most, encodin
     with pytest.raises(Refusal, match="over the limit of") as refused:
         parse_object(json.dumps({"a": [item] * (most + 1)}).encode(encoding))
     assert refused.value.reason is Reason.TOO_LARGE
+
+
+def test_an_object_of_countless_keys_is_refused_in_a_request_alone():
+    text = json.dumps(dict.fromkeys(range(MAX_KEYS + 1)))
+    assert len(parse_json(text)) == MAX_KEYS + 1
+    with pytest.raises(Refusal, match="keys in one object"):
+        parse_object(text)
 
 
 def test_brackets_and_commas_inside_a_text_are_no_values():

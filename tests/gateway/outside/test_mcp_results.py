@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from mcp import Client, types
+from mcp import Client
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
@@ -112,7 +112,7 @@ def tool(name, *required, returns=None):
 
 
 def block(text):
-    return types.CallToolResult(content=[types.TextContent(text=text)])
+    return {"content": [{"type": "text", "text": text}]}
 
 
 @pytest.mark.parametrize(
