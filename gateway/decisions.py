@@ -118,6 +118,9 @@ class Passage:
         return data
 
     def refuse(self, refusal: Refusal) -> None:
+        # Its frames would hold this passage and the whole input, until a full collection.
+        refusal.__traceback__ = None
+        refusal.__context__ = None
         refusal.message = Masker(self.caller.policy.fields).numbers(self.untype(refusal.message))
         for candidate in refusal.candidates:
             candidate.label = self.conceal(candidate.label)

@@ -14,6 +14,8 @@ from doorward.gateway.refusals import Reason
 from doorward.tools import Tool
 
 _COMMAND = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
+_LONGEST_ANSWER = 200_000
+_TOO_LONG = f"The result is over {_LONGEST_ANSWER:,} characters, so its end is left out."
 _NO_MODEL = (
     "No language model is set, so I can only run typed commands. To set one, give the gateway "
     "`GROQ_API_KEY`, or `DOORWARD_MODEL` and `DOORWARD_MODEL_URL`."
@@ -38,12 +40,20 @@ async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, An
     events: list[Event] = [transcript.calls[-1]]
     if not (passage.held or passage.handed):
         words = await offload(passage.in_words, passage.result)
-        events += await transcript.relay(words, last=True)
+        events += await transcript.relay(_first_lines(words), last=True)
     if passage.reason is Reason.NOT_GRANTED and tools:
         events.append(transcript.state(_closest(name, tools)))
     elif passage.reason is Reason.INVALID and name in by_name:
         events.append(transcript.state(_help(by_name[name])))
     return events
+
+
+def _first_lines(words: str) -> str:
+    """Only whole lines are kept, since part of one could leave its markup open."""
+    if len(words) <= _LONGEST_ANSWER:
+        return words
+    lines = words[:_LONGEST_ANSWER].rpartition("\n")[0]
+    return f"{lines}\n\n{_TOO_LONG}".lstrip()
 
 
 def _help(tool: Tool[Any, Any]) -> str:

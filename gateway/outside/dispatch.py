@@ -31,7 +31,9 @@ async def judge_target(services: Services, passage: Passage, tool: OutsideTool) 
     if tool.fetch is None:
         return
     passage.enter("rows")
-    caller, reader, given = passage.caller, tool.fetch.tool, passage.sent_arguments()
+    caller = passage.caller
+    reader = tool.fetch.tool
+    given = await offload(passage.sent_arguments, passage.arguments)
     asked = {name: given.get(source) for name, source in tool.fetch.arguments.items()}
     if None in asked.values() or reader.rows is None or reader.via == "client":
         raise Refusal(Reason.INVALID, "The row that this call is about cannot be fetched.")
@@ -50,7 +52,8 @@ async def judge_target(services: Services, passage: Passage, tool: OutsideTool) 
 
 
 async def send(services: Services, passage: Passage, tool: OutsideTool, key: str) -> Result:
-    caller, arguments = passage.caller, passage.sent_arguments()
+    caller = passage.caller
+    arguments = await offload(passage.sent_arguments, passage.arguments)
     if not tool.writes:
         answer = await _read(services, passage, tool, arguments)
         data, rules = await _readable(passage, tool, answer)

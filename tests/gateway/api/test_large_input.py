@@ -1,6 +1,8 @@
 """A body of countless small values is refused before they are built."""
 
 import json
+import weakref
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
@@ -62,3 +64,27 @@ async def test_every_route_refuses_a_body_of_countless_parts(desk):
 
     for path in ("/v1/chat/completions", "/api/v1/chatbot/message", "/api/v1/tools/get_ticket"):
         assert (await post(path, [{}] * 340_000)).status_code == 413
+
+
+async def test_a_refused_call_does_not_keep_its_input_in_memory(desk):
+    class Given(dict):
+        pass
+
+    given = Given(ticket_id="one")
+    alive = weakref.ref(given)
+    caller = await desk.gateway.callers.of_token(desk.token("ann"), "api", None)
+    passage = await desk.gateway.gate.call(caller, "get_ticket", partial(lambda data: data, given))
+    del given
+    assert passage.reason is Reason.INVALID
+    assert alive() is None
+
+
+async def test_a_typed_command_says_that_it_shows_only_the_start_of_a_huge_result(desk):
+    rows = [{"id": number, "team": "a", "text": "word " * 200} for number in range(250)]
+    desk.service.answers["GET /tickets"] = {"items": rows}
+    response = await desk.request(
+        "ann", "POST", "/api/v1/chatbot/message", json={"message": "/list_tickets"}
+    )
+    *_, last_row, _, note = response.json()["reply"].split("\n")
+    assert last_row.endswith("word |")
+    assert "its end is left out" in note
