@@ -5,6 +5,7 @@ It goes by the names of fields, at any depth, so it needs no schema of the resul
 
 import json
 import re
+import string
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -33,7 +34,7 @@ _AFTER_NAME = re.compile(
     r"""(?:(?:=>|[:=>])[\s\\"'*`]{0,16}(?P<value>[^\n"'\\,;&<>)}\]]{0,300})|(?P<cell>[,;|\t]))"""
 )
 _CELL_BEFORE = re.compile(r"""(?:[,;\t]"?|\| {0,8})\Z""")
-_SIGNS = str.maketrans("", "", " _.-")
+_SIGNS = (string.punctuation + string.whitespace).encode()
 _folded = lru_cache(4096)(fold)
 _LONGEST_NAME = 64
 
@@ -85,10 +86,20 @@ class Sieve:
         self._fallback_names = organisations.fallback_names
         if field := organisations.of(tool).field:
             self._fallback_names |= {fold(field)}
-        self._all_names = self._names | self._fallback_names
+        self._all_names = [name.encode() for name in self._names | self._fallback_names]
 
-    def sift(self, value: Any, *, in_own_row: bool = False) -> Sifted:
+    def sift(self, answer: Any) -> Sifted:
         """Raises a `Refusal` if rows of several organisations cannot be told apart."""
+        if not self._may_hold_a_name(json.dumps(answer, ensure_ascii=False)):
+            return Sifted(Owner.NOBODY, answer)
+        return self._value(answer, in_own_row=False)
+
+    def _may_hold_a_name(self, text: str) -> bool:
+        """This is far quicker than the walk, which it spares most results."""
+        letters = text.casefold().encode(errors="replace").translate(None, _SIGNS)
+        return any(name in letters for name in self._all_names)
+
+    def _value(self, value: Any, *, in_own_row: bool) -> Sifted:
         if isinstance(value, dict):
             return self._object(value, in_own_row)
         if isinstance(value, list):
@@ -107,7 +118,7 @@ class Sieve:
             return Sifted(Owner.OTHER)
 
         is_own_row = in_own_row or bool(orgs)
-        parts = {key: self.sift(value, in_own_row=is_own_row) for key, value in row.items()}
+        parts = {key: self._value(value, in_own_row=is_own_row) for key, value in row.items()}
         if is_own_row:
             kept = {key: part.value for key, part in parts.items() if part.owner is not Owner.OTHER}
             return Sifted(Owner.OWN, kept)
@@ -120,7 +131,7 @@ class Sieve:
         return Sifted(Owner.NOBODY, row)
 
     def _list(self, items: list[Any], in_own_row: bool) -> Sifted:
-        parts = [self.sift(item, in_own_row=in_own_row) for item in items]
+        parts = [self._value(item, in_own_row=in_own_row) for item in items]
         if all(part.owner is Owner.NOBODY for part in parts):
             return Sifted(Owner.NOBODY, items)
         kept = [part.value for part in parts if part.owner is not Owner.OTHER]
@@ -128,14 +139,13 @@ class Sieve:
         return Sifted(Owner.OWN, kept, changed)
 
     def _text(self, text: str) -> Sifted:
-        letters = text.casefold().translate(_SIGNS)
-        if not any(name in letters for name in self._all_names):
+        if not self._may_hold_a_name(text):
             return Sifted(Owner.NOBODY, text)
         data = _structure_in(text)
         if data is None:
             return Sifted(self._owner_of_prose(text), text)
         try:
-            sifted = self.sift(data)
+            sifted = self._value(data, in_own_row=False)
         except RecursionError:
             raise self._inseparable() from None
         if sifted.owner is Owner.OTHER:
