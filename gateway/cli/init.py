@@ -128,10 +128,12 @@ def _said_of(tenancy: "Tenancy") -> Iterator[str]:
             "Denied in policies.polar, since no read that the gateway can run tells whose row they "
             f"would reach: {', '.join(tenancy.denied)}."
         )
+    for tool, arguments in tenancy.denied_arguments.items():
+        yield f"Denied, since it could hide whose a row is: {tool} with {' or '.join(arguments)}."
     if tenancy.unchecked:
         yield (
             "If the service has several organisations, it must itself keep these to the user's, "
-            f"since no read can tell whose row an id is: {', '.join(tenancy.unchecked)}."
+            f"since no read tells whose rows they reach: {', '.join(tenancy.unchecked)}."
         )
     if tenancy.common:
         yield f"These name no organisation, so all see the same: {', '.join(tenancy.common)}."

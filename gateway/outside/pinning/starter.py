@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +73,11 @@ _DENIAL = """
 # No read tells whose row {name} would reach. Remove this rule once the tool has
 # `checks` in policies/organisations.yaml, or if the service keeps organisations apart itself.
 forbid_call(_actor: Principal, call: Call) if call.tool = "{name}";
+"""
+
+_ARGUMENT_DENIAL = """
+# With this argument, {name} could leave out the field that says whose each row is.
+forbid_call(_actor: Principal, call: Call) if call.tool = "{name}" and call.args.{argument} != nil;
 """
 
 _ORGANISATIONS = """\
@@ -192,7 +198,7 @@ def starter(service: str, via: str, offers: Offers, tenancy: Tenancy) -> dict[st
     )
     rules = _POLAR.format(
         destinations=_destinations(tools),
-        denials="".join(_DENIAL.format(name=name) for name in tenancy.denied),
+        denials="".join(_denials(tools, tenancy)),
     )
     cases = (
         _CASE.format(
@@ -216,6 +222,15 @@ def starter(service: str, via: str, offers: Offers, tenancy: Tenancy) -> dict[st
         folder.PINS: lock_text({service: {name: offer.pin for name, offer in tools.items()}}),
         "policies/tests/tools.yaml": (_CASES + "".join(cases)).rstrip() + "\n",
     }
+
+
+def _denials(tools: dict[str, Offer], tenancy: Tenancy) -> Iterator[str]:
+    yield from (_DENIAL.format(name=name) for name in tenancy.denied)
+    for name, aliases in tenancy.denied_arguments.items():
+        fields = input_of(name, tools[name].pin.input_schema).model_fields
+        for argument, field in fields.items():
+            if field.alias in aliases and name not in tenancy.denied:
+                yield _ARGUMENT_DENIAL.format(name=name, argument=argument)
 
 
 def _destinations(tools: dict[str, Offer]) -> str:

@@ -24,6 +24,9 @@ _NAMES_ONE = re.compile(
     rf"(\w+ )*({_ANY_NOUN}) (id|uuid|guid)|({_ANY_NOUN})( (slug|key|code|name))?"
 )
 _MAY_NAME_ONE = re.compile(r"(workspace|company|account|team) id")
+_CHOOSES_FIELDS = re.compile(
+    r"((include|exclude|select|return|opt) )?(field|column)( mask)?|select|projection|exclude|omit"
+)
 
 Rows = Literal["owned", "common", "unknown"]
 """A tool's rows name an organisation, name none, or have no schema that would tell."""
@@ -39,6 +42,8 @@ class Tenancy:
     entries: dict[str, ToolEntry]
     denied: list[str]
     """The tools that could reach another organisation's row, with no read to tell."""
+    denied_arguments: dict[str, list[str]]
+    """By tool: those that choose a result's fields, and so could leave out its organisation."""
     unchecked: list[str]
     """Like those, but nothing shows that the service has organisations."""
     common: list[str]
@@ -87,9 +92,29 @@ def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
         fallback_names=[*_FALLBACK_NAMES, *others.values()],
         entries={name: entry for name, entry in entries.items() if entry != ToolEntry()},
         denied=exposed if has_organisations else [],
+        denied_arguments={
+            tool.name: choosing
+            for tool in tools
+            if has_organisations and (choosing := _choosing_fields(tool))
+        },
         unchecked=exposed if service.may_have_organisations and not has_organisations else [],
         common=common if has_organisations else [],
     )
+
+
+def _choosing_fields(tool: _Tool) -> list[str]:
+    if tool.rows == "common" or tool.organisation_argument or not tool.only_reads:
+        return []
+    arguments = tool.offer.pin.input_schema.get("properties", {})
+    return [name for name in arguments if _CHOOSES_FIELDS.fullmatch(" ".join(nouns.words(name)))]
+
+
+def _takes_a_query(tool: _Tool) -> bool:
+    """SQL or GraphQL chooses its own fields and rows."""
+    pin = tool.offer.pin
+    arguments = {fold(name) for name in pin.input_schema.get("properties", {})}
+    names_a_language = re.search(r"sql|graphql", f"{tool.name} {pin.description}", re.IGNORECASE)
+    return "sql" in arguments or ("query" in arguments and bool(names_a_language))
 
 
 def _names_one(name: str) -> bool:
@@ -166,6 +191,8 @@ class _Service:
 
     def is_exposed(self, tool: _Tool) -> bool:
         """Whether a call could reach another organisation's row unnoticed."""
+        if _takes_a_query(tool) and not tool.organisation_argument:
+            return True
         if tool.organisation_argument or (tool.only_reads and tool.rows == "owned"):
             return False
         checks = self._checks(tool)

@@ -85,6 +85,7 @@ def test_each_row_that_a_call_refers_to_is_checked(name, offer, sources):
         ("list_lines", read(COMMON, invoice_id="integer")),
         ("download_invoice", read(None, id="integer")),
         ("purge_tickets", write()),
+        ("query", read(None, sql="string")),
         ("tool", write("DELETE /v1/tickets")),
         ("tool", write("PUT /v1/invoices/{id}", id="integer", org_id="string")),
         ("tool", write("POST /v1/invoices/{id}/pay", id="integer")),
@@ -141,6 +142,14 @@ async def test_explain_judges_an_organisation_in_the_arguments(org, given, outco
     policy = compiled(files, GRANTS, "# p, MEMBER", "p, MEMBER")
     person = supposed(policy, "ana", org, ["MEMBER"], {}, "api")
     assert (await explain_without_pack(person, "get_stats", given)).outcome == outcome
+
+
+@pytest.mark.parametrize(("given", "outcome"), [({}, "allowed"), ({"$select": "id"}, "denied")])
+async def test_a_read_cannot_choose_fields_without_the_organisation(given, outcome):
+    files = files_for({"list_tickets": read({"items": OWNED}, **{"$select": "string?"})})
+    policy = compiled(files, GRANTS, "# p, MEMBER", "p, MEMBER")
+    person = supposed(policy, "ana", "acme", ["MEMBER"], {}, "api")
+    assert (await explain_without_pack(person, "list_tickets", given)).outcome == outcome
 
 
 def test_a_tool_that_is_added_later_is_untrusted():
