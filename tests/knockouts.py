@@ -216,8 +216,8 @@ KNOCKOUTS = [
     Knockout(
         "9 an echo is trusted",
         "gateway/provenance/ledger.py",
-        "() if steered else trusted",
-        "trusted",
+        "if not steered:",
+        "if True:",
         "an_echo_does_not_make",
     ),
     Knockout(

@@ -15,6 +15,7 @@ from doorward.gateway.chat.budget import compact, tokens
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.decisions import Passage
 from doorward.gateway.gate import Gate
+from doorward.gateway.offload import offload
 from doorward.gateway.parsing import parse_object, validate
 from doorward.gateway.providers import Model, ModelError, Text
 from doorward.gateway.refusals import Reason, Refusal
@@ -49,7 +50,10 @@ class Pipelines:
             found = await self._read(transcript, pipeline, run.data.get("given", {}))
             output = await self._ask(transcript, pipeline, found)
             steps = pipeline.writes(output, found)
-            writes = [(tool.name, transcript.masker.data(dict(given))) for tool, given in steps]
+            mask = transcript.masker.data
+            writes = await offload(
+                lambda: [(t.name, mask(dict(given))) for t, given in steps], output
+            )
             async with self._database.write(transcript.caller.lock) as db:
                 await runs.require_turn(db, transcript.caller)
                 await runs.change(db, run.id, data=run.data | {"writes": writes})
@@ -96,7 +100,8 @@ class Pipelines:
         schema = {"name": pipeline.name, "schema": pipeline.output.model_json_schema()}
         today = f"Today is {found.now:%A %Y-%m-%d}."
         system = "\n".join([pipeline.instructions, today, _RULES, compact(schema["schema"])])
-        data = transcript.placeholders.conceal_masks(compact(found.results))
+        hide = transcript.placeholders
+        data = await offload(lambda: hide.conceal_masks(compact(found.results)), found.results)
         if tokens(system + data) > self._context * 7 // 8:
             message = "What it read is too long for the model. See DOORWARD_MODEL_CONTEXT."
             raise Refusal(Reason.TOO_LARGE, message)

@@ -11,6 +11,7 @@ from doorward.gateway.chat import prompt
 from doorward.gateway.chat.budget import compact, fit, tokens
 from doorward.gateway.chat.events import Event, Question, Step
 from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.conversations import Said
 from doorward.gateway.decisions import Passage
 from doorward.gateway.masking.placeholders import Kept, Placeholders
 from doorward.gateway.masking.values import Masker
@@ -126,6 +127,9 @@ def _replay(
     transcript: Transcript, question: Question, earlier_share: int, share: int
 ) -> tuple[list[prompt.Earlier], list[dict[str, Any]]]:
     """The history, and the messages of the calls that the client has run in this turn."""
+    for one in question.history:  # A call or a result may echo a number that was typed earlier.
+        if isinstance(one, Said) and one.role == "user":
+            transcript.placeholders.numbers.note(one.content)
     earlier = [
         _replayed(transcript, one, earlier_share) if isinstance(one, Step) else one
         for one in question.history

@@ -1,5 +1,6 @@
 """What one turn knows of its conversation: what is trusted, and whether all of it is."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 from sqlalchemy import Column
 from sqlalchemy.sql import visitors
 
+from doorward.gateway.masking.names import folded
 from doorward.gateway.masking.placeholders import Placeholders
-from doorward.gateway.masking.values import folded
 from doorward.gateway.policy import Origins
 from doorward.gateway.policy.fields import Untrusted
 from doorward.gateway.provenance.addresses import Addresses
 from doorward.gateway.provenance.sources import Sources, leaves
 from doorward.tools import RowType
+
+_FIELD_NAME = re.compile(r"""(?<![\w-])([\w-]{1,64}+) ?(?:[\\"':=>,;|\t\r\n]|\Z)""")
 
 
 class Ledger:
@@ -46,8 +49,7 @@ class Ledger:
         """
         self.addresses.add_result(result)
         marked = self._marks.fields_of(tool)
-        # An outside tool may answer in plain text, in which no field can be told from another.
-        if tool in self._marks.tools or (marked and isinstance(result.get("data"), str)):
+        if tool in self._marks.tools or (marked and _hides_fields(result.get("data"), marked)):
             self.seen_untrusted = True
         else:
             trusted = list(self._sift(result, marked))
@@ -89,6 +91,28 @@ class Ledger:
                 yield from self._sift(item, marked)
         else:
             yield from map(str, leaves(value))
+
+
+def _hides_fields(data: Any, marked: frozenset[str]) -> bool:
+    """Whether an outside tool's answer may have a marked field that is not a JSON key.
+
+    It may be plain text, or hold JSON, XML or CSV in a string, or rows under a header.
+    """
+    match data:
+        case str() | [str(), *_]:
+            return True
+        case {"result": str() | [str(), *_]} if len(data) == 1:  # As the MCP SDK wraps text.
+            return True
+    names = (found[1] for text in _strings(data) for found in _FIELD_NAME.finditer(text))
+    return any(folded(name) in marked for name in names)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
 
 
 @lru_cache(1024)
