@@ -1,6 +1,6 @@
 """Find and mask in a whole text or in a stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ._finding import Finding, keep_last4
 from ._folding import SLICE, Folder, is_plain
@@ -17,35 +17,37 @@ def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
 
     `under` are the keys that the text is a value of, outermost first. They count as labels.
     """
+    return list(finditer(text, under=under))
+
+
+def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
+    """The same findings, one at a time."""
     if len(text) < MIN_DIGITS:
-        return []
+        return
     if len(text) < _SHORTEST_BARE_CARD and text.isdecimal():  # Only a label can mark it.
         label = label_of(tuple(under), len(text))
         if label is None or label.cue in HARMLESS:
-            return []
+            return
     if len(text) <= SLICE and is_plain(text):
-        if not CANDIDATE.search(text):
-            return []
-        spans = Scanner(tuple(under)).scan(text, final=True)
-        return [Finding(kind, start, end, text[start:end]) for kind, start, end in spans]
+        if CANDIDATE.search(text):
+            for kind, start, end in Scanner(tuple(under)).scan(text, final=True):
+                yield Finding(kind, start, end, text[start:end])
+        return
     folder = Folder()
     scanner = Scanner(tuple(under))
-    findings = []
     for offset in range(0, len(text), SLICE):
         final = offset + SLICE >= len(text)
         folded = folder.fold(text[offset : offset + SLICE], final=final)
         for kind, folded_start, folded_end in scanner.scan(folded, final=final):
             start = folder.start(folded_start)
             end = folder.end(folded_end)
-            findings.append(Finding(kind, start, end, text[start:end]))
+            yield Finding(kind, start, end, text[start:end])
         folder.forget(scanner.settled)
-    return findings
 
 
 def mask(text: str, replace: Callable[[Finding], str] = keep_last4) -> str:
     """`text` with each finding replaced, by default with `***-**-1234` or `****1234`."""
-    findings = find(text)
-    return _splice(text, 0, findings, replace) if findings else text
+    return _splice(text, 0, finditer(text), replace)
 
 
 class StreamMasker:
@@ -96,7 +98,7 @@ class StreamMasker:
 
 
 def _splice(
-    text: str, origin: int, findings: list[Finding], replace: Callable[[Finding], str]
+    text: str, origin: int, findings: Iterable[Finding], replace: Callable[[Finding], str]
 ) -> str:
     parts: list[str] = []
     position = 0

@@ -31,6 +31,7 @@ _MARK = re.compile(
     | (?P<tag_end> /?> )
     | (?P<parameter> &(?=[\w%.\[\]+-]{1,44}=) ) )"""
 )
+_MAY_MARK = re.compile(r"""[\n,:="'\\<>/&{}\[\]()]""")
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _INLINE = word_set("a b i u em strong span font small mark tt sup sub nobr label")
 _BLOCK = word_set("p div br hr li ul ol h1 h2 h3 h4 h5 h6 pre thead tbody tfoot")
@@ -39,6 +40,7 @@ _CELLS = ("td", "th")
 _TAGS = re.compile(r"<[^<>]*>")
 _DECORATION = " \t\r\n*`\"'\\#@:-"
 _BEFORE_KEY = re.compile(r"[,;?&|!/]|\. |\((?![^()]*\))")
+_FIRST_ITEM = re.compile(r"[ ]*-[ ]")
 _SEPARATOR_NEXT = re.compile(r"[ ]{0,8}[:=]")
 _OPENS_AFTER = re.compile(r"(?:\A|[,:;=(\[{|\t])[ ]*[ubr]?\Z")
 
@@ -70,6 +72,10 @@ class Frame:
     is_row: bool = False
     is_mixed: bool = False
     """It has frames within, so its text is no single value."""
+    has_values: bool = False
+    """It has had a key other than a name or a header, so a label that comes now is late."""
+    is_record: bool = False
+    """A line of it has labelled its own number, so its other lines are taken to do the same."""
     in_tag: bool = False
     indent: int = 0
     opened_at: int = 0
@@ -99,6 +105,9 @@ class Outline:
         """Read the marks before `end`. `text` starts at `origin`, and holds the last key."""
         self._text = text
         self._origin = origin
+        if not _MAY_MARK.search(text, self._position - origin, end - origin):
+            self._position = max(self._position, end)
+            return
         for mark in _MARK.finditer(text, self._position - origin, end - origin + MARK_LENGTH):
             start = origin + mark.start()
             if start >= end:
@@ -123,6 +132,11 @@ class Outline:
         if frame.name and frame.closer.startswith("<"):  # As in <field name="SSN">.
             return (*frame.path, frame.name), True
         return frame.path, frame.certain
+
+    def is_at_top(self) -> bool:
+        """Whether reading stopped under no key at all, as it mostly does in prose."""
+        top = self._frames[0]
+        return len(self._frames) == 1 and not (top.key or top.path)
 
     def has_key(self) -> bool:
         """Whether the value at which reading stopped has a key or a heading that is its own."""
@@ -199,6 +213,7 @@ class Outline:
         frame = self._frames[-1]
         self._found(frame, start, end, bare=bare)
         if frame.key:
+            frame.is_record = frame.is_record or (frame.key_opens_line and keys.is_label(frame.key))
             if keys.holds_name(frame.key) or keys.holds_name(frame.under):
                 self._name(frame, self._short(start, end))
             elif frame.key == "colspan" and (span := self._short(start, end)[:3]).isdecimal():
@@ -341,6 +356,8 @@ class Outline:
     def _set_key(self, key: str, *, certain: bool, opens_line: bool = False) -> None:
         frame = self._frames[-1]
         frame.key = key
+        if not frame.has_values:
+            frame.has_values = not (keys.holds_name(key) or keys.holds_header(key))
         frame.key_is_certain = certain
         frame.key_opens_line = opens_line
         self.value_start = self._position
@@ -366,8 +383,14 @@ class Outline:
             value_end = start - len(tail) + tail.rindex(last_word)
         if mark == "=" and not opens_line:
             key = last_word
+        first_item = self.value_start == frame.start and _FIRST_ITEM.match(written)
         self._end_bare(value_end)
+        if first_item and not (frame.is_bracket or frame.indent):  # No line break came before it.
+            frame = self._push("")
+            frame.indent = first_item.end()
         certain = frame.in_tag or (key.isidentifier() and (frame.is_bracket or "_" in key))
+        if opens_line and key.isidentifier() and frame.is_record and not keys.is_another(key):
+            certain = certain or key[0].islower() or keys.is_reference(key)
         self._set_key(key, certain=certain, opens_line=opens_line)
 
     def _open(self, mark: str, start: int) -> None:

@@ -41,6 +41,7 @@ _ACCOUNT_NEXT = re.compile(
 )
 _IBAN_GROUPS = re.compile(r"[A-Za-z]{2}\w+(?:[-. \r\n]{1,2}(?:[A-Za-z]*[0-9]\w*|[A-Z]{4}\b))*")
 _IBAN_CHARACTER = re.compile(r"\w")
+_IBAN_OF_LENGTH = {n: re.compile(rf"(?:\W*+\w){{{n}}}") for n in set(IBAN_LENGTHS.values())}
 
 
 def is_part_of_something_else(shape: str | None, before: str, after: str) -> bool:
@@ -58,6 +59,11 @@ def is_part_of_something_else(shape: str | None, before: str, after: str) -> boo
     # A name run into a number is a typing slip; capitals or digits before it make a code.
     name = len(prefix) > 2 and prefix.isalpha() and prefix[1:].islower()
     return not (name and shape in ("ssn", "card"))
+
+
+def may_need_no_label(digits: str) -> bool:
+    """Whether there are as many digits as an SSN, a routing number or a card has."""
+    return len(digits) == 9 or 14 <= len(digits) <= 19
 
 
 def kind_of(
@@ -82,7 +88,7 @@ def kind_of(
         measures = adjacent is Cue.MEASURE or "," in number or "\t" in number or _UNIT.match(after)
         evident = number.count("-") == 2 or (possible and not measures)
         return _taxpayer_kind(digits, Cue.SSN) if evident else None
-    if len(number) == 9 and not adjacent and _ACCOUNT_NEXT.match(after) and rtn.is_valid(number):
+    if len(number) == 9 and not adjacent and _ACCOUNT_NEXT.match(after) and _is_routing(number):
         return Kind.ROUTING
     if adjacent and len(digits) > 16:  # One long id in ten has a card's checksum.
         return None
@@ -111,7 +117,7 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
         return Kind.CARD if count >= shortest and likely else None
     if cue is Cue.ROUTING and named and count <= 9:
         return Kind.ROUTING
-    if count == 9 and (cue is not Cue.ACCOUNT or distance) and rtn.is_valid(digits):
+    if count == 9 and (cue is not Cue.ACCOUNT or distance) and _is_routing(digits):
         return Kind.ROUTING
     if named:
         return Kind.BANK_ACCOUNT if count > 5 or not digits.endswith("00") else None
@@ -128,8 +134,8 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
 def iban_length(text: str, label: Label | None) -> int:
     """How much of `text`, which starts with a country and check digits, is an IBAN."""
     wanted = IBAN_LENGTHS[text[:2].upper()]
-    ends = [found.end() for found in _IBAN_CHARACTER.finditer(text)]
-    end = ends[wanted - 1] if len(ends) >= wanted else 0
+    whole = _IBAN_OF_LENGTH[wanted].match(text)
+    end = whole.end() if whole else 0
     if end and not text[end : end + 1].isdigit():
         plain = "".join(_IBAN_CHARACTER.findall(text, 0, end))
         if mod_97_10.is_valid(plain[4:] + plain[:4]):
@@ -145,6 +151,11 @@ def iban_length(text: str, label: Label | None) -> int:
 
 def is_card(digits: str) -> bool:
     return bool(len(digits) > 13 and _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
+
+
+def _is_routing(digits: str) -> bool:
+    """For nine digits. The library's `is_valid` takes ten times as long, to clean its input."""
+    return digits.isdigit() and rtn.calc_check_digit(digits[:8]) == digits[8]
 
 
 def _taxpayer_kind(digits: str, cue: Cue) -> Kind:

@@ -10,7 +10,7 @@ from collections import deque
 from ._finding import Kind
 from ._labels import NEAR, Label, label_before
 from ._outline import Outline
-from ._rules import iban_length, is_card, is_part_of_something_else, kind_of
+from ._rules import iban_length, is_card, is_part_of_something_else, kind_of, may_need_no_label
 from ._shapes import CANDIDATE, LOOK_AHEAD, MIN_DIGITS, NUMBER, UNFINISHED, UNFINISHED_LENGTH
 from ._tables import Table
 from ._vocabulary import HARMLESS, Cue
@@ -38,6 +38,7 @@ Span = tuple[Kind, int, int]
 class Scanner:
     def __init__(self, under: Path = ()) -> None:
         self._outline = Outline(is_label, under)
+        self._has_labels = bool(under)  # Until a word or a finding comes, only shapes count.
         self._text = ""
         self._dropped = 0  # How much came before `_text`. The offsets below are within `_text`.
         self._position = 0
@@ -53,6 +54,7 @@ class Scanner:
 
     def scan(self, chunk: str, *, final: bool) -> list[Span]:
         text = self._text = self._text + chunk
+        self._has_labels = self._has_labels or _LETTER.search(chunk) is not None
         horizon = len(text) if final else len(text) - LOOK_AHEAD
         spans: list[Span] = []
         while (found := CANDIDATE.search(text, self._position)) and found.end() <= horizon:
@@ -111,7 +113,11 @@ class Scanner:
 
     def _label(self, start: int, end: int, digits: int = 0) -> Label | None:
         """A notation's keys say more than the words nearby, and a colon in prose says less."""
+        if not self._has_labels:
+            return None
         self._read_outline(start)
+        if self._outline.is_at_top():
+            return self._label_in_prose(start, digits)
         path, certain = self._outline.place()
         names = self._names_after(end) if self._outline.awaits_name() else []
         if name := next(filter(is_label, names), ""):
@@ -181,9 +187,11 @@ class Scanner:
             return None
         number = found[0]
         digits = number if number.isdigit() else _NOT_DIGITS.sub("", number)
+        if len(digits) < MIN_DIGITS or not (self._has_labels or may_need_no_label(digits)):
+            return None
         before = text[max(0, self._last_end, start - 20) : start]
         after = text[end : end + LOOK_AHEAD]
-        if len(digits) < MIN_DIGITS or is_part_of_something_else(shape, before, after):
+        if is_part_of_something_else(shape, before, after):
             return None
         label = self._label(start, end, len(digits))
         if shape == "card" and label != (Cue.REFERENCE, 0):
@@ -208,6 +216,7 @@ class Scanner:
         """A list may follow. Only what the mask shows is handed on, so a second pass agrees."""
         self._read_table(start)
         self._table.read("****")
+        self._has_labels = True
         self._position = self._last_end = self._table_position = end
         self._last_cue = Cue.SSN if kind in (Kind.SSN, Kind.ITIN) else Cue.ACCOUNT
         self._last_was_odd = self._last_cue is Cue.SSN and end - start == 10

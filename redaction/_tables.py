@@ -11,7 +11,7 @@ from .keys import WIDEST, Matters, is_header
 _MAX_LINE = 4000
 _MAX_HEADING = 40
 _MAX_HEADING_WORDS = 5
-_RULE = re.compile(r"[ |:+=\t\r]*+-[-| :+=\t\r]*+")
+_RULE = re.compile(r"[ |:+\t\r]*+[-=][-| :+=\t\r]*+")
 _DATA = re.compile(r"[0-9]{3}|\*{4}|\{\{")
 _QUOTED = re.compile(r'"[^"]*+(?:"|\Z)')
 _OPEN_STRING = re.compile(r""": ?\\*["']([^"']*+)\Z""")
@@ -116,11 +116,14 @@ def cells_in(text: str, start: int, end: int, matters: Matters) -> Iterator[tupl
         line_end = text.find("\n", start, end)
         line_end = end if line_end < 0 else line_end
         line = text[start : min(line_end, start + _MAX_LINE)]
+        if _RULE.fullmatch(line):
+            start = line_end + 1
+            continue
         if not header or delimiter not in line:
             header = header if header and not line.strip() and delimiter != "|" else []
             if not header:
                 delimiter = next((each for each in _DELIMITERS if each in line.strip()), "")
-        if delimiter and delimiter in line and not _RULE.fullmatch(line):
+        if delimiter and delimiter in line:
             spans, line_end = _row(text, start, end if header else line_end, delimiter)
             cells = [
                 text[left : min(right, left + _MAX_LINE)].strip("*` ") for left, right in spans

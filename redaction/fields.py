@@ -10,6 +10,8 @@ from ._outline import Frame, Outline
 from ._tables import cells_in
 from .keys import Matters, Path
 
+_TABLE_READINGS = 8  # How often over a text is searched for tables, in strings within strings.
+_SHORTEST_TABLE = 8
 _LEADING = re.compile(r"(?:\s|\*\*(?=\s|\w)|</?\w[^<>]{0,200}>|<!\[CDATA\[){0,64}")
 _TRAILING = re.compile(r"(?:[\s,;]|\]\]>|</\w{1,8}>){1,64}\Z")
 _SENTENCE_END = re.compile(
@@ -35,7 +37,7 @@ class Field(NamedTuple):
 def fields_in(text: str, matters: Matters, wanted: Wanted) -> Iterator[Field]:
     """The values that are `wanted`. One may lie within another, and they come in no order.
 
-    A label may follow its values, so the text is read again if one was found.
+    A label may follow its values, so the text is read again if one did, and a value may come twice.
     """
     folder = Folder(keep_letters=True)
     slices = (text[start : start + SLICE] for start in range(0, len(text), SLICE))
@@ -46,11 +48,13 @@ def fields_in(text: str, matters: Matters, wanted: Wanted) -> Iterator[Field]:
         return wanted(path, folder.start(start), folder.end(end))
 
     labels: _Labels = {}
-    found = _Reader(folded, matters, is_wanted, labels).fields()
-    if labels:
-        found = _Reader(folded, matters, is_wanted, labels).fields()
-    for field in found:
-        yield field._replace(start=folder.start(field.start), end=folder.end(field.end))
+    for _ in range(2):
+        for start, end, path, delimited, quote in _Reader(
+            folded, matters, is_wanted, labels
+        ).fields():
+            yield Field(folder.start(start), folder.end(end), path, delimited, quote)
+        if not labels:
+            break
 
 
 _Labels = dict[int, tuple[str, list[str] | None]]
@@ -64,16 +68,23 @@ class _Reader(Outline):
         self._wanted = wanted
         self._labels = labels
         self._fields: list[Field] = []
+        self._strings: list[tuple[int, int, Path]] = []  # Those of several lines may be tables.
+        self._table_budget = _TABLE_READINGS * len(text)
 
-    def fields(self) -> list[Field]:
+    def fields(self) -> Iterator[Field]:
         text = self._whole
         self._opened(self._frames[0])
         for end in range(SLICE, len(text) + SLICE, SLICE):
             self.read(text, 0, min(end, len(text)))
+            yield from self._fields
+            self._fields.clear()
         self._close_to(1, len(text))
         self._end_bare(len(text))
-        self._read_tables(0, len(text), ())
-        return self._fields
+        yield from self._fields
+        for start, end, outer in [(0, len(text), ()), *self._strings]:
+            for cell_start, cell_end, heading in cells_in(text, start, end, self._matters):
+                if self._wanted(path := (*outer, heading), cell_start, cell_end):
+                    yield Field(cell_start, cell_end, path, delimited=False, quote="")
 
     def _opened(self, frame: Frame) -> None:
         frame.opened_at = frame.start
@@ -82,13 +93,16 @@ class _Reader(Outline):
             frame.header = labels[1] or frame.header
 
     def _labelled(self, frame: Frame) -> None:
-        self._labels.setdefault(frame.opened_at, (frame.name, frame.header))
+        if frame.has_values:
+            self._labels.setdefault(frame.opened_at, (frame.name, frame.header))
 
     def _found(self, frame: Frame, start: int, end: int, *, bare: bool) -> None:
         path = self.place()[0]
         text = self._whole
         if not bare and text.find("\n", start, end) >= 0:
-            self._read_tables(start, end, path)
+            self._table_budget -= end - start
+            if self._table_budget >= 0 and end - start > _SHORTEST_TABLE:
+                self._strings.append((start, end, path))
         if not self._wanted(path, start, end) or (frame.in_tag and not self._is_content(frame)):
             return
         if self._is_heading(frame, path, end):
@@ -113,11 +127,6 @@ class _Reader(Outline):
             return False
         after = self._whole[end : end + 12].lower().lstrip("\\\"' ")
         return after.startswith((",", "</th")) and not frame.header
-
-    def _read_tables(self, start: int, end: int, path: Path) -> None:
-        for cell_start, cell_end, heading in cells_in(self._whole, start, end, self._matters):
-            if self._wanted(inner := (*path, heading), cell_start, cell_end):
-                self._fields.append(Field(cell_start, cell_end, inner, False, ""))
 
 
 def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:

@@ -22,7 +22,7 @@ _VALUE = word_set(
     """value values val v text content data answer answers response entry input result number num
     no nbr"""
 )
-_CHANGE = word_set("old new from to before after previous current")
+_CHANGE = word_set("old new from to before after previous")
 _NAME = word_set(
     """name key k label field title type kind attribute attr property prop question q column header
     id code slug system param parameter caption tag category description coding path"""
@@ -31,6 +31,9 @@ _MODIFIER = word_set("custom display raw string str long int integer var char fo
 _HEADER = word_set(
     """columns column cols header headers heading headings head fields keys names schema labels
     meta metadata description manifest rowtype titles"""
+)
+_ANOTHER = _CHANGE | word_set(
+    "spouse wife husband partner dependent joint backup second secondary other alt alternate"
 )
 _ROW = word_set("f c row cells values data")
 # In `<CdtrAcct><Id><Othr><Id>`, these stand between an account and its number.
@@ -60,6 +63,7 @@ def holds_name(key: str) -> bool:
     return bool(words) and words <= _NAME
 
 
+@lru_cache(maxsize=4096)
 def holds_header(key: str) -> bool:
     """Whether the key is one like "columns", whose list may name the cells of rows."""
     return not _words_of(key).isdisjoint(_HEADER) or key.lower() == "rowtype"
@@ -98,6 +102,11 @@ def is_harmless(key: str) -> bool:
     label = _label(key, 0)
     vague = _words_of(key) <= _IDENTIFIER | {"code", "ref", "reference", "number", "token"}
     return label is not None and label.cue in HARMLESS and not vague
+
+
+def is_another(key: str) -> bool:
+    """Whether the key is one like "spouse" or "backup", for a second number of the same sort."""
+    return not _words_of(key).isdisjoint(_ANOTHER)
 
 
 def is_reference(key: str) -> bool:

@@ -7,7 +7,7 @@ a protected value, since an answer that depended on a match would let a user gue
 import re
 from collections.abc import Callable
 
-from doorward.gateway.masking.values import PLACEHOLDER
+from doorward.gateway.masking.names import PLACEHOLDER
 
 # Not an amount, a part of a decimal, or a part of a word.
 _BARE = re.compile(r"\d(?<![^\W_]\d)(?<![$€£]\d)(?<!\d\.\d)\d{8}(?![^\W_]|\.\d)")

@@ -10,9 +10,12 @@ from doorward.gateway.policy.fields import Fields, fold
 from doorward.redaction import keys
 from doorward.redaction.keys import LONGEST_KEY, Path
 
+HIDDEN = "[hidden]"
+PLACEHOLDER = re.compile(r"\{\{[a-z_]{1,24}:[a-z]{8}\}\}")
 folded = lru_cache(4096)(fold)
 
 _SLICE = 16_384
+_EMPTY = re.compile(r"""(?i)null|none|nil|nan|undefined|~|-|""|''|""")
 _STEP = re.compile(r"[.\[\]()/:]|__")
 _ESCAPE = re.compile(r"\\[ux][0-9a-fA-F]{2}|%[0-9a-fA-F]{2}|&#?\w{2,8};")
 _PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum()} | {0xA0: None}
@@ -99,6 +102,14 @@ class Names:
         if self._classes[classed.name].detect:
             return bool(_SHORT_PARTS.fullmatch(folded(classed.part)))
         return not _DESCRIPTIVE.fullmatch(folded(classed.part))
+
+    def is_stand_in(self, value: str, with_edges: str, classed: Classed) -> bool:
+        """Whether a value in a text is empty, or is already what stands in for one."""
+        value = value.strip()
+        masks = (HIDDEN, self._classes[classed.name].mask)
+        if value in masks or with_edges in masks:  # A mask's brackets are read as a list's.
+            return True
+        return bool(_EMPTY.fullmatch(value) or PLACEHOLDER.fullmatch(value))
 
     def spans(self, text: str, classed: Classed, *, delimited: bool) -> Iterator[tuple[int, int]]:
         """The protected parts of a value. One that is not `delimited` may run on into prose."""

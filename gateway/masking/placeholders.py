@@ -9,7 +9,8 @@ from typing import Any
 
 from doorward.gateway.actions.references import strip_references
 from doorward.gateway.masking.bare_numbers import BareNumbers
-from doorward.gateway.masking.values import HIDDEN, PLACEHOLDER, Masker, Secret
+from doorward.gateway.masking.names import PLACEHOLDER
+from doorward.gateway.masking.values import HIDDEN, Masker, Secret
 from doorward.gateway.policy.fields import LAST4, Fields, fold
 from doorward.gateway.refusals import Reason, Refusal
 
@@ -17,10 +18,12 @@ __all__ = ["PLACEHOLDER", "Kept", "Placeholders"]
 
 _CONTEXT = 200
 _SHORTEST_TYPED = 5
+_MOST_KEPT = 20_000
+"""In one turn. That is more than a model can be sent, and bounds the memory."""
 _LETTERS = bytes(ord("a") + byte % 26 for byte in range(256))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Kept:
     secret: Secret
     typed: bool = False
@@ -46,6 +49,8 @@ class Placeholders:
         secret = kept.secret
         key = secret.field_class, str(secret.value), secret.subject, kept.typed, kept.released_by
         if key not in self._tokens:
+            if len(self._tokens) >= _MOST_KEPT and not kept.typed:
+                return HIDDEN
             self._tokens[key] = _new_placeholder(secret.field_class)
             self._kept[self._tokens[key]] = kept
         return self._tokens[key]

@@ -1,0 +1,56 @@
+"""The protected parts of one text. Where they overlap, the outermost is kept."""
+
+from array import array
+from collections.abc import Callable
+from io import StringIO
+from typing import Generic, TypeVar
+
+Reason = TypeVar("Reason")
+_IS_START = bytes([0] + [1] * 255)
+
+
+class Spans(Generic[Reason]):
+    """It is indexed by position, so its memory is bounded however many parts a text has."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._quotes = [""]
+        # At a part's start: one more than the index of its quote, where it ends, and why.
+        self._marks = bytearray(len(text) + 1)
+        self._ends = array("I", [0]) * (len(text) + 1)
+        self._reasons: list[Reason | None] = [None] * (len(text) + 1)
+
+    def add(self, start: int, end: int, reason: Reason) -> None:
+        """Of two parts with the same start and end, the later one is kept."""
+        if end >= self._ends[start]:
+            self._marks[start] = 1
+            self._ends[start] = end
+            self._reasons[start] = reason
+
+    def end_of(self, start: int) -> int:
+        """Where the part with this start ends, or 0."""
+        return self._ends[start]
+
+    def quote(self, start: int, end: int, quote: str) -> None:
+        """If this is a part, what replaces it is quoted, so that JSON around it stays valid."""
+        if self._ends[start] == end:
+            if quote not in self._quotes:
+                self._quotes.append(quote)
+            self._marks[start] = 1 + self._quotes.index(quote)
+
+    def replaced(self, replace: Callable[[str, Reason], str]) -> str:
+        text = self._text
+        starts = self._marks.translate(_IS_START)
+        output = StringIO(newline="")
+        position = 0
+        start = -1
+        while (start := starts.find(1, start + 1)) >= 0:
+            end = self._ends[start]
+            reason = self._reasons[start]
+            if end > position and reason is not None:
+                quote = self._quotes[self._marks[start] - 1]
+                shown = replace(text[start:end], reason)
+                output.write(f"{text[position:start]}{quote}{shown}{quote}")
+                position = end
+        output.write(text[position:])
+        return output.getvalue()
