@@ -77,7 +77,7 @@ def recordable(
                 room = flattener.room
     sieve = _Sieve(fields.by_name, _vocabulary(tool), tool.amounts)
     kept = sieve.record(data, data)
-    if any(value is not None and not isinstance(value, bool) for value in kept.values()):
+    if kept.keys() & arguments.model_fields_set:  # A default is no one's secret.
         return sieve.record(data, mask(data))
     return kept
 

@@ -1,6 +1,7 @@
 """What the user is told of an outside write. Only its answer says whether it succeeded."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from doorward.gateway import markdown, notation
@@ -52,14 +53,15 @@ class _Abridger:
         if isinstance(value, list):
             return [self.abridged(item, depth + 1) for item in self._some(value, depth)]
         if isinstance(value, dict):
-            keys = sorted(value, key=lambda key: isinstance(value[key], list | dict))
+            plain = (key for key, item in value.items() if not isinstance(item, (list, dict)))
+            nested = (key for key, item in value.items() if isinstance(item, (list, dict)))
             return {
                 self._text(key): self.abridged(value[key], depth + 1)
-                for key in self._some(keys, depth)
+                for key in self._some(chain(plain, nested), depth)
             }
         return value
 
-    def _some(self, parts: list[Any], depth: int) -> Iterator[Any]:
+    def _some(self, parts: Iterable[Any], depth: int) -> Iterator[Any]:
         for number, part in enumerate(parts):
             if self._room <= 0 or depth >= _MAX_DEPTH or (depth and number >= _MAX_PARTS):
                 self.has_cut = True
