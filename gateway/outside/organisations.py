@@ -113,7 +113,7 @@ async def judge_call(read: Read, passage: Passage, tool: OutsideTool) -> None:
     organisations = caller.policy.organisations
     if organisations is None:
         return
-    arguments = passage.sent_arguments()
+    arguments = await offload(passage.sent_arguments, passage.arguments)
     await offload(partial(judge_arguments, caller, tool, arguments), arguments)
     for check in organisations.of(tool.name).checks:
         passage.enter("rows", organisations.tool_locations[tool.name])
