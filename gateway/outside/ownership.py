@@ -123,6 +123,8 @@ class Sieve:
             kept = {key: part.value for key, part in parts.items() if part.owner is not Owner.OTHER}
             return Sifted(Owner.OWN, kept)
         owners = {part.owner for part in parts.values()}
+        if stated and "id" in row:  # A page may echo a null filter, but this is a row.
+            return Sifted(Owner.OTHER)
         if Owner.OWN in owners:
             changed = Owner.OTHER in owners or any(part.changed for part in parts.values())
             return _page(parts, changed=changed)
@@ -134,7 +136,13 @@ class Sieve:
         parts = [self._value(item, in_own_row=in_own_row) for item in items]
         if all(part.owner is Owner.NOBODY for part in parts):
             return Sifted(Owner.NOBODY, items)
-        kept = [part.value for part in parts if part.owner is not Owner.OTHER]
+        # Among rows that name their organisation, one that names none is not the user's.
+        kept = [
+            part.value
+            for part in parts
+            if part.owner is Owner.OWN
+            or (part.owner is Owner.NOBODY and (in_own_row or not isinstance(part.value, dict)))
+        ]
         changed = len(kept) < len(items) or any(part.changed for part in parts)
         return Sifted(Owner.OWN, kept, changed)
 

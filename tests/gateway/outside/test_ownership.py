@@ -23,7 +23,7 @@ def sift(answer, org_id="acme"):
 @pytest.mark.parametrize(
     ("answer", "left"),
     [
-        ([OWN, OTHER, {"org_id": None}], [OWN]),
+        ([OWN, OTHER, {"org_id": None}, {"id": 3}], [OWN]),
         ([OTHER], []),
         ({"1": OWN, "2": OTHER}, {"1": OWN}),
         ({"edges": [{"node": OWN}, {"node": OTHER, "score": 1}]}, {"edges": [{"node": OWN}]}),
@@ -51,6 +51,7 @@ def test_other_organisations_rows_are_left_out(answer, left):
     "answer",
     [
         OTHER,
+        {"id": 3, "org_id": None, "author": OWN},
         {"Tenant-ID": "Acme"},
         {"org_id": "acme", "tenant_id": "globex"},
         {"org_id": ["acme", "globex"]},
