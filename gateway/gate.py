@@ -152,10 +152,8 @@ class Gate:
                 if (tool := passage.outside) and (shown := passage.confirms):
                     _, arguments = await self._admit_again(passage, shown)
                     await self._judge_outside(passage, tool, arguments)
-                    if (stored(tool, arguments), passage.versions) != (
-                        shown.arguments,
-                        shown.versions,
-                    ):
+                    values = await offload(partial(stored, tool, arguments), arguments)
+                    if (values, passage.versions) != (shown.arguments, shown.versions):
                         raise _stale("its target or its tool changed")
         except Exception as error:  # noqa: BLE001 - any error denies
             return _refuse_confirmed(passage, error)

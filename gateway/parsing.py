@@ -18,7 +18,7 @@ MAX_CONTAINERS = 20_000
 """How many of those values may be objects or lists, which take far more memory."""
 MAX_KEYS = 10_000
 """In one of those objects. pydantic reports each unknown key, all in one call."""
-MAX_ANSWER_CONTAINERS = 100_000
+MAX_ANSWER_CONTAINERS = 50_000
 _MAX_PROBLEMS_READ = 1000
 _TEXT_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{\]}]', re.DOTALL)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from contextlib import suppress
 from functools import partial
 
 from benchmarks.processes import expect
@@ -67,7 +68,18 @@ def _bodies():
         "99,000 wrong parts": parts(99_000, 1, 422),
         "19,000 tool calls": lambda user: user.complete([*calls, _asked("Hello")]),
         "10,000 unknown keys": lambda user: user.tool("get_all_properties", keys, 422),
+        "a header of 30 MB": _long_header,
+        "a recording of 25 MB": _recording,
     }
+
+
+def _long_header(user):
+    with suppress(ConnectionError):  # The refusal may come while it is still being sent.
+        user.post("/api/v1/tools/save", {}, 400, {"X-Note": "a" * 30_000_000})
+
+
+def _recording(user):
+    user.post("/api/v1/chatbot/audio", bytes(25_000_000), headers={"Content-Type": "audio/wav"})
 
 
 def _arguments(texts):
@@ -82,6 +94,7 @@ def _arguments(texts):
         "a backtracking pattern": refused(code=_NEAR_MISS),
         "a backtracking pattern of keys": refused(labels={_NEAR_MISS: ""}),
         "a slow pattern on a long text": refused(mail=texts["one word"]),
+        "a list of long proposals": partial(_listed, texts["one word"]),
     } | {name: partial(_confirmed, arguments={"text": text}) for name, text in texts.items()}
 
 
@@ -89,6 +102,12 @@ def _confirmed(user, arguments):
     proposal = json.loads(user.tool("save", arguments, 202))["pending_action"]
     answer = user.post(f"/api/v1/actions/{proposal['id']}/confirm", b"")
     expect(b'"outcome":"allowed"' in answer, "the write to run", answer[:500])
+
+
+def _listed(text, user):
+    for _ in range(20):
+        user.tool("save", {"text": text}, 202)
+    user.post("/api/v1/actions", b"", method="GET")
 
 
 def _asked(text):

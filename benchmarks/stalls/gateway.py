@@ -63,6 +63,7 @@ def prepared():
         url = f"http://127.0.0.1:{services.port}"
         variables = {
             "DOORWARD_MODEL_URL": f"{url}/v1",
+            "DOORWARD_VOICE_URL": f"{url}/v1",
             "DOORWARD_MODEL_CONTEXT": "128000",
             "DOORWARD_SERVICE_API_URL": url,
             "DOORWARD_SERVICE_SERVER_URL": f"{url}/mcp",
@@ -90,13 +91,13 @@ class User:
         self._token = token
         self._mcp_token = mcp_token
 
-    def post(self, path, body, status=200, headers=None):
+    def post(self, path, body, status=200, headers=None, method="POST"):
         """The answer's bytes. They are not parsed here, which would hold up the probe."""
         if not isinstance(body, bytes):
             body = json.dumps(body, separators=(",", ":")).encode()
         headers = {"Authorization": f"Bearer {self._token}"} | (headers or {})
         with closing(HTTPConnection("127.0.0.1", self._port, timeout=300)) as connection:
-            connection.request("POST", path, body, headers)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             answer = response.read()
         expect(response.status == status, f"{status} from {path}", (response.status, answer[:500]))
@@ -128,7 +129,9 @@ class User:
         body = json.dumps(event).encode()
         delivery = secrets.token_hex(8)
         now = str(int(time.time()))
-        signed = hmac.digest(_WEBHOOK_SECRET.encode(), f"{delivery}.{now}.".encode() + body, "sha256")
+        signed = hmac.digest(
+            _WEBHOOK_SECRET.encode(), f"{delivery}.{now}.".encode() + body, "sha256"
+        )
         headers = {
             "webhook-id": delivery,
             "webhook-timestamp": now,

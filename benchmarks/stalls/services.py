@@ -34,6 +34,11 @@ async def _accept(request):
     return JSONResponse({"ok": True})
 
 
+async def _transcribe(request):
+    await request.body()
+    return JSONResponse({"text": "Hello"})
+
+
 async def _mcp(request):
     asked = await request.json()
     if "id" not in asked:
@@ -83,6 +88,7 @@ if __name__ == "__main__":
     routes = [
         Route("/answer", _api),
         Route("/things", _accept, methods=["POST"]),
+        Route("/v1/audio/transcriptions", _transcribe, methods=["POST"]),
         Route("/mcp", _mcp, methods=["POST"]),
         Route("/v1/chat/completions", _model, methods=["POST"]),
     ]

@@ -30,8 +30,8 @@ TEXTS = {
 ANSWERS = {
     "365 short lists": lambda: {f"day {n}": [f"visit {m}" for m in range(6)] for n in range(365)},
     "rows": lambda: [{"id": n, "org_id": 1, "note": "Call 555-0100."} for n in range(20_000)],
-    "tiny objects": lambda: [{"a": n % 10} for n in range(99_000)],
-    "tiny lists": lambda: {f"{n:x}": [1, 2] for n in range(70_000)},
+    "tiny objects": lambda: [{"a": n % 10} for n in range(49_000)],
+    "tiny lists": lambda: {f"{n:x}": [1, 2] for n in range(49_000)},
     "numbers": lambda: [n % 10 for n in range(FULL // 2)],
     "short texts": lambda: [f"{n % 256:02x}" for n in range(FULL // 5)],
     "a wide table": lambda: [dict.fromkeys(map(str, range(5000)), 1), *[{}] * 5000],

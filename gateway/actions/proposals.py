@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from cryptography.fernet import InvalidToken
 from pydantic import BaseModel, TypeAdapter
-from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy import ColumnElement, Row, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.actions.held import Held, preview
@@ -34,6 +34,8 @@ from doorward.gateway.storage.tables import conversations, is_id, proposals
 CANCELLED = "Cancelled. Nothing was saved."
 _CALLS = TypeAdapter(list[Held])
 _RECEIPT_WITHHELD = "That was confirmed already, under a role that you no longer hold."
+_MOST_LISTED = 50
+_MOST_CHARACTERS_LISTED = 2_000_000
 _WITH_ROLES = select(
     proposals,
     select(conversations.c.roles)
@@ -91,7 +93,7 @@ class Proposals:
             conversation_id=caller.conversation_id,
             roles=roles_of(caller),
             state="pending",
-            sealed=self._keys.proposals.encrypt(_CALLS.dump_json(list(calls))).decode(),
+            sealed=await offload(partial(self._seal, calls), calls),
         )
         async with self._database.write() as db:
             await _close(db, Reason.EXPIRED, _waits(), proposals.c.expires_at <= now)
@@ -100,13 +102,19 @@ class Proposals:
 
     async def waiting(self, caller: Caller) -> list[PendingAction]:
         """The newest that can still be confirmed: of the caller's conversation, if there is one."""
-        query = _WITH_ROLES.where(
+        newest_first = proposals.c.expires_at.desc(), proposals.c.id
+        length = func.length(proposals.c.preview)
+        before = func.sum(length).over(order_by=newest_first) - length
+        columns = (column for column in _WITH_ROLES.selected_columns if column.name != "sealed")
+        query = select(*columns, before.label("characters_before")).where(
             proposals.c.owner == caller.owner, _waits(), proposals.c.expires_at > datetime.now(UTC)
         )
         if caller.conversation_id:
             query = query.where(proposals.c.conversation_id == caller.conversation_id)
+        newest = query.order_by(*newest_first).limit(_MOST_LISTED).subquery()
+        listed = select(newest).where(newest.c.characters_before < _MOST_CHARACTERS_LISTED)
         async with self._database.read() as db:
-            rows = await db.execute(query.order_by(proposals.c.expires_at.desc()).limit(50))
+            rows = await db.execute(listed.order_by(newest.c.characters_before))
         return [
             PendingAction.model_validate(row, from_attributes=True)
             for row in rows
@@ -148,7 +156,9 @@ class Proposals:
         try:
             if row := await self._find(caller, "id", proposal_id):
                 require_roles(caller, row.conversation_roles, CLOSED)
-            held = self._unseal(caller, row) if row and row.state != "done" else []
+            held = []
+            if row and row.state != "done":
+                held = await offload(partial(self._unseal, caller, row), row.sealed)
             judged = self._gate.passages(caller, held)
             for passage in judged:
                 await self._gate.own.prepare(passage)
@@ -248,6 +258,9 @@ class Proposals:
         if row is None:
             raise _missing()
         return row
+
+    def _seal(self, calls: Sequence[Held]) -> str:
+        return self._keys.proposals.encrypt(_CALLS.dump_json(list(calls))).decode()
 
     def _unseal(self, caller: Caller, row: Row[Any]) -> list[Held]:
         if ((caller.work and caller.work.approver) or caller.principal).kind != "user":

@@ -1,6 +1,7 @@
 """What every route needs of a request: who sent it, and its body within bounds."""
 
 import asyncio
+import io
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Query, Request
@@ -69,17 +70,18 @@ async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
         raise too_large
-    body, seconds = bytearray(), _BODY_SECONDS if limit == MAX_BODY else _FILE_SECONDS
+    body = io.BytesIO()  # It gives up its bytes with no copy.
+    seconds = _BODY_SECONDS if limit == MAX_BODY else _FILE_SECONDS
     try:
         async with asyncio.timeout(seconds):
             async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
+                body.write(chunk)
+                if body.tell() > limit:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         message = f"The whole body did not arrive within {seconds} s."
         raise Refusal(Reason.TOO_SLOW, message) from None
-    return bytes(body)
+    return body.getvalue()
 
 
 async def read_model(request: Request, model: type[M]) -> M:

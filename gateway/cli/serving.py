@@ -18,6 +18,7 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from doorward.gateway.api.app import create_app
+from doorward.gateway.api.protocol import BoundedProtocol
 from doorward.gateway.assembly import Gateway
 from doorward.gateway.cli.init import add_secrets
 from doorward.gateway.keys import SECRET_KEY
@@ -112,6 +113,7 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
         factory if workers > 1 else _app(gateway),
         factory=workers > 1,
         workers=workers,
+        http=BoundedProtocol,
         log_config=None,
         access_log=False,  # A path or a query can hold anything. The gateway logs the route.
         proxy_headers=False,  # By default it believes any process on this host.

@@ -35,6 +35,8 @@ async def text_of(data: bytes) -> str:
 
 
 def _of_text(data: bytes) -> str:
+    if len(data.rstrip()) > 4 * pdf.MAX_CHARACTERS:  # Decoded, it could be four times as large.
+        raise _problem("long")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:

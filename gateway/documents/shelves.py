@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, select
 
 from doorward.gateway.caller import Caller
 from doorward.gateway.documents.embedding import Embedder, require_extra
+from doorward.gateway.offload import load_module
 from doorward.gateway.storage.database import Database
 from doorward.gateway.storage.document_tables import passages, uploads
 
@@ -23,9 +24,8 @@ class Shelves:
     async def open(self) -> "Vectors":
         if self.vectors is None:
             require_extra()
-            from doorward.gateway.documents.vectors import Vectors
-
-            vectors = Vectors(in_process=self._database.is_sqlite)
+            module = await load_module("doorward.gateway.documents.vectors")
+            vectors: Vectors = module.Vectors(in_process=self._database.is_sqlite)
             async with self._database.write("schema") as db:
                 await vectors.create(db)
             await self.embedder.embed([])

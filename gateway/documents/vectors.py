@@ -18,6 +18,9 @@ from doorward.gateway.rows.scope import SCOPE
 from doorward.gateway.storage.document_tables import passages
 from doorward.tools import Excerpt
 
+_AT_ONCE = 50
+"""Vectors in one statement. The driver encodes them all on the event loop."""
+
 
 class Vectors:
     def __init__(self, *, in_process: bool) -> None:
@@ -47,7 +50,8 @@ class Vectors:
             {"passage_id": key, "embedding": vector.tobytes() if self._in_process else vector}
             for key, vector in by_passage.items()
         ]
-        await db.execute(self._table.insert(), rows)
+        for start in range(0, len(rows), _AT_ONCE):
+            await db.execute(self._table.insert(), rows[start : start + _AT_ONCE])
 
     async def nearest(
         self,

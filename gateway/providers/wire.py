@@ -12,6 +12,8 @@ from doorward.gateway.providers.errors import ModelError, failure_of
 
 MAX_BYTES = 16 * 2**20
 _LINGER = 0.1
+_SLICE = 16_384
+_REST_SECONDS = 0.005
 _OTHER_FIELDS = (b"", b"event", b"id", b"retry")  # A comment is a field with no name.
 
 
@@ -40,6 +42,16 @@ async def _blocks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, Non
         yield block
 
 
+async def _slices(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    """A stream that has piled up is read in parts, with time for other requests between them."""
+    async with aclosing(_blocks(response)) as blocks:
+        async for block in blocks:
+            for start in range(0, len(block), _SLICE):
+                if start:
+                    await asyncio.sleep(_REST_SECONDS)
+                yield block[start : start + _SLICE]
+
+
 async def _body(response: aiohttp.ClientResponse) -> bytes:
     return b"".join([block async for block in _blocks(response)])
 
@@ -66,7 +78,7 @@ async def read(
         return
     unread = bytearray()
     data: list[bytes] = []
-    async with aclosing(_blocks(response)) as blocks:
+    async with aclosing(_slices(response)) as blocks:
         async for block in blocks:
             unread += block
             if b"\n" not in block:

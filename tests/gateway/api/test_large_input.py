@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from doorward.gateway import parsing
+from doorward.gateway.actions import proposals
 from doorward.gateway.parsing import (
     MAX_CONTAINERS,
     MAX_KEYS,
@@ -42,9 +43,9 @@ def test_brackets_and_commas_inside_a_text_are_no_values():
 
 
 def test_an_answer_may_hold_more_than_a_request():
-    assert len(parse_json(json.dumps([[1, 2]] * 60_000))) == 60_000
-    with pytest.raises(Refusal, match="100,000 objects and lists"):
-        parse_json(json.dumps([{}] * 100_000))
+    assert len(parse_json(json.dumps([[1, 2]] * 40_000))) == 40_000
+    with pytest.raises(Refusal, match="50,000 objects and lists"):
+        parse_json(json.dumps([{}] * 50_000))
 
 
 def test_countless_faults_are_summed_up():
@@ -88,3 +89,13 @@ async def test_a_typed_command_says_that_it_shows_only_the_start_of_a_huge_resul
     *_, last_row, _, note = response.json()["reply"].split("\n")
     assert last_row.endswith("word |")
     assert "its end is left out" in note
+
+
+async def test_the_list_of_proposals_ends_where_their_previews_grow_too_long(desk, monkeypatch):
+    monkeypatch.setattr(proposals, "_MOST_CHARACTERS_LISTED", 1500)
+    made = []
+    for letter in "abc":
+        response = await desk.call("ann", "close_ticket", ticket_id=1, note=letter * 1000)
+        made.append(response.json()["pending_action"]["id"])
+    listed = (await desk.request("ann", "GET", "/api/v1/actions")).json()["pending_actions"]
+    assert [one["id"] for one in listed] == [made[2], made[1]]

@@ -1,3 +1,4 @@
+import socket
 import stat
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,10 @@ def test_init_starts_a_folder_that_serves_and_is_never_overwritten(shell):
     assert secrets.read_text() == before
     with shell.serving("serve") as http:
         assert http.get("/api/v1/tools").status_code == 401
+        assert http.get("/healthz", headers={"X-Note": "a" * 60_000}).status_code == 200
+        with socket.create_connection(("127.0.0.1", http.base_url.port), timeout=20) as endless:
+            endless.sendall(b"GET /healthz HTTP/1.1\r\nX-Note: " + b"a" * 65_536)
+            assert endless.recv(12) == b"HTTP/1.1 400"
         assert "Cannot listen" in shell.run("serve", "--port", http.base_url.port, exits=2)
 
 
