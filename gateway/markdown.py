@@ -12,7 +12,7 @@ from doorward.gateway.provenance.addresses import looks_like_address
 INVISIBLE = r"[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
 """The characters that draw nothing of their own, or that reorder others."""
 
-_BREAKS = regex.compile(r"\s+")
+_BREAKS = regex.compile(r"\s{2,}|[^\S ]")
 # Joiners and the emoji selector are part of ordinary spelling.
 _CONCEALED = regex.compile(rf"(?![\u200c\u200d\ufe0f]){INVISIBLE}")
 _MARKUP = regex.compile(r"[\\\[\]<>|`*~]|&(?=[#\w]+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])")
@@ -79,9 +79,10 @@ def _spans(text: str) -> str:
     parts, end = [], 0
     for word in _WORD.finditer(text) if _MAY_NEED_CODE.search(text) else ():
         if _needs_code(word[0]):
-            code = word[0].lstrip('("')
+            code = word[0].lstrip('("' if "]" in word[0] else '("[')
             start = word.end() - len(code)
-            code = code.rstrip('.,;:!?"' if "(" in code else '.,;:!?")')
+            closers = "".join(right for left, right in ("()", "[]", "{}") if left not in code)
+            code = code.rstrip('.,;:!?"' + closers)
             parts += [_MARKUP.sub(r"\\\g<0>", text[end:start]), f"`{code}`" if code else ""]
             end = start + len(code)
     return "".join([*parts, _MARKUP.sub(r"\\\g<0>", text[end:])])

@@ -213,6 +213,17 @@ async def test_the_answer_is_in_the_receipt_and_in_the_next_turn(desk, route, ke
     assert last.get("seen_untrusted", False) == (key == "error")  # As fields.yaml marks it.
 
 
+@pytest.mark.parametrize("key", ["error", "status"])
+async def test_an_answer_in_history_that_the_client_keeps_is_judged_the_same(desk, key):
+    desk.service.answers["POST /messages"] = {key: "channel_not_found"}
+    app = App(desk)
+    await app.say("Post hi", call("post_message", text="hi"))
+    await app.say("yes")
+    await app.say("Again", call("post_message", text="x"))
+    assert "channel_not_found" in desk.sent()
+    assert (await desk.audit("tool.call"))[-1].get("seen_untrusted", False) == (key == "error")
+
+
 async def test_a_long_answer_is_cut_and_a_hidden_one_is_withheld(desk):
     desk.service.answers["POST /messages"] = {"log": ["x" * 900] * 900, "id": "msg_7"}
     pending = await desk.propose("ann", "post_message", text="hi")
@@ -232,7 +243,12 @@ async def test_the_trail_keeps_what_was_done_and_no_free_text_or_secret(desk, tm
     line = {"sku": "A-17", "amount": 19.5}
     more = {"total_cents": 2_500_000_000, "teamIds": ["t_1", "t_2"]}
     secret = {"iban": IBAN, "salary": 90000, "pin": 1234, "tax_id": "536904417", "Dear Bob": 1}
-    secret |= {"customer_id": "536-90-4417", "session_id": "s_1", "status": "Ann is ill"}
+    secret |= {
+        "customer_id": "536-90-4417",
+        "session_id": "s_1",
+        "payer_id": "4012888888881881",
+        "status": "Ann is ill",
+    }
     given = {"note": "Promoted", "lines": [line | {"note": "Gift"}], "tags": ["blue", "mine"]}
     await desk.write("ann", "set_role", **kept, **given, more=more | secret)
     records = await desk.audit("tool.%")
