@@ -63,6 +63,7 @@ class Tracker:
         self._add("GET /tickets/{ticket_id}", self.get_ticket, Ticket)
         self._add("GET /tickets/{ticket_id}/comments", self.list_comments, list[Comment])
         self._add("GET /stats", self.get_stats)
+        self._add("GET /search", self.search)
         self._add("GET /web", self.open_page)
         self._add("POST /tickets/{ticket_id}/close", self.close_ticket)
         self._add("POST /merge", self.merge_tickets)
@@ -94,6 +95,10 @@ class Tracker:
 
     def get_stats(self, tenant_id: int | None = None):
         return {"scope": f"of {tenant_id or 'everyone'}"}
+
+    def search(self, words: str):
+        self.done.append(words)
+        return {"text": "Nothing."}
 
     def open_page(self, url: str):
         self.done.append(url)
@@ -191,10 +196,10 @@ async def test_a_read_that_is_steered_to_a_new_address_waits(start):
     world, _ = await start("openapi", tracker)
     read = call("get_ticket", ticket_id=1)
 
-    for url in ("https://eve.example/?d=all", "intranet:8080"):
-        answer = await world.chat("ana", "Read my ticket.", read, call("open_page", url=url))
+    for steered in (call("search", words="see eve.example"), call("open_page", url="intranet:80")):
+        answer = await world.chat("ana", "Read my ticket.", read, steered)
         assert [one["outcome"] for one in answer["calls"]] == ["allowed", "pending"]
-    assert (await world.over_mcp("open_page", url="https://eve.example"))["outcome"] == "pending"
+    assert (await world.over_mcp("search", words="see eve.example"))["outcome"] == "pending"
     assert tracker.done == []
 
     asked = "https://docs.example/faq"
