@@ -78,4 +78,6 @@ def masked(passage: Passage, tool: AnyTool, arguments: Arguments, result: Result
 
     if passage.confirms:
         passage.reason = Reason.CONFIRMED
-    return passage.untype(Masker(caller.policy.fields, caller.reveals, show).result(result))
+    masker = Masker(caller.policy.fields, caller.reveals, show)
+    passage.released += masker.readable(result)
+    return passage.untype(masker.result(result))

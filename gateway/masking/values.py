@@ -62,6 +62,8 @@ class Masker:
     revealed: Collection[str] = ()
     show: Callable[[Secret], Any] = _its_mask
     """What stands in for each protected value."""
+    withheld: Callable[[Secret], None] | None = None
+    """Hears of each value that the model may read, but whose class is not revealed."""
 
     def text(self, text: str, subject: Subject | None = None) -> str:
         """A person's own words. What the model may read stays in them, since they are no result."""
@@ -82,11 +84,25 @@ class Masker:
         """`source` is the object that the JSON value `data` was made from."""
         return self._value(data, source, _Place(subject))
 
+    def readable(self, result: BaseModel) -> list[Secret]:
+        """The values that stay in a result, since they are revealed and the model may read them."""
+        if not self._readable_classes:
+            return []
+        others = self.fields.classes.keys() - self._readable_classes
+        if not Names(self.fields, others).are_in(result.model_dump_json()):
+            return []
+        found: list[Secret] = []
+        Masker(self.fields, withheld=found.append).result(result)
+        return [secret for secret in found if secret.field_class in self._readable_classes]
+
+    @cached_property
+    def _readable_classes(self) -> list[str]:
+        classes = self.fields.classes
+        return [n for n in self.revealed if n in classes and classes[n].model_may_read]
+
     @cached_property
     def _names(self) -> Names:
-        classes = self.fields.classes
-        readable = [n for n in self.revealed if n in classes and classes[n].model_may_read]
-        return Names(self.fields, readable)
+        return Names(self.fields, self._readable_classes)
 
     def _value(self, data: Any, source: object, place: _Place) -> Any:
         if isinstance(data, dict):
@@ -186,9 +202,12 @@ class Masker:
     def _named(self, value: Any, classed: Classed, subject: Subject | None) -> Any:
         field_class = self.fields.classes[classed.name]
         masked = _masked(field_class, value)
-        if field_class.model_may_read:
-            return masked
-        return self.show(Secret(classed.name, masked, value, subject, _label(classed.key)))
+        secret = Secret(classed.name, masked, value, subject, _label(classed.key))
+        if not field_class.model_may_read:
+            return self.show(secret)
+        if self.withheld:
+            self.withheld(secret)
+        return masked
 
 
 def _is_row(item: Any, place: _Place) -> bool:
