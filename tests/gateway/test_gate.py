@@ -159,7 +159,8 @@ async def test_a_protected_value_reaches_no_provider_log_record_or_history(offic
         conversation_history=history,
     )
     assert answer["reply"] == f"Bob: {SSNS['bob']}"
-    assert [r["resource_id"] for r in await office.audit("value.reveal")] == ["2"]
+    revealed = [(r["class"], r["resource_id"]) for r in await office.audit("value.reveal")]
+    assert revealed == [("money", None), ("ssn", "2")]  # The prompt's snapshot shows a budget.
     leaked = await office.chat("ann", "Notes?", call("list_notes"), echo, stream=stream)
     assert "SSN ***-**-4399, acct ****4615" in leaked["reply"]
     refused = await office.call("ann", "add_note", folder_id=SSNS["ann"], **{SSNS["ann"]: 1})
