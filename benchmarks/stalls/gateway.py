@@ -15,6 +15,7 @@ from benchmarks import stack
 from benchmarks.processes import ROOT, expect, serving
 from benchmarks.stalls.services import MCP_TOOL, SHAPE
 from doorward.gateway.outside.links import digest
+from doorward.gateway.policy.grants import VOICE
 
 _WEBHOOK_SECRET = secrets.token_hex(32)
 _TEXT = {"type": "string"}
@@ -78,6 +79,7 @@ def _add_tools(folder):
     (policies / "tools.lock.json").write_text(json.dumps({"format": 1, "services": _PINS}))
     with (policies / "grants.csv").open("a") as grants:
         grants.writelines(f"p, OWNER, {tool}\n" for tools in _PINS.values() for tool in tools)
+        grants.write(f"p, OWNER, {VOICE}\n")
     with (folder / "policies.polar").open("a") as rules:
         rules.write(_RULE)
     limits = yaml.safe_load((policies / "limits.yaml").read_text())

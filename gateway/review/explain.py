@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway import catalog
 from doorward.gateway.actions.overwrites import refuse_masks
 from doorward.gateway.caller import Caller
+from doorward.gateway.offload import offload
 from doorward.gateway.origins import at_worst
 from doorward.gateway.outside.organisations import with_organisation
 from doorward.gateway.parsing import quotable, validate
@@ -85,9 +87,7 @@ class _Walk:
         try:
             from_model = self.caller.channel == "chat"
             given = catalog.without_empty_nulls(tool, given, from_model=from_model)
-            refuse_masks(self.caller, tool, given)
-            filled = with_organisation(self.caller, tool, given)
-            arguments = validate(tool.input, filled, strict=False)
+            arguments = await offload(partial(self._validated, tool, given), given)
             values = by_rule_names(arguments)
             call = self._call(tool, given, values)
             yield ok("arguments", "they are valid")
@@ -123,6 +123,11 @@ class _Walk:
                 yield ok("fields", f"{field_class} {'may be shown' if rule else 'is masked'}", rule)
             else:
                 yield ok("fields", f"{field_class} is masked unless {phrase(sees)}")
+
+    def _validated(self, tool: Tool[Any, Any], given: Mapping[str, Any]) -> Any:
+        refuse_masks(self.caller, tool, given)
+        filled = with_organisation(self.caller, tool, given)
+        return validate(tool.input, filled, strict=False)
 
     def _call(self, tool: Tool[Any, Any], given: Mapping[str, Any], values: dict[str, Any]) -> Call:
         origins = self.origins
