@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
 
 def parse_json(text: str | bytes) -> Any:
     """Any value, such as a service's answer. The caller limits its length."""
-    return _parse(text, _without_repeats, len(text), MAX_ANSWER_CONTAINERS)
+    return _parse(text, _without_repeats, sys.maxsize, MAX_ANSWER_CONTAINERS)
 
 
 def _parse(
