@@ -50,7 +50,8 @@ class Label(NamedTuple):
 
 
 def words_in(text: str) -> list[str]:
-    return " ".join(_TOKEN.findall(text)).lower().split(" ")
+    """The tag <code> is left out, since the word is a harmless label."""
+    return " ".join(_TOKEN.findall(text.replace("<code>", " "))).lower().split(" ")
 
 
 def label_before(text: str, digits: int = 0, earlier: Cue | None = None) -> Label | None:

@@ -1,5 +1,6 @@
 """Find and mask in a whole text or in a stream."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ._finding import Finding, keep_last4
@@ -10,6 +11,10 @@ from ._vocabulary import HARMLESS
 from .keys import label_of
 
 _SHORTEST_BARE_CARD = 14
+# Most rows have one, and it needs no scan.
+_TIMESTAMP = re.compile(
+    r"20\d\d-[01]\d-[0-3]\d(?:T\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?"
+)
 
 
 def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
@@ -29,7 +34,7 @@ def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
         if label is None or label.cue in HARMLESS:
             return
     if len(text) <= SLICE and is_plain(text):
-        if CANDIDATE.search(text):
+        if CANDIDATE.search(text) and not _TIMESTAMP.fullmatch(text):
             for kind, start, end in Scanner(tuple(under)).scan(text, final=True):
                 yield Finding(kind, start, end, text[start:end])
         return

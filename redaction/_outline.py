@@ -6,15 +6,14 @@ so a notation inside a string is read at any depth, and broken text as far as it
 """
 
 import re
-from dataclasses import dataclass, field
 
 from . import keys
+from ._frames import DECORATION, TAGS, Frames
 from ._vocabulary import word_set
-from .keys import LONGEST_KEY, Matters, Path
+from .keys import Matters, Path
 
 # No mark, with what it looks ahead to, is longer than this.
 MARK_LENGTH = 48
-_DEEPEST = 48
 
 _MARK = re.compile(
     r"""(?x) (?=[\n,:="'\\<>/&{}\[\]()]) (?:
@@ -33,73 +32,26 @@ _MARK = re.compile(
 )
 _MAY_MARK = re.compile(r"""[\n,:="'\\<>/&{}\[\]()]""")
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
-_INLINE = word_set("a b i u em strong span font small mark tt sup sub nobr label")
+_INLINE = word_set("a b i u em strong span font small mark tt sup sub nobr")
+# In a sentence these are HTML's too. Elsewhere they may be the fields of some XML.
+_PHRASE = word_set("code kbd samp var q s del ins big abbr bdi data output")
 _BLOCK = word_set("p div br hr li ul ol h1 h2 h3 h4 h5 h6 pre thead tbody tfoot")
-_VOID = word_set("input meta img link col")
+_VOID = word_set("input meta img link")
 _CELLS = ("td", "th")
-_TAGS = re.compile(r"<[^<>]*>")
-_DECORATION = " \t\r\n*`\"'\\#@:-"
+_TABLE = (*_CELLS, "tr", "table", "input")
 _BEFORE_KEY = re.compile(r"[,;?&|!/]|\. |\((?![^()]*\))")
 _FIRST_ITEM = re.compile(r"[ ]*-[ ]")
 _SEPARATOR_NEXT = re.compile(r"[ ]{0,8}[:=]")
 _OPENS_AFTER = re.compile(r"(?:\A|[,:;=(\[{|\t])[ ]*[ubr]?\Z")
 
 
-@dataclass(slots=True)
-class Frame:
-    """What one bracket, quote, element or indent holds."""
-
-    closer: str
-    """A bracket, a quote, or `<` and a tag's name. An indent and the whole text have none."""
-    path: Path
-    start: int
-    """Where its content starts."""
-    header: list[str] | None = None
-    """The headings for the rows within."""
-    certain: bool = False
-    """Its path comes from a notation, and not from prose that happens to hold a colon."""
-    under: str = ""
-    """The key that it is the value of."""
-    key: str = ""
-    key_is_certain: bool = False
-    key_opens_line: bool = False
-    name: str = ""
-    """What a key such as "label" held, if that is protected."""
-    heading: str = ""
-    """What a key such as "name" held, protected or not."""
-    column: int = 0
-    cells: list[str] = field(default_factory=list)
-    is_row: bool = False
-    is_mixed: bool = False
-    """It has frames within, so its text is no single value."""
-    has_values: bool = False
-    """It has had a key other than a name or a header, so a label that comes now is late."""
-    is_record: bool = False
-    """A line of it has labelled its own number, so its other lines are taken to do the same."""
-    in_tag: bool = False
-    indent: int = 0
-    opened_at: int = 0
-    quote: str = ""
-    """The quote that its strings are written with."""
-
-    @property
-    def is_bracket(self) -> bool:
-        return self.closer in ("}", "]", ")")
-
-
-class Outline:
+class Outline(Frames):
     """Reads folded text from start to end, in any steps. Offsets count from its very start."""
 
     def __init__(self, matters: Matters, path: Path = ()) -> None:
-        self._matters = matters
-        self._frames = [Frame("", path, 0, certain=True)]
-        self._text = ""
-        self._origin = 0
-        self._position = 0
+        super().__init__(matters, path)
         self._line_start = 0
         self._skips_tag = False
-        self.value_start = 0
-        """Where the text since the last mark starts."""
 
     def read(self, text: str, origin: int, end: int) -> None:
         """Read the marks before `end`. `text` starts at `origin`, and holds the last key."""
@@ -112,210 +64,15 @@ class Outline:
             start = origin + mark.start()
             if start >= end:
                 break
+            if start < self._position:
+                continue
             self._position = start + len(mark[0])
             if mark.lastgroup == "tag_end" or not self._skips_tag:
-                _HANDLERS[mark.lastgroup](self, mark[0], start)
+                _HANDLERS[str(mark.lastgroup)](self, mark[0], start)
             elif mark.lastgroup == "tag":
                 self._skips_tag = False
                 self._tag(mark[0], start)
         self._position = max(self._position, end)
-
-    def place(self) -> tuple[Path, bool]:
-        """The path of the value at which reading stopped, and whether a notation gives it."""
-        frame = self._frames[-1]
-        if frame.key:
-            return keys.enter(
-                frame.path, frame.key, frame.name, self._matters
-            ), frame.key_is_certain
-        if label := self._cell_label(frame):
-            return (*frame.path, label), True
-        if frame.name and frame.closer.startswith("<"):  # As in <field name="SSN">.
-            return (*frame.path, frame.name), True
-        return frame.path, frame.certain
-
-    def is_at_top(self) -> bool:
-        """Whether reading stopped under no key at all, as it mostly does in prose."""
-        top = self._frames[0]
-        return len(self._frames) == 1 and not (top.key or top.path)
-
-    def has_key(self) -> bool:
-        """Whether the value at which reading stopped has a key or a heading that is its own."""
-        frames = (
-            self._frames[-2:] if self._frames[-1].closer.endswith(('"', "'")) else self._frames[-1:]
-        )
-        frame = frames[0]
-        if frame.key:
-            return not keys.holds_value(frame.key)
-        return frame.is_row and frame.header is not None
-
-    def awaits_name(self) -> bool:
-        """Whether reading stopped under a key such as "value", which a later sibling may name."""
-        pair = self._pair()
-        return pair is not None and not pair.name
-
-    def is_in_pair(self) -> bool:
-        """Whether reading stopped under a key such as "value", which an earlier sibling names."""
-        pair = self._pair()
-        return pair is not None and bool(pair.heading)
-
-    def _pair(self) -> Frame | None:
-        for frame in self._frames[:-4:-1]:
-            if frame.key:
-                return frame if keys.holds_value(frame.key) else None
-        return None
-
-    # A subclass is told of each value, and of each label that it may have needed earlier.
-
-    def _found(self, frame: Frame, start: int, end: int, *, bare: bool) -> None:
-        """A value of the innermost frame has ended."""
-
-    def _opened(self, frame: Frame) -> None:
-        """A frame has begun."""
-
-    def _labelled(self, frame: Frame) -> None:
-        """The frame has got its name or its header."""
-
-    # Values
-
-    def _slice(self, start: int, end: int) -> str:
-        """At most a key's length, from the end."""
-        return self._text[max(start, end - LONGEST_KEY) - self._origin : end - self._origin]
-
-    def _ahead(self, length: int) -> str:
-        start = self._position - self._origin
-        return self._text[start : start + length]
-
-    def _is_blank(self, end: int) -> bool:
-        return not self._slice(self.value_start, end).strip()
-
-    def _cell_label(self, frame: Frame) -> str:
-        """The heading of the current column, or else the cell before it, as in ["ssn", ...]."""
-        if not frame.is_row:
-            return ""
-        header = frame.header or ()
-        heading = header[frame.column] if frame.column < len(header) else ""
-        if frame.column % 2 and len(frame.cells) == frame.column and not self._matters(heading):
-            beside = frame.cells[-1]
-            if (frame.column == 1 or beside.endswith(":")) and self._matters(beside):
-                return beside
-        return heading
-
-    def _end_bare(self, end: int) -> bool:
-        """End the unquoted text before `end`. True if there was any."""
-        start = self.value_start
-        self.value_start = self._position
-        if start >= end or not self._slice(start, end).strip():
-            return False
-        self._take(start, end, bare=True)
-        return True
-
-    def _take(self, start: int, end: int, *, bare: bool) -> None:
-        frame = self._frames[-1]
-        self._found(frame, start, end, bare=bare)
-        if frame.key:
-            frame.is_record = frame.is_record or (frame.key_opens_line and keys.is_label(frame.key))
-            if keys.holds_name(frame.key) or keys.holds_name(frame.under):
-                self._name(frame, self._short(start, end))
-            elif frame.key == "colspan" and (span := self._short(start, end)[:3]).isdecimal():
-                frame.column = int(span) - 1
-        elif frame.is_bracket or frame.closer == "<tr":
-            self._add_cell(frame, self._short(start, end))
-
-    def _short(self, start: int, end: int) -> str:
-        """The text, if it is short enough for a heading."""
-        text = self._slice(start, end)
-        if "<" in text:
-            return _TAGS.sub("", text).rpartition(">")[2].strip()
-        return text.strip() if end - start <= LONGEST_KEY else ""
-
-    def _add_cell(self, frame: Frame, text: str) -> None:
-        if len(frame.cells) <= frame.column < keys.WIDEST:
-            frame.cells += [""] * (frame.column - len(frame.cells))
-            frame.cells.append(text)
-
-    def _name(self, frame: Frame, text: str) -> None:
-        if not frame.name and self._matters(text):
-            frame.name = text
-            self._labelled(frame)
-        frame.heading = frame.name or frame.heading or text
-
-    # Frames
-
-    def _push(self, closer: str) -> Frame:
-        parent = self._frames[-1]
-        path, certain = self.place()
-        frame = Frame(closer, path, self._position, parent.header, certain, parent.key)
-        frame.quote = parent.quote
-        parent.is_mixed = True
-        self._frames.append(frame)
-        if len(self._frames) > _DEEPEST:
-            del self._frames[1]
-        self.value_start = self._position
-        self._opened(frame)
-        return frame
-
-    def _depth_of(self, closer: str) -> int:
-        """Where the innermost frame with this closer is, or 0. Only a quote closes past a quote."""
-        for depth in range(len(self._frames) - 1, 0, -1):
-            other = self._frames[depth].closer
-            if other == closer:
-                return depth
-            if other.endswith(('"', "'")) and not closer.endswith(('"', "'")):
-                break
-        return 0
-
-    def _close_to(self, depth: int, end: int, *, is_key: bool = False) -> None:
-        """Close the frame at `depth`, and all that were left open within it."""
-        while len(self._frames) > depth:
-            frame = self._frames[-1]
-            is_text = frame.closer.endswith(('"', "'")) or frame.closer in ("<td", "<th")
-            if frame.key or not is_text:
-                self._end_bare(end)
-            self._frames.pop()
-            self.value_start = self._position
-            if is_key and len(self._frames) == depth:
-                break
-            if is_text:
-                self._take(frame.start, end, bare=False)
-            self._hand_up(frame, end)
-
-    def _hand_up(self, frame: Frame, end: int) -> None:
-        """Give the parent what a closed frame says about its siblings."""
-        parent = self._frames[-1]
-        if frame.closer == "<dt":
-            parent.name = self._short(frame.start, end)
-        elif keys.holds_name(frame.under):
-            is_text = frame.closer.startswith("<") and not frame.is_mixed
-            self._name(parent, self._short(frame.start, end) if is_text else frame.name)
-        elif frame.heading and parent.is_bracket and not parent.key:
-            self._add_cell(parent, frame.heading)
-            if keys.holds_name(parent.under):
-                self._name(parent, frame.name)
-        if frame.closer == "<tr":
-            if not parent.header and keys.is_header(frame.cells, self._matters):
-                parent.header = frame.cells
-        elif frame.cells and frame.closer in ("]", ")"):
-            parent.quote = parent.quote or frame.quote
-            self._read_header(frame, parent)
-        elif frame.closer in ("<td", "<th"):
-            parent.column += 1 + frame.column
-        if frame.closer:
-            parent.key = ""
-
-    def _read_header(self, frame: Frame, parent: Frame) -> None:
-        if not frame.under:
-            if keys.holds_header(parent.under):  # As in a cursor's description.
-                self._add_cell(parent, frame.cells[0])
-            elif not parent.header and (len(frame.cells) > 2 or not parent.column):
-                parent.header = frame.cells if keys.is_header(frame.cells, self._matters) else None
-        elif keys.holds_header(frame.under) and keys.is_header(frame.cells, self._matters):
-            for owner in reversed(self._frames):
-                owner.header = frame.cells
-                self._labelled(owner)
-                if not keys.holds_header(owner.under):
-                    break
-
-    # Marks
 
     def _plain(self, _mark: str, _start: int) -> None:
         """It looks like a mark, and is part of a value."""
@@ -337,6 +94,9 @@ class Outline:
         extra = slashes - ((slashes + 1) & -(slashes + 1)) + 1
         quote = mark[extra:]
         frame = self._frames[-1]
+        if self._is_doubled(quote):
+            quote *= 2
+            self._position += 1
         after = self._ahead(9)
         before = self._slice(self.value_start, start)
         may_open = frame.closer != quote and _OPENS_AFTER.search(before[-12:])
@@ -353,6 +113,15 @@ class Outline:
                 frame.key = ""
             self._push(quote).quote = ""
 
+    def _is_doubled(self, quote: str) -> bool:
+        """Whether the quote is written twice, as one within a string of CSV or SQL is."""
+        after = self._ahead(2)
+        frame = self._frames[-1]
+        if after[:1] != quote:
+            return False
+        opens = frame.is_bracket and after[1:].isalnum() and bool(self._depth_of(quote))
+        return opens or frame.closer == quote * 2
+
     def _set_key(self, key: str, *, certain: bool, opens_line: bool = False) -> None:
         frame = self._frames[-1]
         frame.key = key
@@ -364,18 +133,23 @@ class Outline:
 
     def _separator(self, mark: str, start: int) -> None:
         frame = self._frames[-1]
+        if frame.in_tag and mark == ":":  # It ends the prefix of an attribute's name.
+            return
         written = self._slice(self.value_start, start)
         if not written.strip():
             self.value_start = self._position
             return
-        tail = _BEFORE_KEY.split(_TAGS.sub("", written) if "<" in written else written)[-1]
-        key = tail.strip(_DECORATION)
+        tail = _BEFORE_KEY.split(TAGS.sub("", written) if "<" in written else written)[-1]
+        key = tail.strip(DECORATION)
         last_word = key.rpartition(" ")[2]
         if not any(map(str.isalpha, last_word)) and not self._matters(key):
             return
         is_whole = len(tail) == start - self.value_start
         opens_line = self.value_start == self._line_start and (is_whole or "<" in written)
         value_end = start - len(tail) - (not is_whole)
+        in_own_line = frame.key and frame.key_opens_line and frame.separator == ":"
+        if in_own_line and mark == "=" and not self._matters(last_word):
+            return  # The value holds an address or a formula.
         if frame.key and is_whole and not opens_line:
             is_next = mark == "=" and last_word != key
             if not (is_next or self._matters(key)):
@@ -392,6 +166,7 @@ class Outline:
         if opens_line and key.isidentifier() and frame.is_record and not keys.is_another(key):
             certain = certain or key[0].islower() or keys.is_reference(key)
         self._set_key(key, certain=certain, opens_line=opens_line)
+        frame.separator = mark
 
     def _open(self, mark: str, start: int) -> None:
         parent = self._frames[-1]
@@ -435,7 +210,7 @@ class Outline:
         if self._slice(self.value_start, start).strip() in ("|", "|-", "|+", ">", ">-", ">+"):
             self.value_start = start
         had_value = self._end_bare(start)
-        waits = not had_value and self._line_start != start
+        waits = not had_value  # A key's value may be on a later line.
         self._line_start = self._position
         frame.certain = frame.certain and not had_value
         indent = len(mark) - 1
@@ -463,7 +238,10 @@ class Outline:
     def _tag(self, mark: str, start: int) -> None:
         written = mark.lstrip("</").rpartition(":")[2]
         name = written.lower()
-        if name in _INLINE or name in _BLOCK:
+        in_cell = self._frames[-1].closer in ("<td", "<th") and name not in _TABLE
+        in_sentence = self._frames[-1].key or not self._is_blank(start)
+        is_phrase = in_sentence and name in _PHRASE and not self._depth_of(f"<{name}")
+        if in_cell or is_phrase or name in _INLINE or name in _BLOCK:
             self._skips_tag = True
             if name in _BLOCK:
                 self._line("\n", start)
@@ -486,11 +264,7 @@ class Outline:
             self._close_to(len(self._frames) - 1, start)  # OFX leaves its values unclosed.
         else:
             self._end_bare(start)
-        parent = self._frames[-1]
-        if name == "dd":
-            self._set_key(parent.name, certain=True)
-            parent.name = ""
-        else:
+        if name != "dd":
             self._set_key("" if name in (*_CELLS, "tr", "table") else written, certain=True)
         frame = self._push(f"<{name}")
         frame.in_tag = True

@@ -26,6 +26,8 @@ _EVERYDAY = re.compile(
     | [01]\d[0-3]\d20[0-3]\d
     | [1-9]\d{1,3}000 | [1-9]\d{1,3}0{5,}                           # round amounts"""
 )
+_ZIP = re.compile(r"\d{5}-\d{4}")
+_NEW_ITEM = re.compile(r"[0-9][ \r]*\n")
 _EPOCH = re.compile(r"1[6-8]\d{8}(?:\d{3})?")
 _PHONE = re.compile(r"1?[2-9]\d\d[2-9]\d{6}")
 _TOLL_FREE = re.compile(r"1?8(\d)\1\d{7}")
@@ -82,6 +84,8 @@ def kind_of(
         kind = _kind_by_label(number, digits, shape, later) or kind
     if kind or adjacent is Cue.REFERENCE:
         return kind
+    if "\n" in number and len(_NEW_ITEM.findall(number)) > 1:  # These are the lines of a list.
+        return None
     if shape == "ssn":
         # Without its dashes this could be three measures.
         possible = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
@@ -101,7 +105,8 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
     if cue in HARMLESS or count > 20 or (shape == "plain" and _QUANTITY.fullmatch(number)):
         return None
     named = not distance and cue is not Cue.BANK
-    if not named and (shape == "phone" or _EVERYDAY.fullmatch(number)):
+    is_tax_id = cue <= Cue.TAX_ID and distance <= 2 and _ZIP.fullmatch(number)
+    if not (named or is_tax_id) and (shape == "phone" or _EVERYDAY.fullmatch(number)):
         return None
     if cue <= Cue.TAX_ID:
         if cue is Cue.TAX_ID and _EMPLOYER_ID.fullmatch(number):
@@ -113,7 +118,7 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
         return Kind.CARD
     if cue is Cue.CARD:
         likely = distance <= NEAR or shape == "card" or luhn.is_valid(digits)
-        shortest = 12 if named or (distance <= NEAR and luhn.is_valid(digits)) else 13
+        shortest = 12 if distance <= NEAR else 13
         return Kind.CARD if count >= shortest and likely else None
     if cue is Cue.ROUTING and named and count <= 9:
         return Kind.ROUTING

@@ -122,7 +122,6 @@ class Scanner:
         names = self._names_after(end) if self._outline.awaits_name() else []
         if name := next(filter(is_label, names), ""):
             path = (*path, name)
-            certain = True
         value_start = self._outline.value_start - self._dropped
         is_in_pair = bool(names) or self._outline.is_in_pair()
         certain = certain or is_in_pair
@@ -204,13 +203,17 @@ class Scanner:
         if shape == "card" and label != (Cue.REFERENCE, 0) and is_card(digits[4:] + after[1:5]):
             self._position = start + 4
         elif shape == "plain" and (first := _FIRST.match(number)):
-            # It may be a list of taxpayer ids, or one that a spreadsheet wrote as a decimal.
-            digits = _NOT_DIGITS.sub("", first[0])
-            label = self._label(start, end, len(digits))
-            if label and label.distance <= NEAR and (label.cue <= Cue.TAX_ID or first["whole"]):
-                kind = kind_of(first[0], digits, shape, label, "")
-                return kind and self._protect(kind, start, start + first.end())
+            return self._first_part(first, start, end)
         return None
+
+    def _first_part(self, first: re.Match[str], start: int, end: int) -> Span | None:
+        """The first of a list of taxpayer ids, or a number that a spreadsheet wrote with ".0"."""
+        digits = _NOT_DIGITS.sub("", first[0])
+        label = self._label(start, end, len(digits))
+        if not label or label.distance > NEAR or not (label.cue <= Cue.TAX_ID or first["whole"]):
+            return None
+        kind = kind_of(first[0], digits, "plain", label, "")
+        return self._protect(kind, start, start + first.end()) if kind else None
 
     def _protect(self, kind: Kind, start: int, end: int) -> Span:
         """A list may follow. Only what the mask shows is handed on, so a second pass agrees."""

@@ -22,13 +22,12 @@ _INITIALS = "".join(sorted({country[0] for country in IBAN_LENGTHS}))
 
 _SEPARATORS = r"[-./_ \t\r\n]"
 # Markdown's emphasis and HTML's inline tags may open or close within a number.
-_STYLE = r"(?:\*\*(?!\*)|</?(?:b|i|u|em|strong|span|mark)>)"
+_STYLE = r"(?:\*\*?+(?!\*)|`|~~|</?(?:b|i|u|em|strong|span|mark)>)"
 _GAP = rf"(?:{_STYLE}?+{_SEPARATORS}{{1,4}}+(?:{_STYLE}(?=[0-9]))?+)"
 _END = r"(?![-.]?[0-9])"
 # Each shape starts at its second digit: a pattern that opens with [0-9] is searched much faster.
 _DASHED_SSN = r"[0-9]{3}-[0-9]{2}-[0-9]{4}"
 _SSN = rf"""(?: [0-9]{{2}}
-    (?!\r?\n[0-9]{{2}}\r?\n)  # These are three lines of a list.
     (?:{_GAP}[0-9]{{2}}{_GAP}|,[0-9]{{2}},)[0-9]{{4}}(?:{_END}|(?=[-.]?{_DASHED_SSN})) )"""
 _CARD = (
     rf"[0-9]{{3}}{_GAP}(?:(?:[0-9]{{4}}{_GAP}){{2}}[0-9]{{4}}(?:-[0-9]{{3}})?"
@@ -41,14 +40,15 @@ _DATE = (
 _PHONE = rf"(?:(?<=1)[-. ][0-9])?[0-9]{{2}}[-. ][0-9]{{3}}[-. ][0-9]{{4}}{_END}"
 # Short groups join across white space, unless what follows is a value in its own right.
 _GROUP = rf"""
-    (?:[-._]|-[ ]?\r?\n[ ]{{0,4}})[0-9]{{1,20}}+
+    (?:[-.]|_(?!{_DASHED_SSN})|-[ ]?\r?\n[ ]{{0,4}})[0-9]{{1,20}}+
+  | (?:{_STYLE}(?:-{_STYLE}?+)?|-{_STYLE})[0-9]{{1,20}}+
   | (?<![0-9]{{5}})/[0-9]{{1,8}}+(?![0-9])
   | (?<![0-9]{{7}})(?:[ ]?-[ ]?|[ ]{{1,2}}|[ ]?\r?\n(?=[0-9]{{3}}))
     (?![0-9](?:{_SSN}|{_CARD}|{_DATE}|{_PHONE}))
     (?:(?<![0-9]{{6}}.)[0-9]{{1,8}}+|[0-9]{{3,5}}+)(?![0-9A-Za-z%]|[/:,][0-9*{{])
 """
 _NUMBER = rf"""
-    (?= (?:{_GAP}?[0-9]){{{MIN_DIGITS - 1}}} | [0-9]{{2}},[0-9]{{2}}
+    (?= (?:(?:{_GAP}|{_STYLE})?[0-9]){{{MIN_DIGITS - 1}}} | [0-9]{{2}},[0-9]{{2}}
       | (?<=\*\*\*[0-9]) | (?<=\*\*-[0-9]) )
     (?: (?P<ssn>{_SSN})
       | (?P<masked>(?:(?<=\*\*\*\*[0-9])|(?<=\*\*\*-\*\*-[0-9]))[0-9]{{0,3}}(?![0-9]))
@@ -68,11 +68,11 @@ _START = r"[0-9](?:(?<![0-9]{2})|(?<=-[0-9]{2}-[0-9]{5})(?=[0-9]{2}-[0-9]{2}-[0-
 NUMBER = re.compile(rf"{_START}{_NUMBER}", re.VERBOSE)
 CANDIDATE = re.compile(rf"{_START}(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
 
-_OPEN_STYLE = r"(?:\*{1,2}|</?[a-z]{0,6}>?)"
+_OPEN_STYLE = r"(?:\*{1,2}|`|~~?|</?[a-z]{0,6}>?)"
 _OPEN_GAP = rf"{_OPEN_STYLE}?(?:{_SEPARATORS}{{1,4}}{_OPEN_STYLE}?)?"
 # The end of a text that more text could turn into a candidate.
 UNFINISHED = re.compile(
-    rf"""(?: [0-9](?:(?:{_GAP}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:,|{_OPEN_GAP})?
+    rf"""(?: [0-9](?:(?:{_GAP}|{_STYLE}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:,|{_OPEN_GAP})?
            | (?:(?<![A-Za-z])|(?<=(?i:iban)))
              (?:(?i:[{_INITIALS}]|(?:{_COUNTRY})[0-9]?)|(?:{_COUNTRY})[ ][0-9]?)
          )\Z""",

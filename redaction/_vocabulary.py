@@ -92,7 +92,7 @@ WORDS: Final[Mapping[str, Cue | None]] = MappingProxyType(
     )
     | _each(
         Cue.OTHER,
-        """id ids ein fein duns npi mrn license licence lic dl passport badge zip zipcode postal
+        """id ids ein fein vat duns npi mrn license licence lic dl passport badge zip zipcode postal
         code amount amt total subtotal balance cents price cost fee limit revenue budget salary owes
         payoff lat lng lon latitude longitude job project case contract agreement warranty check
         cheque meter version build unit followers views impressions statement loan mortgage bill
@@ -135,10 +135,11 @@ PHRASES: Final[Mapping[str, Cue | None]] = MappingProxyType(
     | _pairs(Cue.SSN, "s", "s")
     | _pairs(Cue.SSN, "ss ssn security social", "card id")
     | _pairs(Cue.TAX_ID, "tax taxpayer", "id ids identification identifier " + _NUMBER)
+    | _pairs(Cue.TAX_ID, "national", "id identifier")
     | _pairs(Cue.TAX_ID, "ssn tin or", "ein")
     | _pairs(Cue.ROUTING, "r", "t")
     | _pairs(Cue.ROUTING, "routing aba transit bank sort", "code")
-    | _pairs(Cue.ROUTING, "routing aba", "id")
+    | _pairs(Cue.ROUTING, "routing aba mmb", "id")
     | _pairs(Cue.ACCOUNT, "a", "c")
     | _pairs(Cue.ACCOUNT, "ac act", _NUMBER)
     | _pairs(Cue.ACCOUNT, "money", "market")

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from . import keys
+from ._cells import cells_in
 from ._folding import SLICE, Folder
-from ._outline import Frame, Outline
-from ._tables import cells_in
+from ._frames import Frame
+from ._outline import Outline
 from .keys import Matters, Path
 
 _TABLE_READINGS = 8  # How often over a text is searched for tables, in strings within strings.
 _SHORTEST_TABLE = 8
+_DESCRIBING = re.compile(r"(?i)(?:xmlns|xsi|xml)\b.*|type|class|style|lang|format|name|key|label")
 _LEADING = re.compile(r"(?:\s|\*\*(?=\s|\w)|</?\w[^<>]{0,200}>|<!\[CDATA\[){0,64}")
 _TRAILING = re.compile(r"(?:[\s,;]|\]\]>|</\w{1,8}>){1,64}\Z")
 _SENTENCE_END = re.compile(
@@ -83,7 +85,8 @@ class _Reader(Outline):
         yield from self._fields
         for start, end, outer in [(0, len(text), ()), *self._strings]:
             for cell_start, cell_end, heading in cells_in(text, start, end, self._matters):
-                if self._wanted(path := (*outer, heading), cell_start, cell_end):
+                path = (*outer, heading)
+                if cell_start < cell_end and self._wanted(path, cell_start, cell_end):
                     yield Field(cell_start, cell_end, path, delimited=False, quote="")
 
     def _opened(self, frame: Frame) -> None:
@@ -97,13 +100,16 @@ class _Reader(Outline):
             self._labels.setdefault(frame.opened_at, (frame.name, frame.header))
 
     def _found(self, frame: Frame, start: int, end: int, *, bare: bool) -> None:
+        if start >= end:
+            return
         path = self.place()[0]
         text = self._whole
         if not bare and text.find("\n", start, end) >= 0:
             self._table_budget -= end - start
             if self._table_budget >= 0 and end - start > _SHORTEST_TABLE:
                 self._strings.append((start, end, path))
-        if not self._wanted(path, start, end) or (frame.in_tag and not self._is_content(frame)):
+        in_tag = frame if frame.in_tag or len(self._frames) < 2 else self._frames[-2]
+        if not self._wanted(path, start, end) or self._describes(in_tag):
             return
         if self._is_heading(frame, path, end):
             return
@@ -117,9 +123,12 @@ class _Reader(Outline):
             quote = frame.quote if bare and frame.is_bracket else ""
             self._fields.append(Field(start, end, path, is_quoted and bool(frame.key), quote))
 
-    def _is_content(self, frame: Frame) -> bool:
-        """Whether an attribute holds data, and does not only describe its element."""
-        return self._matters(frame.key) or keys.holds_value(frame.key)
+    def _describes(self, frame: Frame) -> bool:
+        """Whether reading is in an attribute that describes its element, and holds no data."""
+        if not frame.in_tag or self._matters(frame.key) or keys.holds_value(frame.key):
+            return False
+        is_html = frame.closer in ("<td", "<th", "<tr", "<dd", "<input")
+        return is_html or not frame.key or bool(_DESCRIBING.fullmatch(frame.key))
 
     def _is_heading(self, frame: Frame, path: Path, end: int) -> bool:
         """Whether the cell that seemed to be its neighbour's value is one of several headings."""

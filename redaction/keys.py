@@ -20,7 +20,7 @@ _DEEPEST = 32
 
 _VALUE = word_set(
     """value values val v text content data answer answers response entry input result number num
-    no nbr"""
+    no nbr selected choice"""
 )
 _CHANGE = word_set("old new from to before after previous")
 _NAME = word_set(
@@ -87,8 +87,12 @@ def enter(path: Path, key: str, name: str, matters: Matters) -> Path:
 
 def is_header(cells: Sequence[str], matters: Matters) -> bool:
     """Whether a row names its columns, and one of them is protected."""
-    numbers = any(sum(map(str.isdigit, cell)) > 4 for cell in cells)
-    return not numbers and any(map(matters, cells))
+    return any(map(matters, cells)) and not any(map(_is_data, cells))
+
+
+def _is_data(cell: str) -> bool:
+    """Whether a cell holds a number, or the mask or the placeholder of one."""
+    return "{{" in cell or "***" in cell or sum(map(str.isdigit, cell[:LONGEST_KEY])) > 4
 
 
 def is_label(text: str) -> bool:
@@ -101,7 +105,9 @@ def is_harmless(key: str) -> bool:
     """Whether the key names a phone number, a date, an amount or the like, other than an id."""
     label = _label(key, 0)
     vague = _words_of(key) <= _IDENTIFIER | {"code", "ref", "reference", "number", "token"}
-    return label is not None and label.cue in HARMLESS and not vague
+    if label is None or vague:
+        return False
+    return label.cue is Cue.TIME or (label.cue in HARMLESS and not label.distance)
 
 
 def is_another(key: str) -> bool:
@@ -109,6 +115,7 @@ def is_another(key: str) -> bool:
     return not _words_of(key).isdisjoint(_ANOTHER)
 
 
+@lru_cache(maxsize=4096)
 def is_reference(key: str) -> bool:
     """Whether the key is one like "invoice", under which detection keeps any number."""
     label = _label(key, 0)

@@ -22,6 +22,7 @@ _PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum()} | 
 # Words with a digit in them, and the groups of capitals that an IBAN or a code may have besides.
 _GROUP = r"(?:[A-Z]{2,4}[ ])?(?=[\w./-]{0,64}?\d)\w(?:[\w./-]{0,64}\w)?"
 _CODE = re.compile(rf"(?<![\w*{{-]){_GROUP}(?:[ ]{_GROUP}){{0,16}}")
+_CAPITALS = re.compile(r"[A-Z][A-Z-]{5,40}")
 _WORD = re.compile(r"(?<![\w-])[^\W\dA-Z]{3}|[A-Z][a-z]{2}")
 _EVERYDAY = re.compile(
     r"""(?x) \d{4}-\d\d-\d\d (?:[T ]\d\d.*)? | \d\d?/\d\d?/\d{2,4} | \d+\.\d\d? (?<!\d{8}\.0)
@@ -66,7 +67,7 @@ class Names:
         for start in range(0, len(text), _SLICE):
             piece = text[start : start + _SLICE + 2 * LONGEST_KEY]
             squashed = piece.casefold().translate(_PUNCTUATION)
-            if any(name in squashed for name in self._by_name) or _ESCAPE.search(piece):
+            if any(map(squashed.__contains__, self._by_name)) or _ESCAPE.search(piece):
                 return True
         return False
 
@@ -78,6 +79,8 @@ class Names:
         return self._known[path]
 
     def _find(self, path: Path) -> Classed | None:
+        if not any(ending in self._by_name for key in path for ending in _spellings(key)):
+            return None
         steps = [step for key in path for step in self._steps(key)]
         found = None
         for index, step in enumerate(steps):
@@ -94,8 +97,7 @@ class Names:
         """`employee.ssn` and `employee[ssn]` are two keys in one."""
         if folded(key) in self._by_name:
             return [key]
-        steps = filter(None, map(str.strip, _STEP.split(unquote_plus(key))))
-        return [s for s in steps if folded(s) in self._by_name or not keys.holds_value(s)]
+        return [s for s in _split(key) if folded(s) in self._by_name or not keys.holds_value(s)]
 
     def hides_whole(self, classed: Classed) -> bool:
         """Whether all of the value is protected, and not only the numbers and codes in it."""
@@ -117,12 +119,22 @@ class Names:
             yield 0, len(text)
         elif not self._classes[classed.name].detect or keys.is_harmless(classed.part):
             return
-        elif delimited and classed.certain and not classed.part and _is_one_code(text):
+        elif classed.certain and not classed.part and _is_one_code(text, delimited=delimited):
             yield 0, len(text)
         else:
             for code in _CODE.finditer(text, 0, _SLICE):
                 if _is_protected(code, classed, delimited=delimited):
                     yield code.span()
+
+
+def _split(key: str) -> list[str]:
+    return [step.strip() for step in _STEP.split(unquote_plus(key)) if step.strip()]
+
+
+@lru_cache(4096)
+def _spellings(key: str) -> tuple[str, ...]:
+    """All the names that a key may stand for."""
+    return (folded(key), *(ending for step in _split(key) for ending in _endings(step)))
 
 
 @lru_cache(4096)
@@ -132,8 +144,10 @@ def _endings(key: str) -> tuple[str, ...]:
     return tuple(fold("".join(words[start:])) for start in range(len(words)))
 
 
-def _is_one_code(text: str) -> bool:
+def _is_one_code(text: str, *, delimited: bool) -> bool:
     """Whether no words stand beside the number, as a holder's name may."""
+    if not delimited:
+        return bool(_CAPITALS.fullmatch(text))
     if len(text) > LONGEST_KEY:
         return len(text) > _SLICE
     return " " not in text or not (_WORD.search(text) and re.search(r"\d{4}", text))

@@ -11,19 +11,22 @@ from doorward.redaction.keys import LONGEST_KEY, Path
 
 Parts = Spans[Classed | Kind]
 
+_SHORTEST = 5
 _LONG = 16_384
-_NOTATION = re.compile(r"[:=<\[(|,;\t]|  ")
+_NOTATION = re.compile(r"[:=<\[(|,;\t\uff1a]|  ")
 _NUMBER = re.compile(r"[0-9]{3}")
 
 
 def protected_parts(text: str, path: Path, names: Names) -> Parts | None:
     """`path` has the keys that the text is a value of."""
+    classed = names.of(path)
+    if len(text) < _SHORTEST and not classed:
+        return None
     # A harmless key keeps bare digits, but not what has the shape of an SSN or a card.
     is_harmless = path and not text.isdigit() and keys.is_reference(path[-1])
     findings = finditer(text, under=() if is_harmless else path)
     first = next(findings, None)
     has_fields = _may_have_fields(text, names)
-    classed = names.of(path)
     if not (first or has_fields or classed):
         return None
     parts: Parts = Spans(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -139,11 +139,15 @@ class Masker:
 
     def _key(self, key: str, path: Path, subject: Subject | None) -> str:
         """A key may be data, as in {"ssns": {"274831950": ...}}."""
+        if key.replace("_", "").isalpha():
+            return key
         if key.isdigit() and (found := find(key, under=path)):
             return self.finding(found[0], subject)
         return self._text(key, _Place(subject))
 
     def _list(self, data: list[Any], source: object, place: _Place) -> list[Any]:
+        if len(data) == 2 and isinstance(data[0], str) and keys.is_label(data[0]):
+            return self._row(data, place._replace(header=()))
         sources = source if isinstance(source, list) else [None] * len(data)
         masked = []
         for item, its_source in zip(data, sources, strict=True):
@@ -186,13 +190,13 @@ class Masker:
         return self._detected(found[0], value, place.subject) if found else value
 
     def _text(self, text: str, place: _Place) -> str:
-        def stand_in(part: str, reason: Classed | Kind) -> str:
-            if isinstance(reason, Kind):
-                return self.finding(Finding(reason, 0, len(part), part), place.subject)
-            return str(self._named(part, reason, place.subject) or HIDDEN)
-
         parts = protected_parts(text, place.path, self._names)
-        return parts.replaced(stand_in) if parts else text
+        return parts.replaced(partial(self._stand_in, place.subject)) if parts else text
+
+    def _stand_in(self, subject: Subject | None, part: str, reason: Classed | Kind) -> str:
+        if isinstance(reason, Kind):
+            return self.finding(Finding(reason, 0, len(part), part), subject)
+        return str(self._named(part, reason, subject) or HIDDEN)
 
     def _detected(self, finding: Finding, value: Any, subject: Subject | None) -> Any:
         name = self.fields.by_kind[finding.kind]

@@ -6,6 +6,7 @@ import io
 import json
 import pprint
 from dataclasses import make_dataclass
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -13,14 +14,17 @@ import tomlkit
 import yaml
 
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.outside.answers import read_answer
 from doorward.gateway.policy.fields import Fields
 from doorward.redaction import StreamMasker, mask
+from tests.redaction.notes import read
+from tests.redaction.test_structure import broken_texts
 
 FIELDS = Fields(
     classes={
         "ssn": {"names": ["ssn"], "detect": ["ssn", "itin"], "mask": "***-**-{last4}"},
         "bank": {
-            "names": ["bank_account", "account_number"],
+            "names": ["bank_account", "account_number", "iban"],
             "detect": ["bank_account", "routing", "iban", "card"],
             "mask": "****{last4}",
         },
@@ -192,3 +196,74 @@ def test_json_in_strings_still_parses_and_masking_it_again_changes_nothing(layou
         shown = Masker(FIELDS).data(text)
         assert json.loads(json.loads(json.loads(shown)["a"])["b"])
         assert Masker(FIELDS).data(shown) == shown
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("P(salary=Decimal('91250.00'), n=3)", "P(salary=Decimal('[hidden]'), n=3)"),
+        ("{'diagnosis': \"Crohn's\", 'ssn': None}", "{'diagnosis': \"[private]\", 'ssn': None}"),
+        ('{"diagnosis": "a \\"b\\", c\\\\", "n": 1}', '{"diagnosis": "[private]", "n": 1}'),
+        ('{"diagnosis": "gout and mo', '{"diagnosis": "[private]'),
+        ("diagnosis: |\n  flu\ncity: Waco", "diagnosis: |\n  [private]\ncity: Waco"),
+        ("- diagnosis: flu\n  city: Waco", "- diagnosis: [private]\n  city: Waco"),
+        ("Seen. Diagnosis: flu, mild. Call at 3.", "Seen. Diagnosis: [private]. Call at 3."),
+        ("Diagnosis: see https://x.test/?a=b now", "Diagnosis: [private]"),
+        ('1,"{""diagnosis"": ""flu""}"', '1,"{""diagnosis"": ""[private]""}"'),
+        ("p%5Bdiagnosis%5D=flu&city=Waco", "p%5Bdiagnosis%5D=[private]&city=Waco"),
+        ('<Diagnosis lang="en" code="E11"/>', '<Diagnosis lang="en" code="[private]"/>'),
+        ("<label>Diagnosis</label><b>flu</b>", "<label>Diagnosis</label><b>[private]</b>"),
+        ("   who salary\n0  Ida  91250", "   who salary\n0  Ida  [hidden]"),
+        ("SSN: 318470925, call Bob", "SSN: ***-**-0925, call Bob"),
+        ("SSN: not on file\nssn: false\nsalary: null", None),
+        ("Gas account number: 6620184975", None),
+        ({"ssn": "", "diagnosis": [], "bank_account": False, "salary": None}, None),
+        ({"account": {"id": 318470925, "staff": 1234567}, "id": 1234567890123456789}, None),
+        ({"ssn": 318470925.0}, {"ssn": "***-**-0925"}),
+        ({"pair": ["SSN", "318470925"]}, {"pair": ["SSN", "***-**-0925"]}),
+        ({"any": 4012888888881881}, {"any": "****1881"}),
+        ({"ref": "318-47-0925"}, {"ref": "***-**-0925"}),
+        ({"ssns": {"318470925": "Ida"}}, {"ssns": {"***-**-0925": "Ida"}}),
+        ({"318-47-0925": 1, "402-66-0925": 2}, {"***-**-0925": 1, "***-**-0925 (2)": 2}),
+        ({"bank_account": "Ida Roe 66201849"}, {"bank_account": "Ida Roe ****1849"}),
+        (
+            {"diagnosis": {"code": "E11", "chronic": True, "status": "active"}},
+            {"diagnosis": {"code": "[private]", "chronic": "[private]", "status": "active"}},
+        ),
+    ],
+)
+def test_a_value_is_hidden_from_its_start_to_its_end_and_no_further(given, shown):
+    assert Masker(FIELDS).data(given) == (shown or given)
+
+
+def test_an_object_of_a_numbers_class_keeps_all_but_its_numbers():
+    kept = {
+        "id": "ba_1032D82eZvKYlo2C",
+        "holder": "Ida Roe",
+        "opened": "2024-01-02",
+        "balance_cents": 1234550,
+        "phone": "2545550171",
+        "swift": "CHASUS33",
+        "primary": True,
+    }
+    numbers = {"local": "KD-52-RW88", "branch_key": 71000013, "pin": "4410"}
+    shown = Masker(FIELDS).data({"bank_account": kept | numbers})["bank_account"]
+    assert shown == kept | {"local": "****RW88", "branch_key": "****0013", "pin": "****"}
+
+
+def test_what_the_model_may_read_stays_for_its_readers_and_in_a_persons_own_words():
+    text = "{'salary': 91250}"
+    assert Masker(FIELDS, {"pay"}).data(text) == Masker(FIELDS).text(text) == text
+
+
+def test_no_broken_notation_makes_masking_fail():
+    for text in broken_texts(200):
+        shown = Masker(FIELDS).data(f'{{"diagnosis": "asthma"}} {text}')
+        assert shown.startswith('{"diagnosis": "[private]"}'), text
+
+
+def test_the_results_of_the_corpus_lose_their_secrets_and_nothing_else():
+    for note in read(Path(__file__).parent / "results.txt"):
+        shown = str(Masker(FIELDS).data(read_answer(note.text)))
+        assert [note.text[a:b] for a, b in note.secrets if note.text[a:b] in shown] == []
+        assert [note.text[a:b] for a, b in note.harmless if note.text[a:b] not in shown] == []
