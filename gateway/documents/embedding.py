@@ -16,6 +16,8 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 """Stored vectors can be compared only with those of the same weights."""
 _FILES = ["config.json", "special_tokens_map.json", "tokenizer*.json", "onnx/model.onnx"]
 _LOADING = threading.Lock()
+_BATCH = 4
+"""Passages at once. The runtime takes about 5 MB for each long one."""
 
 
 def require_extra() -> None:
@@ -42,7 +44,7 @@ class Embedder:
                 f"{MODEL} from Hugging Face, or set DOORWARD_EMBEDDING_DIR to a copy."
             )
             raise Refusal(Reason.UNAVAILABLE, message, cause=type(error).__name__) from None
-        return [vector.astype("<f4") for vector in model.embed(texts, batch_size=16)]
+        return [vector.astype("<f4") for vector in model.embed(texts, batch_size=_BATCH)]
 
 
 @cache
