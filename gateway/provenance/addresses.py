@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from doorward.gateway.provenance.sources import leaves
 
-# Only ASCII spaces end an autolink. The other characters here are markup, or end a CJK phrase.
-_ENDS = r' \t\r\n`<>|"\[\]\u3001\u3002\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f'
+# Only ASCII spaces end an autolink. The other characters here are markup, or end a phrase.
+_ENDS = r' \t\r\n`<>|"\[\]\u2014\u2026\u3001\u3002\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f'
 _CHARACTER = rf'(?:\\[\\`|"\[\]]|!(?!\[)|[^!{_ENDS}])'
 _SCHEME = r"(?i:https?)://"
 WORD = rf"{_SCHEME}(?:{_CHARACTER}|\[\w*\](?![(:]))*+|(?:(?!{_SCHEME}){_CHARACTER})++"
@@ -145,7 +145,11 @@ class Addresses:
             self._in_results.setdefault(key, len(self._echo))
 
     def _read_reply(self, text: str) -> None:
-        self._read_result(_MAY_BE_CODE.sub(" ", text))
+        """Only what the filter judged counts. It lets "data.host.example" pass as a plain word."""
+        for word in _WORD.findall(_MAY_BE_CODE.sub(" ", text)):
+            address = split_word(word).core
+            if looks_like_address(address):
+                self._in_results.setdefault(_key(address), len(self._echo))
 
     def _read_arguments(self, value: Any) -> None:
         given = [str(leaf) for leaf in leaves(value)]

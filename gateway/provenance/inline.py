@@ -47,7 +47,8 @@ _UNSAFE_ELEMENTS = re.compile(
 _CLOSING = re.compile(r"""(?:[.,:;?*_~'")]|!(?!\[)){1,6}""")
 _CELL_BORDER = re.compile(r"( *(?:(?<!\\)|(?<=\\\\))\|+ *)")
 _LABEL_END = re.compile(r"(\w\[[\w ,]*\]:)|\]:")
-_CONTAINER_MARKS = " \t>*+-.)0123456789[xX]"
+# What may come before a block: the marks of quotes and lists, and blanks that a frontend trims.
+_BEFORE_A_BLOCK = re.compile(r"[\s\ufeff>*+.)0-9\[xX\]-]*")
 
 
 class Line:
@@ -82,7 +83,7 @@ class Line:
         joins_ticks = piece[0] == "`" and self._last in "`\\"
         self._ends_address = False
         self._last = piece[-1]
-        self._at_start = self._at_start and not piece.strip(_CONTAINER_MARKS)
+        self._at_start = self._at_start and bool(_BEFORE_A_BLOCK.fullmatch(piece))
         return " " + piece if joins_address or joins_ticks else piece
 
     def _pieces(self, text: str) -> Iterator[str]:

@@ -7,8 +7,9 @@ from doorward.gateway.provenance.addresses import Addresses, looks_like_address
 from doorward.gateway.provenance.inline import Line
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)")
-_OPENING_FENCE = re.compile(r"(?P<indent>[ \t]*+)(?P<marks>`{3,}+(?!.*`)|~{3,}+)", re.DOTALL)
-_LIKE_A_FENCE = re.compile(r"[ \t]*+(?:```|~~~|[`~]*\Z)")
+_BEFORE_A_FENCE = r"(?:(?P<item>[ ]{0,3}(?:[-*+]|[0-9]{1,9}[.)]))[ ]|)[ \t]*+"
+_OPENING_FENCE = re.compile(_BEFORE_A_FENCE + r"(?P<marks>`{3,}+(?!.*`)|~{3,}+)", re.DOTALL)
+_LIKE_A_FENCE = re.compile(_BEFORE_A_FENCE + r"(?:```|~~~|[`~]*\Z)")
 _DEEPEST_FENCE = 3
 """With a deeper indent it is a fence only inside a list, and else it is prose."""
 _LONGEST_RESCAN = 2000
@@ -112,14 +113,20 @@ class LinkFilter:
         if self._fence:
             return self._fenced(self._fence, text)
         if is_whole and not self._line.in_html and (opening := _OPENING_FENCE.match(text)):
-            indent = _indent(text)
-            self._fence = _Fence(opening["marks"], min(indent, _DEEPEST_FENCE), indent)
-            language = text[opening.end() :].replace("|", " ")  # Or it could head a table.
-            return self._fence.closing + language
+            return self._open_fence(opening)
         written = self._line.write(text)
         is_blank = is_whole and not text.strip(" ")
         self._line = Line(self._addresses, in_html=self._line.in_html and not is_blank)
         return written
+
+    def _open_fence(self, opening: re.Match[str]) -> str:
+        """A list item's mark gets a line of its own, since a renderer may read it as prose."""
+        line = opening.string
+        indent = len(line[: opening.start("marks")].expandtabs(4))
+        self._fence = _Fence(opening["marks"], min(indent, _DEEPEST_FENCE), indent)
+        item = opening["item"] + "\n" if opening["item"] else ""
+        language = line[opening.end() :].replace("|", " ")  # Or it could head a table.
+        return item + self._fence.closing + language
 
     def _fenced(self, fence: _Fence, line: str) -> str:
         if not fence.is_closed_by(line):

@@ -46,6 +46,7 @@ def filtered(text, addresses=None):
         f"- a\n  ```\n![x]({MADE_UP})\n```",
         f"a\n    ```\n    ![x]({MADE_UP})",
         f"> ```\n![x]({MADE_UP})",
+        f"a\n2. ```\n![x]({MADE_UP})",
         f"~~~a|b\n-|-\n![x]({MADE_UP})",
         "![x](//collector.example/Smith)",
         "![x](https&#58;//collector.example/Smith)",
@@ -116,6 +117,29 @@ def test_a_block_that_was_open_before_the_filter_began_is_closed(earlier):
     links = LinkFilter(known())
     later = f"\n\n--></pre>`<img src={MADE_UP}>`\n```\n![x]({MADE_UP})\n```"
     assert not Rendered(earlier + links.take_over(earlier) + links.feed(later, last=True)).loads
+
+
+@pytest.mark.parametrize("blank", ["\ufeff", "\u00a0", "\f", "\u2003"])
+def test_a_blank_that_a_frontend_trims_hides_no_html_block(blank):
+    written = filtered(f"{blank}<div>\n`<img src={MADE_UP}>`")
+    assert not Rendered(written.strip()).loads
+
+
+def test_a_stored_reply_is_a_source_only_for_what_was_a_link_in_it():
+    addresses = Addresses(lambda _host: False)
+    addresses.add_stored_reply(filtered(f"Smith.collector.example and {NOTED} and {MADE_UP}"))
+    text = f"[x](https://Smith.collector.example) {NOTED} {MADE_UP}"
+    assert Rendered(filtered(text, addresses)).links == {NOTED}
+
+
+@pytest.mark.parametrize("mark", ["\u2014", "\u2026"])
+def test_a_dash_or_an_ellipsis_ends_a_known_address(mark):
+    assert Rendered(filtered(f"See {NOTED}{mark}it helps")).links == {NOTED}
+
+
+def test_code_that_opens_a_list_item_stays_code_and_ends_there():
+    written = filtered("1. ```sh\n   ls\n   ```\nDone.")
+    assert written == "1.\n   ```sh\n   ls\n   ```\nDone."
 
 
 def test_prose_is_not_held_back():
