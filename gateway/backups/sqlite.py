@@ -52,7 +52,8 @@ def restore(database: Path, file: Path, pack: Pack) -> Path | None:
     with TemporaryDirectory(prefix=".doorward-", dir=database.parent) as folder:
         staged = Path(folder, "backup.db")
         shutil.copyfile(file, staged)
-        if _beside(file, "-wal").is_file():  # A plain copy of a database has commits there.
+        # A plain copy of a database has commits in its WAL. One beside a backup is stale.
+        if _is_in_wal_mode(staged) and _beside(file, "-wal").is_file():
             shutil.copyfile(_beside(file, "-wal"), _beside(staged, "-wal"))
         _vet(staged, file, pack)
         with closing(_open(staged)) as source:
@@ -135,6 +136,11 @@ def _require_sound(connection: sqlite3.Connection, file: Path) -> None:
     finding = _pragma(connection, "integrity_check(1)")
     if finding != "ok":
         raise damaged(file, str(finding).splitlines()[-1])
+
+
+def _is_in_wal_mode(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return stream.read(_HEADER_BYTES)[18:20] == b"\2\2"
 
 
 def _is_ours(file: Path) -> bool:

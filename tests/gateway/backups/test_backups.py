@@ -208,3 +208,14 @@ async def test_missing_programs_are_named_and_a_password_is_in_no_argument(site)
     site.run("backup", site.backup, PATH=path, DOORWARD_DATABASE_URL=url)
     assert "swordfish" not in (site.folder / "arguments").read_text()
     assert (site.folder / "password").read_text() == "swordfish@sea\n"
+
+
+@on_sqlite
+async def test_a_stale_wal_beside_a_backup_is_not_played_into_it(site):
+    before = await site.sql(NOTE)
+    site.run("backup", site.backup)
+    with closing(sqlite3.connect(site.file, isolation_level=None)) as live:
+        live.execute(CHANGE)
+        shutil.copy(f"{site.file}-wal", f"{site.backup}-wal")
+    site.run("restore", site.backup)
+    assert await site.sql(NOTE) == before
