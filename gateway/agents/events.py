@@ -1,12 +1,13 @@
 """The messages and calls that webhooks bring."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from doorward.tools import Medium
 
 _Short = Annotated[str, Field(min_length=1, max_length=200)]
+_LONGEST_SMS = 8000
 
 
 class Delivery(BaseModel):
@@ -19,7 +20,14 @@ class Delivery(BaseModel):
 
 class InboundMessage(Delivery):
     channel: Medium
-    text: Annotated[str, Field(min_length=1, max_length=8000)]
+    text: Annotated[str, Field(max_length=60_000)]
+    """It is empty where a picture or an attachment came alone."""
+
+    @model_validator(mode="after")
+    def _fits_its_channel(self) -> Self:
+        if self.channel == "sms" and len(self.text) > _LONGEST_SMS:
+            raise ValueError(f"the text of an SMS has at most {_LONGEST_SMS} characters")
+        return self
 
 
 class EndedCall(Delivery):

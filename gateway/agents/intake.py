@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ from doorward.gateway.keys import Keys
 from doorward.gateway.limits import Limiter
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.offload import offload
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.agents import INTAKE
 from doorward.gateway.provenance.ledger import Ledger
@@ -34,6 +36,7 @@ from doorward.tools import Actor, Tool
 
 WEBHOOK_SECRET = "DOORWARD_WEBHOOK_SECRET"  # noqa: S105 - the variable's name
 _TOLERANCE_SECONDS = 300
+_LONGEST_GOAL = 8000
 
 
 class Received(BaseModel):
@@ -119,7 +122,7 @@ class Intake:
             "id": self._keys.digest("runs", f"message {org} {intake.contact} {message.id}")[:32],
             "agent": agent,
             "feature": "replies",
-            "goal": f"The contact wrote: {Masker(policy.fields).text(message.text)}",
+            "goal": await offload(partial(_goal, policy, message.text), message.text),
             "untrusted": True,
             "data": {"channel": message.channel},
         }
@@ -161,6 +164,15 @@ class Intake:
             )
             raise passage.refusal or held
         return passage.result
+
+
+def _goal(policy: Policy, text: str) -> str:
+    """A long mail is cut only here. The contact's history has all of it."""
+    if not text.strip():
+        return "The contact sent a message with no text, such as a picture."
+    masked = Masker(policy.fields).text(text)
+    more = "…" if len(masked) > _LONGEST_GOAL else ""
+    return f"The contact wrote: {masked[:_LONGEST_GOAL]}{more}"
 
 
 async def _replies_today(db: AsyncConnection, intake: Caller) -> int:

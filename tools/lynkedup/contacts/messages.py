@@ -101,7 +101,7 @@ async def draft_email(ctx: Ctx, args: Email) -> Receipt:
 class Inbound(About):
     external_id: Title
     channel: Medium
-    text: _Body
+    text: Annotated[str, Field(max_length=60_000)]
 
 
 @tool("write", target=ContactMessage, action="create")
