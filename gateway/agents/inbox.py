@@ -13,7 +13,7 @@ from doorward.gateway.actions.proposals import Confirmed, Proposals
 from doorward.gateway.agents import plans, runs, schedules
 from doorward.gateway.agents.identities import acting, agency_of, caller_for
 from doorward.gateway.agents.runs import LIVE, Run, Runs
-from doorward.gateway.agents.sight import Sight, manages, sees
+from doorward.gateway.agents.sight import CLOSED, Sight, is_closed, manages, sees
 from doorward.gateway.caller import Caller, Work
 from doorward.gateway.masking.values import Masker
 from doorward.gateway.policy.documents import did_you_mean
@@ -199,8 +199,8 @@ class Inbox:
         request = (await db.execute(select(tables.requests).where(this))).first()
         run = await self.own(db, person, tables.runs, request.run_id if request else "")
         assert request  # noqa: S101
-        if run.agent in person.policy.agents.all and not manages(person, run.agent):
-            raise Refusal(Reason.FORBIDDEN, f"You no longer manage {run.agent}.", cause=_NOT_THEIRS)
+        if is_closed(person, run):
+            raise Refusal(Reason.FORBIDDEN, CLOSED, cause=_NOT_THEIRS)
         if request.state != "open":
             raise Refusal(Reason.WRONG_STATE, f"That was {request.state} already.")
         return request, run

@@ -16,9 +16,11 @@ from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.runs import LIVE, Run, Runs
 from doorward.gateway.agents.triggers import PIPELINES
 from doorward.gateway.caller import Caller, Work
+from doorward.gateway.chat.reply_text import ReplyText
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.decisions import Passage
 from doorward.gateway.gate import Gate
+from doorward.gateway.ownership import lost_roles, roles_of
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy import own_tools as declared
 from doorward.gateway.providers import Model, ModelError
@@ -85,6 +87,8 @@ class Runner:
             await self.runs.end(db, run, "expired", "Nobody answered in time.")
         elif run.data.get("settled"):
             await self.runs.end(db, run, "done", "A person settled it.")
+        elif lost_roles(caller, run.roles):
+            await self.runs.end(db, run, "drained", "Its member has lost a role that it had.")
         elif run.state == "running" and await _has_acted(db, run):
             why = "The gateway stopped during a turn that had acted, so that turn is not repeated."
             await self.runs.end(db, run, "failed", why)
@@ -92,6 +96,8 @@ class Runner:
             await self.runs.end(db, run, "failed", f"It was not finished in {cap} turns.")
         elif not await plans.presented(db, self.runs, policy, run):
             values = {"state": "running", "lease": work.lease, "turns": run.turns + 1}
+            if run.member is not None:
+                values["roles"] = roles_of(caller, run.roles)
             await runs.change(db, run.id, **values, due_at=None)
             return caller
         return None
@@ -175,8 +181,8 @@ class Runner:
             if passage.refusal:
                 text = f"{passage.decision().tool}: {passage.refusal.message}"
                 await runs.note(db, run.id, "refused", text)
-        if report := transcript.masked_reply.strip():
-            await runs.note(db, run.id, "said", report[:_MAX_REPORT])
+        if report := await _report(transcript):
+            await runs.note(db, run.id, "said", report)
         if outcome.retry_at and not await _has_acted(db, run):
             await runs.note(db, run.id, "paused", f"{outcome.failure} It will be tried again.")
             await self.runs.later(db, run.id, "sleeping", outcome.retry_at)
@@ -204,6 +210,14 @@ class Runner:
             older = table.c.state.in_(LIVE), table.c.created_at < run.created_at
             for other in (await db.execute(select(table).where(*same, *older))).all():
                 await self.runs.end(db, other, "cancelled", "A later message has newer drafts.")
+
+
+async def _report(transcript: Transcript) -> str:
+    """A report that is cut is filtered again, since the cut can leave a code span open."""
+    report = transcript.masked_reply.strip()
+    if len(report) <= _MAX_REPORT:
+        return report
+    return await ReplyText(transcript.ledger).relay(report[:_MAX_REPORT], last=True)
 
 
 def _in_brief(option: dict[str, Any]) -> str:

@@ -6,21 +6,31 @@ thread to those who look after the contact, and elsewhere to whoever gave it the
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, and_, or_, select
+from sqlalchemy import ColumnElement, Row, Table, and_, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents.identities import agency_of, contacts_of
 from doorward.gateway.caller import Caller
+from doorward.gateway.ownership import lost_roles
 from doorward.gateway.rows.guard import Scopes
 from doorward.gateway.rows.names import as_key
 
+CLOSED = "This work was done under a role that you no longer hold."
 _AT_ONCE = 5000
 
 
 def manages(person: Caller, name: str) -> bool:
     declared = person.policy.agents.all[name]
     return declared.role is None or not person.principal.roles.isdisjoint(declared.managers)
+
+
+def is_closed(person: Caller, run: Row[*tuple[Any, ...]]) -> bool:
+    """Whether the person has lost a role that the run had, or the one that manages its agent."""
+    if run.agent in person.policy.agents.all and not manages(person, run.agent):
+        return True
+    return bool(lost_roles(person, run.roles))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ async def hand_off(desk: Desk, args: declared.HandOff) -> declared.Made:
     task = inherited(run) | {
         "handed_to": args.agent,
         "tools": sorted(desk.caller.only or ()),
+        "roles": run.roles,
         "feature": "tasks",
         "goal": desk.masked(args.task),
         "untrusted": desk.untrusted,

@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs, schedules, unassigned
 from doorward.gateway.agents.inbox import Inbox
-from doorward.gateway.agents.sight import Sight, manages, sees
+from doorward.gateway.agents.sight import CLOSED, Sight, is_closed, manages, sees
 from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.masking.values import Masker
@@ -44,6 +44,8 @@ class RunHeading(Work):
     handed_to: str | None
     state: str
     due_at: datetime | None
+    closed: bool = False
+    """It ran under a role that you have lost, so its goal and its timeline are left out."""
 
 
 class Event(BaseModel):
@@ -142,7 +144,10 @@ class Views:
             asking = run.c.id.in_(select(asked.c.run_id).where(waiting))
             threads = await self._sight.threads(db, person, run, asking)
             query = select(asked, *about).join_from(asked, run).order_by(asked.c.created_at.desc())
-            query = query.where(waiting, sees(person, run, threads))
+            visible = sees(person, run, threads)
+            theirs = select(run.c.id, run.c.agent, run.c.roles).where(asking, visible)
+            closed = [one.id for one in await db.execute(theirs) if is_closed(person, one)]
+            query = query.where(waiting, visible, run.c.id.not_in(closed))
             first = await _page(db, person, Request, query, threads, cursor)
             offset = max(cursor - first.total, 0)
             more, count = await self._without_contact(db, person, offset, _PAGE - len(first.items))
@@ -179,7 +184,8 @@ class Views:
         ):
             run = await self._inbox.own(db, person, tables.runs, run_id)
             threads = await self._sight.contacts(db, person, [run.contact])
-            timeline = [Event(**event._asdict()) for event in await runs.timeline(db, run.id)]
+            events = () if is_closed(person, run) else await runs.timeline(db, run.id)
+        timeline = [Event(**event._asdict()) for event in events]
         return RunDetail(**_named(person, run, threads), timeline=timeline)
 
     async def schedules(self, person: Caller, cursor: int) -> Page[Schedule]:
@@ -234,6 +240,8 @@ def _to_assign(person: Caller, row: Row[*tuple[Any, ...]], names: Mapping[str, s
 def _named(person: Caller, row: Row[Any], threads: Mapping[str, str]) -> dict[str, Any]:
     name = threads.get(row.contact)
     values = row._asdict() | {"contact_name": name and Masker(person.policy.fields).text(name)}
+    if "roles" in values and is_closed(person, row):
+        return values | {"goal": CLOSED, "closed": True}
     return values | {"when": schedules.when(row)} if "cron" in values else values
 
 

@@ -37,6 +37,7 @@ runs = Table(
     metadata,
     *_whose(),
     Column("data", JSON, nullable=False),
+    Column("roles", Text, nullable=False, server_default="[]"),  # Its member's, as a JSON list.
     Column("step", Integer, nullable=False),
     Column("turns", Integer, nullable=False),
     Column("ticket", Text),
