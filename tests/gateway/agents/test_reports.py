@@ -74,10 +74,10 @@ async def test_a_stored_run_gets_its_roles_from_the_trail(staff):
     migration = import_module("doorward.gateway.storage.migrations.versions.0010_run_roles")
 
     def upgrade(connection):
+        connection.exec_driver_sql("alter table doorward_runs drop column roles")
         with Operations.context(MigrationContext.configure(connection)):
             migration.upgrade()
 
-    await world.sql("alter table doorward_runs drop column roles")
     async with world.gateway.database.write() as db:
         await db.run_sync(upgrade)
     assert await admin.get(f"runs/{run['id']}") == run
