@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ MAX_CONTAINERS = 20_000
 """How many of those values may be objects or lists, which take far more memory."""
 MAX_KEYS = 10_000
 """In one of those objects. pydantic reports each unknown key, all in one call."""
+MAX_ANSWER_VALUES = 200_000
 MAX_ANSWER_CONTAINERS = 50_000
 _MAX_PROBLEMS_READ = 1000
 _TEXT_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{\]}]', re.DOTALL)
@@ -37,8 +37,8 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """Any value, such as a service's answer. The caller limits its length."""
-    return _parse(text, _without_repeats, sys.maxsize, MAX_ANSWER_CONTAINERS)
+    """Any value, such as a service's answer."""
+    return _parse(text, _without_repeats, MAX_ANSWER_VALUES, MAX_ANSWER_CONTAINERS)
 
 
 def _parse(

@@ -46,7 +46,7 @@ def _costs(worker, user, other, named, rounds):
                 before = worker.reset_peak_memory()
                 send(user)
                 delays.append(longest_delay() * 1e3)
-            growths.append((worker.peak_memory() - before) / 1e6)
+            growths.append(max(worker.peak_memory() - before, 1) / 1e6)
         # Later rounds reuse the memory that the first one took.
         cost = Cost(name, median(delays), max(growths))
         click.echo(f"{cost.delay_ms:6.0f} ms {cost.memory_mb:4.0f} MB  {name}", err=True)

@@ -14,6 +14,7 @@ from doorward.gateway.outside.answers import MAX_BYTES, Lost
 from doorward.gateway.policy.outside import OutsideTool
 from doorward.gateway.refusals import Refusal
 
+_MAX_BLOCKS = 10_000
 _ERROR_READ = 2000
 """How many characters of an error are read."""
 # The Python SDK starts each error so. It adds the tool's own words only if the tool meant them.
@@ -84,7 +85,10 @@ def _check_size(texts: list[str]) -> None:
 
 
 def _texts(result: Mapping[str, Any]) -> list[str]:
-    return [_text(block) for block in result.get("content", ())]
+    blocks = result.get("content", ())
+    if len(blocks) > _MAX_BLOCKS:
+        raise Lost(f"its answer has over {_MAX_BLOCKS} blocks")
+    return [_text(block) for block in blocks]
 
 
 def _text(block: Any) -> str:

@@ -46,6 +46,8 @@ def test_an_answer_may_hold_more_than_a_request():
     assert len(parse_json(json.dumps([[1, 2]] * 40_000))) == 40_000
     with pytest.raises(Refusal, match="50,000 objects and lists"):
         parse_json(json.dumps([{}] * 50_000))
+    with pytest.raises(Refusal, match="200,000 values"):
+        parse_json(json.dumps([0] * 200_001))
 
 
 def test_countless_faults_are_summed_up():

@@ -158,6 +158,11 @@ def test_an_error_of_any_server_is_read_by_its_words(text, of_a_lookup, of_a_lis
     assert meaning("list_tickets") == of_a_list
 
 
+def test_a_result_of_countless_blocks_is_no_answer():
+    with pytest.raises(Lost, match="over 10000 blocks"):
+        results.data(tool("search"), {"content": block("1")["content"] * 10_001})
+
+
 def test_only_an_mcp_tool_may_say_that_it_gives_many(tmp_path):
     tools = HELPDESK.replace("returns: Ticket}", "returns: Ticket, many: true}")
     with pytest.raises(PolicyError, match="only an MCP tool has `many`"):
