@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-INLINE_SIZE = 16_384
+INLINE_SIZE = 8192
 """Inputs up to this size, in characters, are worked on at once."""
 _VALUE_SIZE = 16
 """What any value adds to the size, since an empty one takes time too."""
