@@ -89,7 +89,9 @@ class Gateway:
         self.outbox = outbox = Outbox(database, trail, runs, Carriers(settings), pack.agency)
         self.shelves = Shelves(database, Embedder(settings))
         own = OwnWork(database, runs, outbox, self.shelves)
-        self.gate = gate = Gate(database, self.scopes, self.services, trail, own, self._observe)
+        self.gate = gate = Gate(
+            database, self.scopes, self.services, trail, keys, own, self._observe
+        )
         self.proposals = Proposals(database, trail, gate, keys)
         self.conversations = Conversations(database, trail)
         self.snapshots = Snapshots(pack, gate, database)

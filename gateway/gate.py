@@ -20,6 +20,7 @@ from doorward.gateway.audit.trail import Trail
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
 from doorward.gateway.documents.index import CallIndex
+from doorward.gateway.keys import Keys
 from doorward.gateway.masking.placeholders import Placeholders
 from doorward.gateway.offload import offload
 from doorward.gateway.origins import at_worst
@@ -52,6 +53,7 @@ class Gate:
     _scopes: Scopes
     _services: Services
     _trail: Trail
+    _keys: Keys
     own: OwnWork
     observe: Observer
 
@@ -90,7 +92,7 @@ class Gate:
             else:
                 await self._judge_outside(passage, tool, arguments)
                 if self._holds(passage, tool, arguments):
-                    await _hold(passage, tool, arguments)
+                    await self._hold(passage, tool, arguments)
                 else:
                     if tool.writes and tool.via != "client":
                         await self.own.before_sending(passage)
@@ -114,12 +116,18 @@ class Gate:
                 this = call_key(tool.name, stored(tool, arguments))  # A model may repeat a call.
                 before = takewhile(lambda held: held.key != this, earlier)
                 await self.run_confirmed(db, self.passages(caller, before))
-            await self._run(db, passage, tool, arguments)
-            passage.begin("audit")
-            if passage.held:
+            holds = await self._run(db, passage, tool, arguments)
+            if holds:
                 await db.rollback()  # It was a rehearsal.
             elif tool.writes:
+                passage.begin("audit")
                 await self._trail.append(db, passage.records())
+        if holds:  # A long preview takes time, in which no other write should wait for the lock.
+            await self._hold(passage, tool, arguments)
+
+    async def _hold(self, passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
+        holding = partial(hold, passage, tool, arguments, self._keys)
+        await offload(holding, arguments, passage.effects)
 
     def passages(self, caller: Caller, calls: Iterable[Held]) -> list[Passage]:
         return [
@@ -244,8 +252,8 @@ class Gate:
 
     async def _run(
         self, db: AsyncConnection, passage: Passage, tool: AnyTool, arguments: Arguments
-    ) -> None:
-        """Layer 4's rules, the handler on scoped rows, and layer 5."""
+    ) -> bool:
+        """Layer 4's rules, the handler on scoped rows, and layer 5. True if the call must wait."""
         caller = passage.caller
         async with self._scopes.open(db, caller, writable=tool.writes) as scope:
             await self._judge_target(scope, passage, tool)
@@ -263,13 +271,12 @@ class Gate:
             result = await self.own.run(db, scope, passage, arguments)
         passage.effects = scope.effects
         await self.own.follow(db, scope, passage, held=holds)
-        if holds:
-            await _hold(passage, tool, arguments)
-        else:
+        if not holds:
             passage.changed, passage.is_receipt = scope.changed, tool.writes
             passage.result = await _masked(passage, tool, arguments, result)
             if tool.writes:
                 await self.own.commit(db, passage)
+        return holds
 
     async def _judge_target(self, scope: Scope, passage: Passage, tool: AnyTool) -> None:
         named = _targets(passage, tool)
@@ -324,15 +331,12 @@ async def _read_targets(
     """What must be known of the named rows before a handler changes them."""
     if passage.quoted_masks:
         rows = await targets.as_stored(db, _targets(passage, tool))
-        overwrites.refuse_held(passage.caller.policy.fields, passage.quoted_masks, rows)
+        fields = passage.caller.policy.fields
+        await offload(partial(overwrites.refuse_held, fields, passage.quoted_masks, rows), rows)
     if previewed:
         for name, row in passage.rows.items():
             if await targets.shares_label(scope, row, passage.labels[name]):
                 passage.shared_labels.append(name)
-
-
-async def _hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
-    await offload(partial(hold, passage, tool, arguments), arguments, passage.effects)
 
 
 async def _masked(passage: Passage, tool: AnyTool, arguments: Arguments, result: Result) -> Any:

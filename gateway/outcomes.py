@@ -5,8 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from doorward.gateway.actions.held import Held
-from doorward.gateway.actions.previews import describe
+from doorward.gateway.actions.previews import check_code, describe
 from doorward.gateway.decisions import Passage
+from doorward.gateway.keys import Keys
 from doorward.gateway.masking.placeholders import Kept
 from doorward.gateway.masking.values import Masker, Secret
 from doorward.gateway.policy.outside import OutsideTool
@@ -38,11 +39,14 @@ def _drop_absent(value: Any, data: Any) -> None:
             _drop_absent(item, dumped)
 
 
-def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
+def hold(passage: Passage, tool: AnyTool, arguments: Arguments, keys: Keys) -> None:
     passage.steps.pop("handler", None)
     passage.enter("confirmation", passage.rule)
     values = stored(tool, arguments)
-    shown = passage.conceal({"arguments": values | passage.labels, "do": passage.effects})
+    labelled = values | passage.labels
+    shown = passage.conceal({"arguments": labelled, "do": passage.effects})
+    hidden = {n: values[n] for n in values if shown["arguments"].get(n) != labelled[n]}
+    code = check_code(keys, passage.caller.owner, hidden) if hidden else ""
     doubted = []
     if passage.steered and passage.caller.channel != "mcp":
         fields = tool.input.model_fields
@@ -55,7 +59,9 @@ def hold(passage: Passage, tool: AnyTool, arguments: Arguments) -> None:
         versions=passage.versions,
         effects=passage.effects,
         typed=dict(passage.typed),
-        preview=describe(tool, shown["arguments"], shown["do"], ids=ids, doubted=doubted),
+        preview=describe(
+            tool, shown["arguments"], shown["do"], ids=ids, doubted=doubted, code=code
+        ),
         decision_id=passage.id,
         origins=passage.origins,
     )

@@ -74,7 +74,7 @@ def refuse_masks(
             continue
         classed = names.of(tuple(step for step in path if isinstance(step, str)))
         if text is None:
-            if nulls and classed and names.hides_whole(classed):
+            if nulls and classed and names.hides_whole(classed) and not _only_adds(tool):
                 _refuse_hidden_null(caller, classed.name, path)
             continue
         is_mask = not files_text and masks.whole.fullmatch(text.strip())
@@ -155,7 +155,7 @@ def _refuse_hidden_null(caller: Caller, name: str, path: Path) -> None:
 
 @lru_cache(2048)
 def _only_adds(tool: Tool[Any, Any]) -> bool:
-    """Whether the tool's texts are new ones, which replace nothing."""
+    """Whether the tool's values are new ones, which replace nothing."""
     operation = tool.pin.operation if isinstance(tool, OutsideTool) else None
     if operation and operation.method != "POST":
         return False

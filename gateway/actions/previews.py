@@ -1,15 +1,26 @@
 """The words in which a held call is shown. Two different calls of a tool never read alike."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from doorward.gateway import catalog, markdown, money, notation
+from doorward.gateway.keys import Keys
 from doorward.tools import Tool
 
 _DOUBT = (
     f"{notation.DOUBTED} Not from your own words or from trusted data, and this chat has read "
     "text that outsiders wrote. Check it."
 )
+_CODE_LENGTH = 8
+# A code has no digit, which could pass for part of a number, and no vowel, so it spells no word.
+_CODE_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
+
+
+def check_code(keys: Keys, owner: str, masked_arguments: Mapping[str, Any]) -> str:
+    """Tells apart values that share a mask. It is keyed, so no one else can test a guess by it."""
+    digest = keys.digest("preview", json.dumps([owner, masked_arguments], sort_keys=True))
+    return digest[:_CODE_LENGTH].translate(_CODE_LETTERS)
 
 
 def describe(
@@ -19,15 +30,19 @@ def describe(
     *,
     ids: Mapping[str, int | str],
     doubted: Collection[str],
+    code: str = "",
 ) -> str:
     """Every argument, whole, and then what the rehearsal did.
 
     An argument that names a row is given as its label. `ids` has those whose label is shared.
+    `code` is the check code of the arguments that are masked, if any are.
     """
     lines = [f"**{markdown.literal(notation.label(tool.name))}**"]
     lines += _arguments(tool, arguments, ids, doubted)
     if effects:
         lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
+    if code:
+        lines += ["", f"Check code for what is masked: {code}"]
     if doubted:
         lines += ["", _DOUBT]
     return "\n".join(lines)

@@ -1,8 +1,10 @@
 """What a preview shows is what is sent, and no two writes read alike."""
 
+import asyncio
+
 import pytest
 
-from doorward.gateway import markdown
+from doorward.gateway import gate, markdown
 from doorward.gateway.chat import pairs
 from doorward.gateway.refusals import Refusal
 from tests.support.previews import SCALARS, alike, outside_tool, preview, similar_calls
@@ -136,3 +138,19 @@ async def test_rows_that_share_a_label_are_told_apart_by_their_ids(office):
         assert f"- Note: Call back (#{note})\n" in pending["preview"]
     pending = await office.propose("ann", "close_note", note_id=1)
     assert "- Note: Call back\n" in pending["preview"]  # The others are hidden from her.
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_others_can_write_while_a_preview_is_made(office, monkeypatch):
+    offload = gate.offload
+    written = []
+
+    async def with_a_write_meanwhile(work, *inputs):
+        if work.func is gate.hold:
+            async with asyncio.timeout(5), office.gateway.database.write():
+                written.append(True)
+        return await offload(work, *inputs)
+
+    monkeypatch.setattr(gate, "offload", with_a_write_meanwhile)
+    await office.propose("eve", "close_note", note_id=1)
+    assert written == [True]

@@ -51,7 +51,7 @@ FIELDS_OF_A_ROW = {
 PINS = {
     "save": pin("PUT /saved", **FIELDS_OF_A_ROW, view=NULLABLE | {"default": "all"}),
     "mail": pin(**FIELDS_OF_A_ROW),
-    "post_message": pin("POST /messages", text="string"),
+    "post_message": pin("POST /messages", text="string", bonus=NULLABLE),
     "create_ticket": pin("POST /tickets"),
     "set_role": pin(
         "POST /roles",
@@ -74,7 +74,8 @@ IBAN = "DE89370400440532013000"
 
 @pytest.fixture
 async def desk(new_desk):
-    fields = FIELDS + '  pay: {names: [salary], mask: "(private)"}\nuntrusted: {fields: [error]}\n'
+    fields = FIELDS + '  pay: {names: [salary], mask: "(private)"}\n  extra: {names: [bonus]}\n'
+    fields += "untrusted: {fields: [error]}\n"
     made = await new_desk(TOOLS, PINS, files={"policies/fields.yaml": fields})
     made.service.answers |= {"PUT /saved": {}, "POST /messages": {}, "POST /roles": {}}
     return made
@@ -163,6 +164,26 @@ async def test_a_mask_is_never_written_over_a_value(desk):
     )
     assert "The argument more.iban is a mask" in message(classed)
     await desk.propose("ann", "post_message", text="Your card ****4426 was charged.")
+
+
+async def test_a_hidden_fields_null_is_refused_only_where_it_could_replace_a_value(desk):
+    assert "more.bonus is null" in message(await desk.call("ann", "save", more={"bonus": None}))
+    await desk.propose("ann", "post_message", text="Hello", bonus=None)
+
+
+async def test_values_that_share_a_mask_do_not_share_a_preview(desk):
+    async def shown(user, arguments):
+        preview = (await desk.propose(user, "save", **arguments))["preview"]
+        return preview.rpartition("Shall I go ahead")[0]
+
+    alike = [{"iban": payee} for payee in ("111114426", "999994426", "Acme Ltd", "Evil Ltd")]
+    alike += [{"more": {"salary": pay}} for pay in (90_000, 9_000_000)]
+    previews = [await shown("ann", arguments) for arguments in alike]
+    assert len(set(previews)) == len(alike)
+    assert "11111" not in previews[0]
+    assert await shown("ann", alike[0]) == previews[0]
+    assert await shown("bob", alike[0]) != previews[0]
+    assert "Check code" not in await shown("ann", {"title": "Hello"})
 
 
 async def test_a_model_cannot_write_back_what_it_read(desk):
