@@ -116,7 +116,8 @@ class Gate:
                 this = call_key(tool.name, stored(tool, arguments))  # A model may repeat a call.
                 before = takewhile(lambda held: held.key != this, earlier)
                 await self.run_confirmed(db, self.passages(caller, before))
-            holds = await self._run(db, passage, tool, arguments)
+            await self._run(db, passage, tool, arguments)
+            holds = passage.reason is Reason.NEEDS_CONFIRMATION
             if holds:
                 await db.rollback()  # It was a rehearsal.
             elif tool.writes:
@@ -252,8 +253,8 @@ class Gate:
 
     async def _run(
         self, db: AsyncConnection, passage: Passage, tool: AnyTool, arguments: Arguments
-    ) -> bool:
-        """Layer 4's rules, the handler on scoped rows, and layer 5. True if the call must wait."""
+    ) -> None:
+        """Layer 4's rules, the handler on scoped rows, and layer 5 unless the call must wait."""
         caller = passage.caller
         async with self._scopes.open(db, caller, writable=tool.writes) as scope:
             await self._judge_target(scope, passage, tool)
@@ -276,7 +277,6 @@ class Gate:
             passage.result = await _masked(passage, tool, arguments, result)
             if tool.writes:
                 await self.own.commit(db, passage)
-        return holds
 
     async def _judge_target(self, scope: Scope, passage: Passage, tool: AnyTool) -> None:
         named = _targets(passage, tool)
