@@ -25,7 +25,12 @@ _CRASH = re.compile(
     r"(?:Error|Exception)|internal (?:server )?error|timed out|\btimeout\b|\bECONN|\bErrno 1\d\d"
     r"|connection (?:refused|reset|failed|closed|error)|(?:not|to) connect\b|fetch failed"
     r"|(?:service|server|temporarily) unavailable|\b(?:is|went) down\b|database is locked"
-    r"|no such (?:table|column)|by zero|NoneType|cannot read propert|\bpanic\b",
+    r"|no such (?:table|column)|by zero|NoneType|cannot read propert|\bpanic\b"
+    r"|\bcrash|unhandled|uncaught|unexpected (?:error|exception)|out of memory|deadlock"
+    r"|has no attribute|is not (?:a function|defined|callable|iterable|subscriptable)"
+    r"|unsupported operand|\b(?:status|HTTP|error)(?: code)?\W{1,3}5\d\d\b|bad gateway"
+    r"|socket hang up|broken pipe|too many connections|(?:database|db|backend|upstream) "
+    r"(?:error|fail|down|(?:is )?(?:unavailable|unreachable|offline))",
     re.I,
 )
 _MISSING = re.compile(r"not found|no such|not exist|\b404\b", re.I)
