@@ -219,7 +219,7 @@ def _to_assign(person: Caller, row: Row[*tuple[Any, ...]], names: Mapping[str, s
         for contact in unassigned.candidates_of(row)
         if contact in names
     ]
-    who = "Several contacts have" if unassigned.candidates_of(row) else "No one contact has"
+    who = "Several contacts have" if unassigned.candidates_of(row) else "No single contact has"
     return Request(
         id=row.id,
         contact=None,

@@ -55,6 +55,7 @@ def restore(file: Path) -> None:
     click.echo(f"Restored {file}.")
     if kept:
         click.echo(f"The data that it replaced is in {kept}. Delete that when you are sure.")
+    click.echo("Users, roles and suspensions are as they were then. Check `doorward user list`.")
     click.echo(f"With the same {SECRET_KEY}, run `doorward audit verify --checkpoint FILE`.")
 
 

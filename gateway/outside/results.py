@@ -41,6 +41,8 @@ _LIST_WORDS = frozenset({"list", "search", "query", "filter", "browse", "all"})
 _ONE_ROW_WORDS = frozenset({"get", "read", "fetch", "show", "load", "lookup", "find", "current"})
 _PREPOSITIONS = frozenset({"by", "for", "of", "in", "from", "with"})
 _PLURAL = re.compile(r"(?!details|contents|settings|alias)\w+[^sui]s|people|children")
+_COUNTS = frozenset({"limit", "count", "n", "howmany", "maxresults", "pagesize", "perpage", "top"})
+_DESCRIBES_A_LIST = re.compile(r"\s*(?:lists? |(?:\w+ )?(?:a|the) list of )", re.I)
 _PAGING = frozenset({"limit", "count", "n", "size", "page", "offset", "cursor"})
 
 
@@ -124,7 +126,7 @@ def _is_the_only_item(tool: OutsideTool, block: Any) -> bool:
     if tool.rows or "id" in block:
         return True
     is_a_page = any(isinstance(value, list) for value in block.values())
-    return not is_a_page and bool(_LIST_WORDS.intersection(_words(tool.name)))
+    return not is_a_page and (_says_it_lists(tool) or not _LIST_WORDS.isdisjoint(_words(tool.name)))
 
 
 def _gives_a_list(tool: OutsideTool) -> bool:
@@ -140,12 +142,22 @@ def _gives_a_list(tool: OutsideTool) -> bool:
         return True
     if required & {"id", f"{row}id"}:
         return False
+    if _says_it_lists(tool):
+        return True
     end = next((i for i, word in enumerate(words) if word in _PREPOSITIONS), len(words))
     if row and "".join(words[:end]).endswith(row):
         return bool(_LIST_WORDS.intersection(words[:1]))
     if _LIST_WORDS.intersection(words) or _PLURAL.fullmatch("".join(words[:end][-1:])):
         return True
     return bool(row) and required <= _PAGING and _ONE_ROW_WORDS.isdisjoint(words)
+
+
+def _says_it_lists(tool: OutsideTool) -> bool:
+    """Whether it takes a number of rows, or its description opens with a word such as "List"."""
+    schema = tool.pin.input_schema
+    arguments = {*schema.get("properties", ()), *schema.get("required", ())}
+    takes_a_count = any("".join(_words(name)) in _COUNTS for name in arguments)
+    return takes_a_count or bool(_DESCRIBES_A_LIST.match(tool.pin.description))
 
 
 def _words(name: str) -> list[str]:

@@ -100,14 +100,14 @@ async def test_crashes_missing_rows_and_lists_of_the_sdks_server_are_told_apart(
             assert "hunter2" not in crashed.text
 
 
-def tool(name, *required, returns=None):
+def tool(name, *required, returns=None, description=""):
     return SimpleNamespace(
         name=name,
         service="tracker",
         writes=False,
         many=None,
         rows=returns and Rows(returns, (), ()),
-        pin=SimpleNamespace(input_schema={"required": required}),
+        pin=SimpleNamespace(input_schema={"required": required}, description=description),
     )
 
 
@@ -122,6 +122,10 @@ def block(text):
         (tool("get_comments", "ticket_id", returns="Comment"), '{"id": 1}', True),
         (tool("inbox", "limit", returns="Ticket"), '{"id": 1}', True),
         (tool("list_cities"), '{"name": "Oslo"}', True),
+        (tool("staff", "n"), '{"name": "Ann"}', True),
+        (tool("staff", "n", returns="Staff"), '{"id": 1}', True),
+        (tool("crew", "team", description="Return a list of people."), '{"name": "Ann"}', True),
+        (tool("crew", "team", description="Get the list price."), '{"name": "Ann"}', False),
         (tool("get_ticket_notes", "ticketId", returns="Ticket"), '{"id": 1}', False),
         (tool("get_user_details", "email", returns="User"), '{"id": 1}', False),
         (tool("get_todo_list", "name", returns="TodoList"), '{"id": 1}', False),
