@@ -15,8 +15,9 @@ from doorward.gateway.actions.overwrites import Quoted
 from doorward.gateway.audit.arguments import recordable
 from doorward.gateway.audit.trail import Record
 from doorward.gateway.caller import Caller
+from doorward.gateway.masking.names import HIDDEN
 from doorward.gateway.masking.placeholders import Placeholders
-from doorward.gateway.masking.values import HIDDEN, Masker, Secret
+from doorward.gateway.masking.values import Masker, Secret
 from doorward.gateway.outside import receipts
 from doorward.gateway.parsing import quotable
 from doorward.gateway.policy import Location, Origins

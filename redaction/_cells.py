@@ -1,4 +1,4 @@
-"""The cells of the Markdown, CSV, tab-separated and space-aligned tables in a whole text."""
+"""The cells of the Markdown, CSV, tab-separated and space-aligned tables, and of dashed lists."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,10 @@ _CELL = {
 } | {"  ": re.compile(r"[ ]*+(?:(?!)()|((?:[^ \n]++|[ ](?![ ]))*+))((?:[ ]{2,}(?=\S))?)")}
 
 _WORD = re.compile(r"\S+")
+_DASH = re.compile(r" --? (?=\S)")
+_BEFORE_NAME = re.compile(r"""[\n,;|">(]|\. |(?<!\w)'""")
+_DASHED_VALUE = re.compile(r"""(?:(?!\.\s|, [\w ]{1,30} - |'(?!\w))[^\r\n;|"<\\]){1,4000}+""")
+_MOST_WORDS = 3
 
 Span = tuple[int, int]
 
@@ -49,6 +53,19 @@ def cells_in(text: str, start: int, end: int, matters: Matters) -> Iterator[tupl
             elif not line.rstrip().endswith((".", "?", "!")):
                 header, columns = _header(line, cells, delimiter, matters)
         start = line_end + 1
+
+
+def dashed_in(text: str, matters: Matters) -> Iterator[tuple[int, int, str]]:
+    """The start, end and name of each value that is written as `name - value`."""
+    position = 0
+    while dash := _DASH.search(text, position):
+        before = text[max(position, dash.start() - MAX_HEADING) : dash.start()]
+        name = _BEFORE_NAME.split(before)[-1].strip("-*`\u2022 \t")
+        position = dash.end()
+        is_name = name.count(" ") < _MOST_WORDS and matters(name)
+        if is_name and (value := _DASHED_VALUE.match(text, position)):
+            yield position, position + len(value[0].rstrip()), name
+            position = value.end()
 
 
 def _header(

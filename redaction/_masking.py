@@ -15,6 +15,7 @@ _SHORTEST_BARE_CARD = 14
 _TIMESTAMP = re.compile(
     r"20\d\d-[01]\d-[0-3]\d(?:T\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?"
 )
+_PHONE = re.compile(r"(?:\+?1[-. ])?\(?\d{3}(?:\) ?|[-. ])\d{3}[-. ]\d{4}")
 
 
 def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
@@ -27,7 +28,7 @@ def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
 
 def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
     """The same findings, one at a time."""
-    if len(text) < MIN_DIGITS:
+    if len(text) < MIN_DIGITS or (not under and _PHONE.fullmatch(text)):
         return
     if len(text) < _SHORTEST_BARE_CARD and text.isdecimal():  # Only a label can mark it.
         label = label_of(tuple(under), len(text))

@@ -42,6 +42,8 @@ _TABLE = (*_CELLS, "tr", "table", "input")
 _BEFORE_KEY = re.compile(r"[,;?&|!/]|\. |\((?![^()]*\))")
 _FIRST_ITEM = re.compile(r"[ ]*-[ ]")
 _SEPARATOR_NEXT = re.compile(r"[ ]{0,8}[:=]")
+_INSERT = re.compile(r"(?i)\b(?:insert|replace|ignore)\s+into\s+[^\s(]+\s*\Z")
+_INSERTED = re.compile(r"(?i)(?:\bvalues|\)\s*,)\s*\Z")
 _OPENS_AFTER = re.compile(r"(?:\A|[,:;=(\[{|\t])[ ]*[ubr]?\Z")
 
 
@@ -170,6 +172,8 @@ class Outline(Frames):
 
     def _open(self, mark: str, start: int) -> None:
         parent = self._frames[-1]
+        if mark == "(" and not parent.is_bracket and self._open_sql(start):
+            return
         before = self._slice(self.value_start, start).strip()
         after = self._ahead(1)
         is_call = mark == "(" and self._slice(self.value_start, start)[-1:].isalnum()
@@ -184,6 +188,22 @@ class Outline(Frames):
         if mark != "{" and not (is_call and parent.is_row):
             is_named_row = keys.holds_row(frame.under) and (frame.header is not None)
             frame.is_row = is_listed or is_named_row
+
+    def _open_sql(self, start: int) -> bool:
+        """Open the columns or a row of an INSERT, if that is what the bracket holds."""
+        parent = self._frames[-1]
+        before = self._slice(0, start)
+        if _INSERT.search(before):
+            self._end_bare(start)
+            parent.header = None
+            parent.key = "columns"
+            self._push(")")
+            return True
+        if parent.header and _INSERTED.search(before):
+            self._end_bare(start)
+            self._push(")").is_row = True
+            return True
+        return False
 
     def _close(self, mark: str, start: int) -> None:
         if self._frames[-1].closer == mark:

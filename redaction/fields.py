@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from . import keys
-from ._cells import cells_in
+from ._cells import cells_in, dashed_in
 from ._folding import SLICE, Folder
 from ._frames import Frame
 from ._outline import Outline
@@ -88,6 +88,9 @@ class _Reader(Outline):
                 path = (*outer, heading)
                 if cell_start < cell_end and self._wanted(path, cell_start, cell_end):
                     yield Field(cell_start, cell_end, path, delimited=False, quote="")
+        for start, end, name in dashed_in(text, self._matters):
+            if start < end and self._wanted((name,), start, end):
+                yield Field(start, end, (name,), delimited=False, quote="")
 
     def _opened(self, frame: Frame) -> None:
         frame.opened_at = frame.start

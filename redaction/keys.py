@@ -27,7 +27,9 @@ _NAME = word_set(
     """name key k label field title type kind attribute attr property prop question q column header
     id code slug system param parameter caption tag category description coding path"""
 )
-_MODIFIER = word_set("custom display raw string str long int integer var char formatted meta # api")
+_MODIFIER = word_set(
+    "custom display raw string str long int integer var char formatted plain rich col meta # api"
+)
 _HEADER = word_set(
     """columns column cols header headers heading headings head fields keys names schema labels
     meta metadata description manifest rowtype titles"""
@@ -35,7 +37,7 @@ _HEADER = word_set(
 _ANOTHER = _CHANGE | word_set(
     "spouse wife husband partner dependent joint backup second secondary other alt alternate"
 )
-_ROW = word_set("f c row cells values data")
+_ROW = word_set("f c row cells values data coldata")
 # In `<CdtrAcct><Id><Othr><Id>`, these stand between an account and its number.
 _IDENTIFIER = word_set("id identification identifier othr other")
 # A plain "account" may be a customer's, with numbers of every other sort in it.
@@ -52,7 +54,7 @@ def holds_value(key: str) -> bool:
     """Whether the key says no more than "value", so that the label is a sibling or the parent."""
     words = _words_of(key)
     if words.isdisjoint(_VALUE):
-        return bool(words) and words <= _CHANGE
+        return not words.isdisjoint(_CHANGE) and words - _MODIFIER <= _CHANGE
     return words - _VALUE - _CHANGE - _MODIFIER <= {"field", "attribute", "property", "parameter"}
 
 
@@ -60,7 +62,7 @@ def holds_value(key: str) -> bool:
 def holds_name(key: str) -> bool:
     """Whether the key is one like "name" or "label", whose value may name a sibling."""
     words = _words_of(key) - _MODIFIER
-    return bool(words) and words <= _NAME
+    return "label" in words or (bool(words) and words <= _NAME)
 
 
 @lru_cache(maxsize=4096)

@@ -18,7 +18,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from doorward.gateway import catalog
-from doorward.gateway.masking.values import folded
+from doorward.gateway.masking.names import folded
 from doorward.gateway.policy.fields import Fields
 from doorward.tools import Arguments, Tool
 

@@ -9,12 +9,10 @@ from typing import Any
 
 from doorward.gateway.actions.references import strip_references
 from doorward.gateway.masking.bare_numbers import BareNumbers
-from doorward.gateway.masking.names import PLACEHOLDER
-from doorward.gateway.masking.values import HIDDEN, Masker, Secret
+from doorward.gateway.masking.names import HIDDEN, PLACEHOLDER
+from doorward.gateway.masking.values import Masker, Secret
 from doorward.gateway.policy.fields import LAST4, Fields, fold
 from doorward.gateway.refusals import Reason, Refusal
-
-__all__ = ["PLACEHOLDER", "Kept", "Placeholders"]
 
 _CONTEXT = 200
 _SHORTEST_TYPED = 5

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from doorward.gateway.actions.references import UNFINISHED_REFERENCE, strip_references
-from doorward.gateway.masking.placeholders import PLACEHOLDER, Kept, Placeholders
-from doorward.gateway.masking.values import HIDDEN, Masker
+from doorward.gateway.masking.names import HIDDEN, PLACEHOLDER
+from doorward.gateway.masking.placeholders import Kept, Placeholders
+from doorward.gateway.masking.values import Masker
 from doorward.redaction import StreamMasker
 
 _LONGEST_WORD = 120

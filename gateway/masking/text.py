@@ -13,14 +13,18 @@ Parts = Spans[Classed | Kind]
 
 _SHORTEST = 5
 _LONG = 16_384
-_NOTATION = re.compile(r"[:=<\[(|,;\t\uff1a]|  ")
+_NOTATION = re.compile(r"[:=<\[(|,;\t\uff1a]|  | (?:--?|[\u2013\u2014]|\\u201[34]|&[mn]dash;) ")
 _NUMBER = re.compile(r"[0-9]{3}")
+# Most values are a few plain words or a time, in which nothing can be found.
+_PLAIN = re.compile(
+    r"(?:[A-Za-z@._!?-]++(?:,?[ ](?![ -])|\Z))++|20\d\d-\d\d-\d\d(?:T\d\d:\d\d:\d\dZ?)?"
+)
 
 
 def protected_parts(text: str, path: Path, names: Names) -> Parts | None:
     """`path` has the keys that the text is a value of."""
     classed = names.of(path)
-    if len(text) < _SHORTEST and not classed:
+    if not classed and len(text) < _LONG and (len(text) < _SHORTEST or _PLAIN.fullmatch(text)):
         return None
     # A harmless key keeps bare digits, but not what has the shape of an SSN or a card.
     is_harmless = path and not text.isdigit() and keys.is_reference(path[-1])

@@ -1,22 +1,24 @@
 """Finding protected values: by the keys that they stand under in any notation, and by detection."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from doorward.gateway.masking import layout
-from doorward.gateway.masking.names import HIDDEN, PLACEHOLDER, Classed, Names, folded
+from doorward.gateway.masking.literals import literal_in
+from doorward.gateway.masking.names import HIDDEN, Classed, Names
 from doorward.gateway.masking.text import protected_parts
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields
 from doorward.redaction import Finding, Kind, find, keys, mask
 from doorward.redaction.keys import Path
 from doorward.tools import Item
 
-__all__ = ["HIDDEN", "PLACEHOLDER", "Masker", "Secret", "Subject", "folded"]
-
+_DIGIT = re.compile(r"\d")
 _SMALLEST_NUMBER = 10_000
 """Detection finds no smaller one."""
 
@@ -50,6 +52,9 @@ class _Place(NamedTuple):
     path: Path = ()
     header: Sequence[str] = ()
     """The headings for the rows within."""
+    legend: layout.Legend = MappingProxyType({})
+    depth: int = 2
+    """How many more strings within strings may be read as data."""
 
 
 def _its_mask(secret: Secret) -> Any:
@@ -119,17 +124,24 @@ class Masker:
         if isinstance(source, Item) and hasattr(source, "of"):
             subject = source.of.__name__, str(data.get("id"))
         declared = isinstance(source, BaseModel)  # Its keys come from code, not from rows.
-        name = layout.name_in(data, matters) if any(map(keys.holds_value, data)) else ""
-        header = layout.header_in(data, matters) or place.header
+        name = ""
+        header = place.header
+        legend = place.legend
+        is_plain = all(map(layout.is_plain, data))
+        if not is_plain:
+            name = layout.name_in(data, matters) or layout.name_by_id(data, legend)
+            header = layout.header_in(data, matters) or place.header
+            legend = layout.legend_in(data, matters) or place.legend
         masked: dict[str, Any] = {}
         repeats = 1
         for key, value in data.items():
-            inner = _Place(subject, keys.enter(place.path, key, name, matters), header)
-            shown = key if declared else self._key(key, place.path, subject)
+            path = keys.enter(place.path, legend.get(key, key), name, matters)
+            inner = _Place(subject, path, header, legend, place.depth)
+            shown = key if declared or is_plain else self._key(key, place.path, subject)
             while shown != key and (shown in masked or shown in data):  # Two keys mask alike.
                 repeats += 1
                 shown = f"{shown.removesuffix(f' ({repeats - 1})')} ({repeats})"
-            if header and keys.holds_row(key) and layout.holds_cells(value):
+            if header and layout.holds_cells(key, value):
                 masked[shown] = self._row(value, inner)
             else:
                 masked[shown] = self._value(
@@ -143,7 +155,7 @@ class Masker:
             return key
         if key.isdigit() and (found := find(key, under=path)):
             return self.finding(found[0], subject)
-        return self._text(key, _Place(subject))
+        return self._text(key, _Place(subject, depth=0))
 
     def _list(self, data: list[Any], source: object, place: _Place) -> list[Any]:
         if len(data) == 2 and isinstance(data[0], str) and keys.is_label(data[0]):
@@ -153,6 +165,11 @@ class Masker:
         for item, its_source in zip(data, sources, strict=True):
             if not _is_row(item, place):
                 masked.append(self._value(item, its_source, place))
+                if len(masked) == 1 < len(data) and isinstance(item, dict):
+                    lent, legend = layout.lent_by(item, self._names.matters)
+                    place = place._replace(
+                        header=lent or place.header, legend=legend or place.legend
+                    )
                 continue
             header = layout.as_header(item, self._names.matters, is_first=not masked)
             if header and (not place.header or header == place.header):
@@ -164,16 +181,18 @@ class Masker:
 
     def _row(self, row: list[Any], place: _Place) -> list[Any]:
         labels = layout.cell_labels(row, place.header, self._names.matters)
-        return [
-            self._value(
-                cell, None, _Place(place.subject, (*place.path, label) if label else place.path)
-            )
-            for cell, label in zip(row, labels, strict=True)
-        ]
+        masked = []
+        for cell, label in zip(row, labels, strict=True):
+            path = (*place.path, label) if label else place.path
+            inner = _Place(place.subject, path, (), place.legend, place.depth)
+            masked.append(self._value(cell, None, inner))
+        return masked
 
     def _scalar(self, value: Any, place: _Place) -> Any:
         names = self._names
         if classed := names.of(place.path):
+            if value == place.path[-1] and names.matters(value) and not _DIGIT.search(value):
+                return value  # It is the heading or the name itself.
             if isinstance(value, bool):
                 is_whole = names.hides_whole(classed)
             else:
@@ -190,6 +209,10 @@ class Masker:
         return self._detected(found[0], value, place.subject) if found else value
 
     def _text(self, text: str, place: _Place) -> str:
+        literal = literal_in(text) if place.depth else None
+        if literal and layout.has_distant_labels(literal.data, self._names.matters, place.depth - 1):
+            masked = self._value(literal.data, None, place._replace(depth=place.depth - 1))
+            return text if masked == literal.data else literal.write(masked)
         parts = protected_parts(text, place.path, self._names)
         return parts.replaced(partial(self._stand_in, place.subject)) if parts else text
 

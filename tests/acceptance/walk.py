@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import func
 
-from doorward.gateway.masking.placeholders import PLACEHOLDER
+from doorward.gateway.masking.names import PLACEHOLDER
 from doorward.gateway.storage.tables import metadata
 from tests.acceptance import expected
 from tests.acceptance.effects import changes, results

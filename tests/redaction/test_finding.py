@@ -14,6 +14,7 @@ def test_the_corpus_is_right_but_for_the_known_limits():
         "10443720001928374",
         "1029384756",
         "250 50 1000",
+        "120-48-2400",
     ]
 
 

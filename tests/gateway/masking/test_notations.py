@@ -215,6 +215,19 @@ def test_json_in_strings_still_parses_and_masking_it_again_changes_nothing(layou
         ("<label>Diagnosis</label><b>flu</b>", "<label>Diagnosis</label><b>[private]</b>"),
         ("   who salary\n0  Ida  91250", "   who salary\n0  Ida  [hidden]"),
         ("SSN: 318470925, call Bob", "SSN: ***-**-0925, call Bob"),
+        ("Diagnosis - flu, mild. Call at 3.", "Diagnosis - [private]. Call at 3."),
+        ("Who - Al, Diagnosis - flu, Room - 4", "Who - Al, Diagnosis - [private], Room - 4"),
+        ("We still have to discuss the salary - call Al", None),
+        (
+            "INSERT INTO a (salary) VALUES (91250); INSERT INTO b (views) VALUES (91250);",
+            "INSERT INTO a (salary) VALUES ([hidden]); INSERT INTO b (views) VALUES (91250);",
+        ),
+        ([{"title": "Diagnosis"}, {"title": "Billing"}], None),
+        ({"fields": [{"id": 7, "name": "Diagnosis"}], "notes": [{"id": 7, "text": "Hi"}]}, None),
+        (
+            "{'names': {'f1': 'Diagnosis'}, 'f1': \"Crohn's\", 'at': date(2026, 3, 1), 'n': (1,)}",
+            "{'names': {'f1': 'Diagnosis'}, 'f1': '[private]', 'at': 'date(2026, 3, 1)', 'n': [1]}",
+        ),
         ("SSN: not on file\nssn: false\nsalary: null", None),
         ("Gas account number: 6620184975", None),
         ({"ssn": "", "diagnosis": [], "bank_account": False, "salary": None}, None),
@@ -260,6 +273,19 @@ def test_no_broken_notation_makes_masking_fail():
     for text in broken_texts(200):
         shown = Masker(FIELDS).data(f'{{"diagnosis": "asthma"}} {text}')
         assert shown.startswith('{"diagnosis": "[private]"}'), text
+
+
+@pytest.mark.parametrize("write", [lambda data: data, str, ANY_DATA["in a string"]])
+def test_the_shapes_of_well_known_services_lose_their_secrets(write):
+    leaked = []
+    damaged = []
+    for note in read(Path(__file__).parent / "services.txt"):
+        shown = str(Masker(FIELDS).data(write(read_answer(note.text)))).lower()
+        leaked += [note.text[a:b] for a, b in note.secrets if note.text[a:b].lower() in shown]
+        harmless = [note.text[a:b].lower() for a, b in note.harmless]
+        damaged += [value for value in harmless if value not in shown.replace("\\", "")]
+    assert leaked == []
+    assert set(damaged) <= {"phone"}  # A first row that holds a name is taken for a header.
 
 
 def test_the_results_of_the_corpus_lose_their_secrets_and_nothing_else():

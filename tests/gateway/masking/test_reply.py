@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doorward.gateway.masking.placeholders import PLACEHOLDER, Kept, Placeholders
+from doorward.gateway.masking.names import PLACEHOLDER
+from doorward.gateway.masking.placeholders import Kept, Placeholders
 from doorward.gateway.masking.reply import ReplyFilter
 from doorward.gateway.masking.values import Masker, Secret
 from doorward.gateway.refusals import Refusal
