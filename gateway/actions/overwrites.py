@@ -13,8 +13,8 @@ from typing import Any
 import regex
 
 from doorward.gateway.caller import Caller
-from doorward.gateway.masking.names import Classed, Names
-from doorward.gateway.masking.values import HIDDEN, PLACEHOLDER, Masker
+from doorward.gateway.masking.names import HIDDEN, PLACEHOLDER, Classed, Names
+from doorward.gateway.masking.values import Masker
 from doorward.gateway.parsing import quotable
 from doorward.gateway.policy.fields import LAST4, Fields
 from doorward.gateway.policy.outside import OutsideTool

@@ -5,12 +5,15 @@ a protected value, since an answer that depended on a match would let a user gue
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from doorward.gateway.masking.names import PLACEHOLDER
 
 # Not an amount, a part of a decimal, or a part of a word.
 _BARE = re.compile(r"\d(?<![^\W_]\d)(?<![$€£]\d)(?<!\d\.\d)\d{8}(?![^\W_]|\.\d)")
+_WINDOW = 16_384
+"""One search of a long text would keep every other thread waiting."""
+_OVERLAP = 11  # A number, and the two characters after it.
 _ITIN_GROUPS = frozenset((*range(50, 66), *range(70, 100))) - {89, 93}
 _STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+')
 
@@ -24,11 +27,11 @@ class BareNumbers:
 
     def note(self, text: str) -> None:
         """Remember the numbers of a message, so that a result that echoes one does not show it."""
-        self._typed.update(filter(_could_be_an_ssn, (found[0] for found in _BARE.finditer(text))))
+        self._typed.update(filter(_could_be_an_ssn, (found[0] for found in _bare_in(text))))
 
     def conceal(self, text: str) -> str:
         self.note(text)
-        return _BARE.sub(self._placeholder, text) if self._typed else text
+        return self._replaced(text) if self._typed else text
 
     def conceal_echoes(self, json_text: str) -> str:
         """JSON with a placeholder for each number that was typed. It is masked already."""
@@ -43,8 +46,16 @@ class BareNumbers:
         written = found[0]
         if written.startswith('"'):  # The letter of an escape is no part of a word.
             parts = re.split(r"(\\[nrt])", written)
-            return "".join(_BARE.sub(self._placeholder, part) for part in parts)
+            return "".join(map(self._replaced, parts))
         return f'"{self._placeholder(found)}"' if written in self._typed else written
+
+    def _replaced(self, text: str) -> str:
+        parts: list[str] = []
+        position = 0
+        for found in _bare_in(text):
+            parts += text[position : found.start()], self._placeholder(found)
+            position = found.end()
+        return "".join(parts) + text[position:]
 
     def _placeholder(self, found: re.Match[str]) -> str:
         number = found[0]
@@ -54,6 +65,14 @@ class BareNumbers:
             self._placeholders[number] = self._new_placeholder()
             self._numbers[self._placeholders[number]] = number
         return self._placeholders[number]
+
+
+def _bare_in(text: str) -> Iterator[re.Match[str]]:
+    for start in range(0, len(text), _WINDOW):
+        end = start + _WINDOW
+        for found in _BARE.finditer(text, start, end + _OVERLAP):
+            if found.start() < end:
+                yield found
 
 
 def _could_be_an_ssn(number: str) -> bool:

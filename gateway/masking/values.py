@@ -210,7 +210,9 @@ class Masker:
 
     def _text(self, text: str, place: _Place) -> str:
         literal = literal_in(text) if place.depth else None
-        if literal and layout.has_distant_labels(literal.data, self._names.matters, place.depth - 1):
+        if literal and layout.has_distant_labels(
+            literal.data, self._names.matters, place.depth - 1
+        ):
             masked = self._value(literal.data, None, place._replace(depth=place.depth - 1))
             return text if masked == literal.data else literal.write(masked)
         parts = protected_parts(text, place.path, self._names)
