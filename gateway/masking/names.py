@@ -33,7 +33,9 @@ _DESCRIPTIVE = re.compile(
     "status|verified|currency|unit|period|frequency|country|(?:created|updated|verified)at"
 )
 # In an object of a number's class, these are protected however short they are.
-_SHORT_PARTS = re.compile("cv[vc]2?|securitycode|pin|password|secret|area|group|serial")
+_SHORT_PARTS = re.compile("cv[vc]2?|securitycode|pin|password|secret|area|group|serial|part")
+# A key such as "ssn1" or "ssn_parts" is for a piece of what its stem names.
+_PIECE = re.compile(r"(?i)(?<=[^\W\d_])[_ -]?(?:(?:part|segment)s?[_ ]?\d?|\d|area|group|serial)\Z")
 
 
 class Classed(NamedTuple):
@@ -128,7 +130,8 @@ class Names:
 
 
 def _split(key: str) -> list[str]:
-    return [step.strip() for step in _STEP.split(unquote_plus(key)) if step.strip()]
+    steps = _STEP.split(_PIECE.sub(".part", unquote_plus(key)))
+    return [step.strip() for step in steps if step.strip()]
 
 
 @lru_cache(4096)
