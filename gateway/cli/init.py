@@ -135,6 +135,11 @@ def _said_of(tenancy: "Tenancy") -> Iterator[str]:
             "If the service has several organisations, it must itself keep these to the user's, "
             f"since no read tells whose rows they reach: {', '.join(tenancy.unchecked)}."
         )
+    if tenancy.unchecked_ids:
+        yield (
+            "No read was found for these ids, so they are sent unchecked. Give `checks` to each "
+            f"that can be another organisation's row: {', '.join(tenancy.unchecked_ids)}."
+        )
     if tenancy.common:
         yield f"These name no organisation, so all see the same: {', '.join(tenancy.common)}."
 

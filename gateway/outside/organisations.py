@@ -9,7 +9,7 @@ from typing import Any
 from doorward.gateway.caller import Caller
 from doorward.gateway.decisions import Passage
 from doorward.gateway.offload import offload
-from doorward.gateway.outside.ownership import Owner, Sieve, is_own, keys_among, named
+from doorward.gateway.outside.ownership import Owner, Sieve, holds_an_id, is_own, keys_among, named
 from doorward.gateway.parsing import quotable
 from doorward.gateway.policy import Location
 from doorward.gateway.policy.fields import fold
@@ -84,7 +84,7 @@ def judge_arguments(caller: Caller, tool: OutsideTool, arguments: dict[str, Any]
     if (own := organisations.of(tool.name).argument) is not None:
         naming.append((own, arguments.get(own)))
     for name, value in naming:
-        if not all(org is None or is_own(org, org_id) for org in named(value)):
+        if not all(org is None or is_own(org, org_id) for org in named(name, value)):
             message = f'{quotable(name)}: it can only be your own organisation, "{org_id}".'
             raise Refusal(Reason.ROW_DENIED, message, rule=organisations.location)
 
@@ -98,7 +98,7 @@ def _naming(
         in_own_row = in_own_row or any(value[key] is not None for key in keys)
         for key in keys_among(value, organisations.fallback_names):
             # Beside the id, "organization" may be a display name, but "target_org_id" is not.
-            if not in_own_row or fold(key).endswith(("id", "ids")):
+            if not in_own_row or holds_an_id(key):
                 keys.append(key)
         yield from ((key, value[key]) for key in keys)
         value = list(value.values())

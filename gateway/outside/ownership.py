@@ -34,6 +34,11 @@ _AFTER_NAME = re.compile(
     r"""(?:(?:=>|[:=>])[\s\\"'*`]{0,16}(?P<value>[^\n"'\\,;&<>)}\]]{0,300})|(?P<cell>[,;|\t]))"""
 )
 _CELL_BEFORE = re.compile(r"""(?:[,;\t]"?|\| {0,8})\Z""")
+_WRAPPERS = frozenset({
+    "eq", "equals", "in", "integervalue", "n", "numberlong", "oid", "s", "stringvalue", "uuid",
+    "value",
+})  # fmt: skip
+"""Stores and filters put an id under one of these: {"$oid": ...}, {"S": ...}, {"eq": ...}."""
 _SIGNS = (string.punctuation + string.whitespace).encode()
 _folded = lru_cache(4096)(fold)
 _LONGEST_NAME = 64
@@ -54,15 +59,28 @@ class Sifted:
     """Another organisation's row was left out, other than from within one of the user's own."""
 
 
-def named(value: Any) -> Iterator[Any]:
-    """The organisations that a field's value names. An object names one by its `id`."""
+def named(key: str, value: Any) -> Iterator[Any]:
+    """The organisations that a field names. An object names one by its `id`, or wraps one.
+
+    Any other object in the place of an id, such as {"$ne": "acme"}, is given whole: it is no one's.
+    """
     if isinstance(value, list):
         for item in value:
-            yield from named(item)
+            yield from named(key, item)
     elif not isinstance(value, dict):
         yield value
-    elif "id" in value:
-        yield value["id"]
+    elif ids := keys_among(value, ("id",)):
+        for inner in ids:
+            yield from named(inner, value[inner])
+    elif holds_an_id(key):
+        if len(value) == 1 and keys_among(value, _WRAPPERS):
+            yield from named(key, list(value.values()))
+        else:
+            yield value
+
+
+def holds_an_id(key: str) -> bool:
+    return _folded(key).endswith(("id", "ids"))
 
 
 def is_own(value: Any, org_id: str) -> bool:
@@ -112,7 +130,7 @@ class Sieve:
         keys = keys_among(row, self._names)
         if not keys and not in_own_row:
             keys = keys_among(row, self._fallback_names)
-        stated = [org for key in keys for org in named(row[key])]
+        stated = [org for key in keys for org in named(key, row[key])]
         orgs = [org for org in stated if org is not None]
         if not all(is_own(org, self._org_id) for org in orgs):
             return Sifted(Owner.OTHER)

@@ -16,7 +16,11 @@ _MAX_SEARCHED = 200_000_000
 _TRY_COST = 2000
 _WORD = re.compile(r"""[^\s<>()\[\]"',;]+""")
 # By its shape alone, and generously: a file's name passes for one. The dots are those of IDNA.
-_ADDRESS = re.compile(r"//|\w@\w|[.\u3002\uff0e\uff61](?:[^\d.]|\d{1,3}\.\d{1,3}\.\d)")
+_ADDRESS = re.compile(
+    r"//|\w@\w|[.\u3002\uff0e\uff61](?:[^\d.]|\d{1,3}\.\d{1,3}\.\d)"
+    # A host and a port, but not the time in 2026-01-01T10:30.
+    r"|(?!(?<=\d)[Tt]\d\d:)[^\W\d_][\d_-]{0,8}:\d{2,5}(?:[/?#]|\Z)"
+)
 
 
 def leaves(value: Any, schema: Any = None) -> Iterator[str | int | float]:

@@ -20,9 +20,6 @@ _READ_VERBS = frozenset(
     | {"list", "search", "find", "query", "count"}
 )
 _CREATE_VERBS = frozenset({"create", "new", "insert", "upsert"})
-CHANGE_VERBS = frozenset(
-    {"update", "edit", "set", "delete", "remove", "purge", "clear", "close", "archive", "reset"}
-)
 
 
 @dataclass(frozen=True)
@@ -60,11 +57,11 @@ def creates(name: str, pin: Pin) -> bool:
     if pin.operation and pin.operation.method != "POST":
         return False
     if pin.operation and not SLOT.search(pin.operation.path):
-        return sum(1 for part in pin.operation.path.split("/") if part) == 1 or _says_create(name)
-    return pin.operation is None and _says_create(name)
+        return sum(1 for part in pin.operation.path.split("/") if part) == 1 or says_create(name)
+    return pin.operation is None and says_create(name)
 
 
-def _says_create(name: str) -> bool:
+def says_create(name: str) -> bool:
     return not _CREATE_VERBS.isdisjoint(words(name)) or words(name)[:1] == ["add"]
 
 

@@ -46,6 +46,8 @@ class Tenancy:
     """By tool: those that choose a result's fields, and so could leave out its organisation."""
     unchecked: list[str]
     """Like those, but nothing shows that the service has organisations."""
+    unchecked_ids: list[str]
+    """As `tool.argument`: the ids that a write which is not denied sends as they are given."""
     common: list[str]
     """The reads whose rows name no organisation, in a service where others do."""
 
@@ -98,6 +100,12 @@ def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
             if has_organisations and (choosing := _choosing_fields(tool))
         },
         unchecked=exposed if service.may_have_organisations and not has_organisations else [],
+        unchecked_ids=[
+            f"{tool.name}.{source}"
+            for tool in tools
+            if has_organisations and tool.name not in exposed
+            for source in service.unchecked_ids(tool)
+        ],
         common=common if has_organisations else [],
     )
 
@@ -169,6 +177,8 @@ class _Service:
         self._common = {t.subject[-1] for t in reads if t.subject and t.rows == "common"}
         self._common -= self._owned
         self._nouns = {tool.subject[-1] for tool in reads if tool.subject}
+        operations = (tool.offer.pin.operation for tool in reads)
+        self._read_routes = {_route(operation.path) for operation in operations if operation}
         readers = [tool for tool in tools if can_fetch and tool.offer.reads]
         self._by_path = {
             _route(operation.path): reader
@@ -199,9 +209,8 @@ class _Service:
         is_new = nouns.creates(tool.name, tool.offer.pin)
         slots = nouns.slot_nouns(tool.offer.pin).keys()
         ids = [one for one in tool.references if one.is_id and one.source not in checks]
-        if (
-            slots & checks.keys()
-        ):  # What lies under a row that is checked is taken to be part of it.
+        # What lies under a row that is checked is taken to be part of it.
+        if slots & checks.keys():
             ids = [one for one in ids if one.noun and one.source not in slots]
         if is_new:
             ids = [one for one in ids if one.noun or one.is_required]
@@ -224,13 +233,32 @@ class _Service:
         return self._changes_a_collection(tool)
 
     def _changes_a_collection(self, tool: _Tool) -> bool:
-        """Whether a write changes rows that exist, of any organisation, and names none of them."""
+        """Whether a write is about rows that organisations own, and is not a plain create."""
+        if self._owned.isdisjoint(tool.subject):
+            return False
         operation = tool.offer.pin.operation
-        if operation and operation.method != "POST":
-            changes = True
-        else:
-            changes = not nouns.CHANGE_VERBS.isdisjoint(tool.subject)
-        return changes and not self._owned.isdisjoint(tool.subject)
+        if operation is None:
+            return not nouns.says_create(tool.name)
+        if operation.method != "POST":
+            return True
+        last_segment = operation.path.rstrip("/").rpartition("/")[2]
+        is_a_collection = _route(operation.path) in self._read_routes or (
+            len(nouns.words(last_segment)) == 1 and tool.subject[-1] in self._owned
+        )
+        return not (is_a_collection or nouns.says_create(last_segment))
+
+    def unchecked_ids(self, tool: _Tool) -> list[str]:
+        """The ids in a write for which no read was found, though they may be of any row."""
+        if tool.only_reads:
+            return []
+        checks = self._checks(tool)
+        slots = nouns.slot_nouns(tool.offer.pin)
+        return [
+            reference.source
+            for reference in tool.references
+            if reference.is_id and reference.source not in checks and reference.source not in slots
+            if self._noun(tool, reference) not in self._common
+        ]
 
     def _checks(self, tool: _Tool) -> dict[str, Check]:
         """By the argument that each one is for."""

@@ -66,6 +66,8 @@ def planned(offer, name="tool"):
         ("create_ticket", write(title="string"), []),
         ("tool", write("DELETE /v1/tickets/{t}/notes/{n}", t="integer", n="integer"), ["t"]),
         ("tool", write("POST /v1/tickets/close/{ticket_id}", ticket_id="integer"), ["ticket_id"]),
+        ("tool", write("POST /v1/tickets", title="string"), []),
+        ("tool", write("POST /v1/tickets/create", title="string"), []),
         ("tool", write("POST /v1/notes", ticket_id="integer"), ["ticket_id"]),
         ("tool", write("DELETE /orgs/{org_id}/keys/{id}", org_id="string", id="string"), []),
     ],
@@ -85,6 +87,9 @@ def test_each_row_that_a_call_refers_to_is_checked(name, offer, sources):
         ("list_lines", read(COMMON, invoice_id="integer")),
         ("download_invoice", read(None, id="integer")),
         ("purge_tickets", write()),
+        ("merge_tickets", write(keep="integer", drop="integer")),
+        ("tool", write("POST /v1/tickets/merge", keep="integer", drop="integer")),
+        ("tool", write("POST /v1/merge-tickets", keep="integer", drop="integer")),
         ("query", read(None, sql="string")),
         ("tool", write("DELETE /v1/tickets")),
         ("tool", write("PUT /v1/invoices/{id}", id="integer", org_id="string")),
@@ -93,6 +98,11 @@ def test_each_row_that_a_call_refers_to_is_checked(name, offer, sources):
 )
 def test_a_tool_that_no_read_can_check_is_denied(name, offer):
     assert planned(offer, name).denied == [name]
+
+
+def test_an_id_that_no_read_is_found_for_is_named():
+    transfer = write(ticket_id="integer", payee_id="integer", country_id="integer")
+    assert planned(transfer, "create_transfer").unchecked_ids == ["create_transfer.payee_id"]
 
 
 def test_a_service_that_shows_no_organisation_is_denied_nothing():
