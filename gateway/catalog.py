@@ -99,6 +99,17 @@ def without_empty_nulls(
     return {name: value for name, value in data.items() if value is not None or name in kept}
 
 
+def replaced_fields(tool: Tool[Any, Any]) -> list[str]:
+    """The fields of a PUT's body. It replaces its row, so it may clear one that is left out."""
+    if not isinstance(tool, OutsideTool):
+        return []
+    operation = tool.pin.operation
+    if operation is None or operation.method != "PUT":
+        return []
+    names = (field.alias or name for name, field in tool.input.model_fields.items())
+    return [n for n in names if n not in operation.query and f"{{{n}}}" not in operation.path]
+
+
 def currency(tool: Tool[Any, Any] | None) -> str | None:
     """The currency of a tool's amounts where no field names one. A service's is not known."""
     return None if isinstance(tool, OutsideTool) else money.DOLLARS

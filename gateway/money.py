@@ -66,7 +66,9 @@ def read(text: str, currency: str | None) -> int:
         raise ValueError("write an amount with its currency, such as $18,500, or as whole cents")
     unit = (found["before"] or found["after"]).upper()
     if currency is None or not _stands_for(unit, currency):
-        raise ValueError(f"{unit} is not the currency of this call")
+        known = f", which is {currency}" if currency else ""
+        advice = "Use that one, or name another in its currency argument, as in currency=USD"
+        raise ValueError(f"{unit} is not the currency of this call{known}. {advice}")
     cents = Decimal(found["number"].replace(",", "")).scaleb(_digits(currency))
     if len(found["number"].partition(".")[2]) > _digits(currency):
         raise ValueError(f"an amount in {currency} has {_digits(currency)} decimals at most")

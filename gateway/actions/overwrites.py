@@ -12,6 +12,7 @@ from typing import Any
 
 import regex
 
+from doorward.gateway import catalog
 from doorward.gateway.caller import Caller
 from doorward.gateway.masking.names import HIDDEN, PLACEHOLDER, Classed, Names
 from doorward.gateway.masking.values import Masker
@@ -27,6 +28,11 @@ from doorward.tools import Tool
 _VERB = regex.compile(
     r"(?<![a-z])(?:(?P<adds>add|append|create|draft|log|notify|post|record|reply|send|submit)"
     r"|change|edit|modify|patch|put|replace|save|set|store|sync|update|upsert|write)(?![a-z])"
+)
+_ADVICE = "Leave it out, or give the value itself."
+_ADVICE_FOR_A_PUT = (
+    "This tool replaces the whole row, so give the value itself, or use a tool that changes "
+    "single fields."
 )
 _SHORTEST_IN_TEXT = 4
 """A shorter mask with no digits, such as "***", is also ordinary writing."""
@@ -75,11 +81,11 @@ def refuse_masks(
         classed = names.of(tuple(step for step in path if isinstance(step, str)))
         if text is None:
             if nulls and classed and names.hides_whole(classed) and not _only_adds(tool):
-                _refuse_hidden_null(caller, classed.name, path)
+                _refuse_hidden_null(caller, tool, classed.name, path)
             continue
         is_mask = not files_text and masks.whole.fullmatch(text.strip())
         if is_mask or (classed and _shows_mask(fields, classed, text)):
-            raise _refusal(path, "is a mask, and not the value behind it")
+            raise _refusal(tool, path, "is a mask, and not the value behind it")
         if not _only_adds(tool):
             for mask in masks.within.findall(text):
                 quoted.setdefault(mask, Quoted(path, mask))
@@ -146,11 +152,11 @@ def _shows_mask(fields: Fields, classed: Classed, text: str) -> bool:
     return stem != mask and text.startswith(stem) and len(text) <= len(stem) + 4
 
 
-def _refuse_hidden_null(caller: Caller, name: str, path: Path) -> None:
+def _refuse_hidden_null(caller: Caller, tool: Tool[Any, Any], name: str, path: Path) -> None:
     field_class = caller.policy.fields.classes[name]
     may_read = field_class.model_may_read or caller.channel == "api"
     if field_class.mask is None and not (may_read and name in caller.reveals):
-        raise _refusal(path, "is null, which is how its hidden value is shown to you")
+        raise _refusal(tool, path, "is null, which is how its hidden value is shown to you")
 
 
 @lru_cache(2048)
@@ -181,10 +187,10 @@ def _named(path: Path) -> str:
     return ".".join(quotable(str(step)) for step in path)
 
 
-def _refusal(path: Path, fault: str) -> Refusal:
+def _refusal(tool: Tool[Any, Any], path: Path, fault: str) -> Refusal:
+    advice = _ADVICE_FOR_A_PUT if path[0] in catalog.replaced_fields(tool) else _ADVICE
     message = (
-        f"The argument {_named(path)} {fault}. Writing it would replace the real value. "
-        "Leave it out, or give the value itself."
+        f"The argument {_named(path)} {fault}. Writing it would replace the real value. {advice}"
     )
     return Refusal(Reason.INVALID, message)
 
@@ -192,6 +198,6 @@ def _refusal(path: Path, fault: str) -> Refusal:
 def _within_text(quoted: Quoted) -> Refusal:
     message = (
         f"The argument {_named(quoted.path)} has a mask within its text. Writing it could replace "
-        "the real value. Leave the argument out, or write its text without the mask."
+        "the real value. Give the text with the value itself, or without the mask."
     )
     return Refusal(Reason.INVALID, message)

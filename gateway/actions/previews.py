@@ -39,6 +39,9 @@ def describe(
     """
     lines = [f"**{markdown.literal(notation.label(tool.name))}**"]
     lines += _arguments(tool, arguments, ids, doubted)
+    if left_out := [name for name in catalog.replaced_fields(tool) if name not in arguments]:
+        listed = ", ".join(map(notation.label, left_out))
+        lines += ["", markdown.literal(f"Left out, so the service may clear: {listed}")]
     if effects:
         lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
     if code:

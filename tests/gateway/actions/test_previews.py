@@ -154,3 +154,8 @@ async def test_others_can_write_while_a_preview_is_made(office, monkeypatch):
     monkeypatch.setattr(gate, "offload", with_a_write_meanwhile)
     await office.propose("eve", "close_note", note_id=1)
     assert written == [True]
+
+
+def test_an_amount_in_another_currency_is_told_the_calls_own():
+    with pytest.raises(Refusal, match=r"which is GBP.*currency=USD"):
+        pairs.read("amount_cents=$18,500", {"currency": {"default": "GBP"}})

@@ -186,6 +186,13 @@ async def test_values_that_share_a_mask_do_not_share_a_preview(desk):
     assert "Check code" not in await shown("ann", {"title": "Hello"})
 
 
+async def test_a_put_says_what_it_may_clear(desk):
+    assert "replaces the whole row" in message(await desk.call("ann", "save", iban="****3000"))
+    preview = (await desk.propose("ann", "save", title="Acme", assignee=None))["preview"]
+    assert "\nLeft out, so the service may clear: IBAN, More\n" in preview
+    assert "Left out" not in (await desk.propose("ann", "post_message", text="Hi"))["preview"]
+
+
 async def test_a_model_cannot_write_back_what_it_read(desk):
     def write_back(request):
         return call("save", title=json.loads(request["messages"][-1]["content"])["data"]["text"])
