@@ -1,6 +1,7 @@
 """Read the label that the words before or after a number give it."""
 
 import re
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ._vocabulary import (
@@ -44,6 +45,11 @@ _AFTER = re.compile(
 )
 
 
+_PROTECTING = frozenset(
+    words for words, cue in (*WORDS.items(), *PHRASES.items()) if cue and cue not in HARMLESS
+)
+
+
 class Label(NamedTuple):
     cue: Cue
     distance: int
@@ -52,6 +58,13 @@ class Label(NamedTuple):
 def words_in(text: str) -> list[str]:
     """The tag <code> is left out, since the word is a harmless label."""
     return " ".join(_TOKEN.findall(text.replace("<code>", " "))).lower().split(" ")
+
+
+def may_protect(text: str) -> bool:
+    """Whether any word or phrase of the text is a label of a protected number."""
+    words = words_in(text)
+    phrases = map(" ".join, pairwise(words))
+    return "ssn" in text.lower() or not _PROTECTING.isdisjoint(chain(words, phrases))
 
 
 def label_before(text: str, digits: int = 0, earlier: Cue | None = None) -> Label | None:

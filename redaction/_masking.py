@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ._finding import Finding, keep_last4
 from ._folding import SLICE, Folder, is_plain
+from ._labels import may_protect
 from ._scanner import Scanner
 from ._shapes import CANDIDATE, MIN_DIGITS
 from ._vocabulary import HARMLESS
@@ -16,6 +17,10 @@ _TIMESTAMP = re.compile(
     r"20\d\d-[01]\d-[0-3]\d(?:T\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?"
 )
 _PHONE = re.compile(r"(?:\+?1[-. ])?\(?\d{3}(?:\) ?|[-. ])\d{3}[-. ]\d{4}")
+# A short line with no notation, such as an address, whose numbers are too short to need no label.
+_SHORT_LINE = re.compile(
+    r"(?=.{0,100}\Z)(?:[A-Za-z ,.#]++|\b[0-9]{1,5}+(?![ ,.]*+[0-9]|[A-Za-z]))++"
+)
 
 
 def find(text: str, *, under: Sequence[str] = ()) -> list[Finding]:
@@ -35,7 +40,7 @@ def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
         if label is None or label.cue in HARMLESS:
             return
     if len(text) <= SLICE and is_plain(text):
-        if CANDIDATE.search(text) and not _TIMESTAMP.fullmatch(text):
+        if CANDIDATE.search(text) and not _is_everyday(text, under):
             for kind, start, end in Scanner(tuple(under)).scan(text, final=True):
                 yield Finding(kind, start, end, text[start:end])
         return
@@ -49,6 +54,16 @@ def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
             end = folder.end(folded_end)
             yield Finding(kind, start, end, text[start:end])
         folder.forget(scanner.settled)
+
+
+def _is_everyday(text: str, under: Sequence[str]) -> bool:
+    if _TIMESTAMP.fullmatch(text):
+        return True
+    if not _SHORT_LINE.fullmatch(text):
+        return False
+    if any(found.lastgroup == "iban" for found in CANDIDATE.finditer(text)):
+        return False
+    return not may_protect(" ".join((*under, text))) and not label_of(tuple(under), MIN_DIGITS)
 
 
 def mask(text: str, replace: Callable[[Finding], str] = keep_last4) -> str:

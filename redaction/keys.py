@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from ._labels import FAR, NEAR, Label, label_before, words_in
+from ._finding import Kind
+from ._labels import FAR, NEAR, Label, label_before
+from ._labels import words_in as words_in
 from ._vocabulary import HARMLESS, Cue, word_set
 
 Path = tuple[str, ...]
@@ -42,6 +44,14 @@ _ROW = word_set("f c row cells values data coldata")
 _IDENTIFIER = word_set("id identification identifier othr other")
 # A plain "account" may be a customer's, with numbers of every other sort in it.
 _AMBIGUOUS = word_set("account accounts")
+_KINDS = {
+    Cue.SSN: Kind.SSN,
+    Cue.ITIN: Kind.SSN,
+    Cue.TAX_ID: Kind.SSN,
+    Cue.CARD: Kind.CARD,
+    Cue.ROUTING: Kind.ROUTING,
+    Cue.ACCOUNT: Kind.BANK_ACCOUNT,
+}
 
 
 @lru_cache(maxsize=4096)
@@ -101,6 +111,18 @@ def is_label(text: str) -> bool:
     """Whether a heading or a name stands for one of the numbers that detection knows."""
     label = _label(text, 0) if len(text) <= LONGEST_KEY else None
     return label is not None and label.cue < Cue.BANK and label.distance <= FAR
+
+
+def kind_named(key: str) -> Kind | None:
+    """The kind of number that the key's last words name. Any taxpayer's id counts as an SSN."""
+    label = _label(key, 0)
+    return _KINDS.get(label.cue) if label and not label.distance else None
+
+
+def names_another_sort(key: str, digits: int) -> bool:
+    """Whether the key's last words name an id, an amount or the like, of so many digits."""
+    label = _label(key, digits)
+    return label is not None and label.cue in HARMLESS and not label.distance
 
 
 def is_harmless(key: str) -> bool:

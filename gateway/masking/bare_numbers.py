@@ -27,7 +27,7 @@ class BareNumbers:
 
     def note(self, text: str) -> None:
         """Remember the numbers of a message, so that a result that echoes one does not show it."""
-        self._typed.update(filter(_could_be_an_ssn, (found[0] for found in _bare_in(text))))
+        self._typed.update(filter(could_be_an_ssn, (found[0] for found in _bare_in(text))))
 
     def conceal(self, text: str) -> str:
         self.note(text)
@@ -75,7 +75,7 @@ def _bare_in(text: str) -> Iterator[re.Match[str]]:
                 yield found
 
 
-def _could_be_an_ssn(number: str) -> bool:
+def could_be_an_ssn(number: str) -> bool:
     """An ITIN counts as one."""
     digits = f"{int(number):09}"
     if digits.startswith("9"):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 from doorward.gateway.policy.fields import Fields, fold
-from doorward.redaction import keys
+from doorward.redaction import Kind, keys
 from doorward.redaction.keys import LONGEST_KEY, Path
 
 HIDDEN = "[hidden]"
@@ -64,12 +64,28 @@ class Names:
         """Whether a key, a heading or a name marks its values as protected."""
         return len(key) <= LONGEST_KEY and (bool(self.of((key,))) or keys.is_label(key))
 
+    @cached_property
+    def stems(self) -> set[str]:
+        """How the names of the classes of numbers begin."""
+        return {n[:3] for n, name in self._by_name.items() if self._classes[name].detect}
+
+    def kind_of(self, classed: Classed) -> Kind | None:
+        """The kind of number that the key stands for, if its class is one of numbers."""
+        detect = self._classes[classed.name].detect
+        if not detect:
+            return None
+        is_tax_id = detect[0] in (Kind.SSN, Kind.ITIN)
+        return keys.kind_named(classed.key) or (Kind.SSN if is_tax_id else Kind.BANK_ACCOUNT)
+
     def are_in(self, text: str) -> bool:
         """Whether the text may hold a name. Most texts hold none, and need no scan."""
         for start in range(0, len(text), _SLICE):
             piece = text[start : start + _SLICE + 2 * LONGEST_KEY]
             squashed = piece.casefold().translate(_PUNCTUATION)
-            if any(map(squashed.__contains__, self._by_name)) or _ESCAPE.search(piece):
+            for name in filter(squashed.__contains__, self._by_name):
+                if not piece.isascii() or _opening_a_word(name).search(piece.lower()):
+                    return True
+            if _ESCAPE.search(piece):
                 return True
         return False
 
@@ -127,6 +143,13 @@ class Names:
             for code in _CODE.finditer(text, 0, _SLICE):
                 if _is_protected(code, classed, delimited=delimited):
                     yield code.span()
+
+
+@lru_cache(4096)
+def _opening_a_word(name: str) -> re.Pattern[str]:
+    """A folded name, where it is not within a word as "itin" is in "waiting"."""
+    rest = "".join(rf"[\W_]*+{letter}" for letter in name[1:])
+    return re.compile(rf"{name[:1]}(?<![^\\][a-z].){rest}")
 
 
 def _split(key: str) -> list[str]:

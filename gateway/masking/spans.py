@@ -27,6 +27,10 @@ class Spans(Generic[Reason]):
             self._ends[start] = end
             self._reasons[start] = reason
 
+    def remove(self, start: int) -> None:
+        self._marks[start] = 0
+        self._ends[start] = 0
+
     def end_of(self, start: int) -> int:
         """Where the part with this start ends, or 0."""
         return self._ends[start]

@@ -14,6 +14,8 @@ Parts = Spans[Classed | Kind]
 _SHORTEST = 5
 _LONG = 16_384
 _NOTATION = re.compile(r"[:=<\[(|,;\t\uff1a]|  | (?:--?|[\u2013\u2014]|\\u201[34]|&[mn]dash;) ")
+# On one line, a comma before a space is punctuation, and separates no cells.
+_PROSE = re.compile(r"(?:[\w.!?$#@']++|[,-](?=[0-9]{2})(?<=[0-9].)|,?[ ](?![ -]))*+", re.ASCII)
 _NUMBER = re.compile(r"[0-9]{3}")
 # Most values are a few plain words or a time, in which nothing can be found.
 _PLAIN = re.compile(
@@ -21,10 +23,15 @@ _PLAIN = re.compile(
 )
 
 
+def is_plain(text: str) -> bool:
+    """Whether only a class's name above it can make the text protected."""
+    return len(text) < _SHORTEST or (len(text) < _LONG and _PLAIN.fullmatch(text) is not None)
+
+
 def protected_parts(text: str, path: Path, names: Names) -> Parts | None:
     """`path` has the keys that the text is a value of."""
     classed = names.of(path)
-    if not classed and len(text) < _LONG and (len(text) < _SHORTEST or _PLAIN.fullmatch(text)):
+    if not classed and is_plain(text):
         return None
     # A harmless key keeps bare digits, but not what has the shape of an SSN or a card.
     is_harmless = path and not text.isdigit() and keys.is_reference(path[-1])
@@ -53,7 +60,7 @@ def protected_parts(text: str, path: Path, names: Names) -> Parts | None:
 
 
 def _may_have_fields(text: str, names: Names) -> bool:
-    if len(text) < _LONG and not _NOTATION.search(text):
+    if len(text) < _LONG and (_PROSE.fullmatch(text) or not _NOTATION.search(text)):
         return False
     has_brackets = "[" in text or "{" in text
     return bool(has_brackets and _NUMBER.search(text)) or names.are_in(text)

@@ -1,6 +1,7 @@
 """Finding protected values: by the keys that they stand under in any notation, and by detection."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -12,10 +13,12 @@ from pydantic import BaseModel
 from doorward.gateway.masking import layout
 from doorward.gateway.masking.literals import literal_in
 from doorward.gateway.masking.names import HIDDEN, Classed, Names
-from doorward.gateway.masking.text import protected_parts
+from doorward.gateway.masking.suspects import is_harmless, suspects_in
+from doorward.gateway.masking.text import is_plain, protected_parts
+from doorward.gateway.masking.unbound import loose_labels
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields
 from doorward.redaction import Finding, Kind, find, keys, mask
-from doorward.redaction.keys import Path
+from doorward.redaction.keys import Matters, Path
 from doorward.tools import Item
 
 _DIGIT = re.compile(r"\d")
@@ -87,7 +90,18 @@ class Masker:
 
     def data(self, data: Any, source: object = None, subject: Subject | None = None) -> Any:
         """`source` is the object that the JSON value `data` was made from."""
-        return self._value(data, source, _Place(subject))
+        place = _Place(subject)
+        loose = loose_labels(data, self._names)
+        if not loose:
+            return self._value(data, source, place)
+        scan = _CountingMasker(self.fields, self.revealed, self.show, self.withheld)
+        masked = scan._value(data, source, place)
+        unbound = {kind for kind, elsewhere in loose.items() if scan.bound[kind] <= elsewhere}
+        if not unbound:
+            return masked
+        return _SuspectMasker(self.fields, show=self.show, kinds=unbound)._value(
+            masked, source, place
+        )
 
     def readable(self, result: BaseModel) -> list[Secret]:
         """The values that stay in a result, since they are revealed and the model may read them."""
@@ -109,6 +123,10 @@ class Masker:
     def _names(self) -> Names:
         return Names(self.fields, self._readable_classes)
 
+    @cached_property
+    def _matters(self) -> Matters:
+        return self._names.matters
+
     def _value(self, data: Any, source: object, place: _Place) -> Any:
         if isinstance(data, dict):
             return self._object(data, source, place)
@@ -119,7 +137,7 @@ class Masker:
         return self._scalar(data, place)
 
     def _object(self, data: dict[str, Any], source: object, place: _Place) -> dict[str, Any]:
-        matters = self._names.matters
+        matters = self._matters
         subject = place.subject
         if isinstance(source, Item) and hasattr(source, "of"):
             subject = source.of.__name__, str(data.get("id"))
@@ -127,8 +145,8 @@ class Masker:
         name = ""
         header = place.header
         legend = place.legend
-        is_plain = all(map(layout.is_plain, data))
-        if not is_plain:
+        has_plain_keys = all(map(layout.is_plain, data))
+        if not has_plain_keys:
             name = layout.name_in(data, matters) or layout.name_by_id(data, legend)
             header = layout.header_in(data, matters) or place.header
             legend = layout.legend_in(data, matters) or place.legend
@@ -136,8 +154,11 @@ class Masker:
         repeats = 1
         for key, value in data.items():
             path = keys.enter(place.path, legend.get(key, key), name, matters)
+            if has_plain_keys and _is_trivial(value) and not self._names.of(path):
+                masked[key] = value
+                continue
             inner = _Place(subject, path, header, legend, place.depth)
-            shown = key if declared or is_plain else self._key(key, place.path, subject)
+            shown = key if declared or has_plain_keys else self._key(key, place.path, subject)
             while shown != key and (shown in masked or shown in data):  # Two keys mask alike.
                 repeats += 1
                 shown = f"{shown.removesuffix(f' ({repeats - 1})')} ({repeats})"
@@ -166,12 +187,12 @@ class Masker:
             if not _is_row(item, place):
                 masked.append(self._value(item, its_source, place))
                 if len(masked) == 1 < len(data) and isinstance(item, dict):
-                    lent, legend = layout.lent_by(item, self._names.matters)
+                    lent, legend = layout.lent_by(item, self._matters)
                     place = place._replace(
                         header=lent or place.header, legend=legend or place.legend
                     )
                 continue
-            header = layout.as_header(item, self._names.matters, is_first=not masked)
+            header = layout.as_header(item, self._matters, is_first=not masked)
             if header and (not place.header or header == place.header):
                 masked.append(self._row(item, place._replace(header=())))
                 place = place._replace(header=header)
@@ -180,7 +201,7 @@ class Masker:
         return masked
 
     def _row(self, row: list[Any], place: _Place) -> list[Any]:
-        labels = layout.cell_labels(row, place.header, self._names.matters)
+        labels = layout.cell_labels(row, place.header, self._matters)
         masked = []
         for cell, label in zip(row, labels, strict=True):
             path = (*place.path, label) if label else place.path
@@ -210,9 +231,7 @@ class Masker:
 
     def _text(self, text: str, place: _Place) -> str:
         literal = literal_in(text) if place.depth else None
-        if literal and layout.has_distant_labels(
-            literal.data, self._names.matters, place.depth - 1
-        ):
+        if literal and layout.has_distant_labels(literal.data, self._matters, place.depth - 1):
             masked = self._value(literal.data, None, place._replace(depth=place.depth - 1))
             return text if masked == literal.data else literal.write(masked)
         parts = protected_parts(text, place.path, self._names)
@@ -237,6 +256,54 @@ class Masker:
         if self.withheld:
             self.withheld(secret)
         return masked
+
+
+@dataclass(frozen=True)
+class _CountingMasker(Masker):
+    """Also counts the values of each kind that it finds by a label, and not by their shape."""
+
+    bound: Counter[Kind] = field(default_factory=Counter)
+
+    def _detected(self, finding: Finding, value: Any, subject: Subject | None) -> Any:
+        if finding.kind is Kind.IBAN:
+            self.bound[Kind.BANK_ACCOUNT] += 1
+        elif finding.kind is Kind.CARD or not find(finding.text):
+            self.bound[Kind.SSN if finding.kind is Kind.ITIN else finding.kind] += 1
+        return super()._detected(finding, value, subject)
+
+    def _named(self, value: Any, classed: Classed, subject: Subject | None) -> Any:
+        kind = self._names.kind_of(classed)
+        if kind and sum(map(str.isdigit, str(value)[: keys.LONGEST_KEY])) > 3:
+            self.bound[kind] += 1
+        return super()._named(value, classed, subject)
+
+
+@dataclass(frozen=True)
+class _SuspectMasker(Masker):
+    """In a masked result, masks each number that could be of these kinds and is not explained."""
+
+    kinds: Collection[Kind] = ()
+
+    @cached_property
+    def _matters(self) -> Matters:
+        """Harmless headings and names are followed too, since they explain their values."""
+        return lambda key: self._names.matters(key) or is_harmless(key)
+
+    def _key(self, key: str, path: Path, subject: Subject | None) -> str:
+        return str(self._scalar(key, _Place(subject)))
+
+    def _scalar(self, value: Any, place: _Place) -> Any:
+        text = _as_text(value)
+        suspects = suspects_in(text, place.path, self.kinds)
+        shown = suspects.replaced(partial(self._stand_in, place.subject)) if suspects else text
+        return value if shown == text else shown
+
+
+def _is_trivial(value: Any) -> bool:
+    """Whether detection can find nothing in a value, as in most."""
+    if isinstance(value, str):
+        return is_plain(value)
+    return value is None or (isinstance(value, int | float) and value < _SMALLEST_NUMBER)
 
 
 def _is_row(item: Any, place: _Place) -> bool:
