@@ -3,19 +3,19 @@
 If the scan binds no value to one, the result has a layout that the scan does not know.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import to_json
-
 from doorward.gateway.masking.names import Names
 from doorward.redaction import Kind, keys
 from doorward.redaction.keys import LONGEST_KEY
 
 _SLICE = 16_384
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 _AS_ZEROS = bytes.maketrans(b"123456789-", b"000000000 ")
 _STEMS = (
     *("ssn", "ss#", "soc", "tin", "tax", "national", "gov"),
@@ -37,6 +37,7 @@ _PROSE = re.compile(
     |to|about|with|from|can|cannot|will|please|add|change|update|verify|remove|wrong|missing )\b"""
 )
 _REMARK = re.compile(r" (?:for|of|on|as) .*")
+_HAS_NUMBER = re.compile(r"\d{4}")
 _MOST_WORDS = 5
 _OWN_VALUE = re.compile(
     r"""(?xi) \\*+["']? [ ]? [:=>] [ ]*+ (?:
@@ -52,13 +53,13 @@ def loose_labels(data: Any, names: Names) -> dict[Kind, int]:
 
     It is empty if the result has no number that could be of any kind.
     """
-    written = to_json(data)
-    digits = written.translate(_AS_ZEROS)
+    written = _as_json(data)
+    digits = written.encode("ascii", "replace").translate(_AS_ZEROS)
     if b"000000" not in digits and b"0000 0000" not in digits:
         return {}
     loose: set[Kind] = set()
     with_number: Counter[Kind] = Counter()
-    for kind, text, end in _labels(written.decode(), names):
+    for kind, text, end in _labels(written, names):
         if not (own := _OWN_VALUE.match(text, end)):
             loose.add(kind)
         elif own["number"]:
@@ -116,7 +117,7 @@ def _known_kinds(phrase: str, is_line: bool) -> tuple[Kind, ...]:
     """The kinds that a phrase names, unless it is prose. A line may be a list of columns."""
     words = keys.words_in(_SPACE.sub(" ", phrase))
     label = " ".join(word for word in words if word.isalnum() or word == "#")
-    if not _EXPLICIT.search(label):
+    if not _EXPLICIT.search(label) or _HAS_NUMBER.search(phrase):
         return ()
     if not _ASKS.match(label):
         if _PROSE.search(label):

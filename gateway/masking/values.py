@@ -18,12 +18,15 @@ from doorward.gateway.masking.text import is_plain, protected_parts
 from doorward.gateway.masking.unbound import loose_labels
 from doorward.gateway.policy.fields import LAST4, FieldClass, Fields
 from doorward.redaction import Finding, Kind, find, keys, mask
+from doorward.redaction.fields import fields_in
 from doorward.redaction.keys import Matters, Path
 from doorward.tools import Item
 
 _DIGIT = re.compile(r"\d")
 _SMALLEST_NUMBER = 10_000
 """Detection finds no smaller one."""
+_SHORTEST_FIELD = 12
+"""No shorter text holds both a label and a number."""
 
 Subject = tuple[str, str]
 """The type and the id of the row that a value is about."""
@@ -99,9 +102,8 @@ class Masker:
         unbound = {kind for kind, elsewhere in loose.items() if scan.bound[kind] <= elsewhere}
         if not unbound:
             return masked
-        return _SuspectMasker(self.fields, show=self.show, kinds=unbound)._value(
-            masked, source, place
-        )
+        sweep = _SuspectMasker(self.fields, show=self.show, kinds=unbound)
+        return sweep._value(masked, source, place)
 
     def readable(self, result: BaseModel) -> list[Secret]:
         """The values that stay in a result, since they are revealed and the model may read them."""
@@ -260,16 +262,29 @@ class Masker:
 
 @dataclass(frozen=True)
 class _CountingMasker(Masker):
-    """Also counts the values of each kind that it finds by a label, and not by their shape."""
+    """Also counts the values of each kind that it finds under a key, a heading or a name.
+
+    A label that is only nearby does not count, since it may reach the first row alone.
+    """
 
     bound: Counter[Kind] = field(default_factory=Counter)
 
-    def _detected(self, finding: Finding, value: Any, subject: Subject | None) -> Any:
-        if finding.kind is Kind.IBAN:
-            self.bound[Kind.BANK_ACCOUNT] += 1
-        elif finding.kind is Kind.CARD or not find(finding.text):
-            self.bound[Kind.SSN if finding.kind is Kind.ITIN else finding.kind] += 1
-        return super()._detected(finding, value, subject)
+    def _scalar(self, value: Any, place: _Place) -> Any:
+        text = _as_text(value)
+        self._count(text, place.path)
+        if len(text) > _SHORTEST_FIELD and _DIGIT.search(text) and not text.isdigit():
+            within = fields_in(text, self._matters, lambda path, *_: bool(self._kind_under(path)))
+            for start, end, path in {(each.start, each.end, each.path) for each in within}:
+                self._count(text[start:end], path)
+        return super()._scalar(value, place)
+
+    def _count(self, text: str, path: Path) -> None:
+        if (kind := self._kind_under(path)) and find(text[: keys.LONGEST_KEY], under=path):
+            self.bound[kind] += 1
+
+    def _kind_under(self, path: Path) -> Kind | None:
+        """The kind that detection reads in the last key, unless it is a class's name."""
+        return keys.kind_named(path[-1]) if path and not self._names.of(path) else None
 
     def _named(self, value: Any, classed: Classed, subject: Subject | None) -> Any:
         kind = self._names.kind_of(classed)

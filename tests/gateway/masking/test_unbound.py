@@ -1,12 +1,15 @@
 """A label that the scan binds to no value makes the numbers that nothing explains suspect."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
 
 from doorward.gateway.masking.values import Masker
+from doorward.gateway.outside.answers import read_answer
 from tests.gateway.masking.test_notations import FIELDS
+from tests.redaction.notes import read
 
 SECRET = "318470925"
 EXPLAINED = {
@@ -41,6 +44,7 @@ def test_a_label_with_no_value_masks_the_numbers_that_nothing_explains(label, wr
         f"Ida Roe|Waco|{SECRET}\nAl Poe|Waco|402-66-1925\n\nColumns: name, city, SSN",
         {"ssn": "402661925", "more": form("SSN")},
         {"index": {"ssn": 1}, "items": [["Ida", int(SECRET)]]},
+        {"cut": "\ud83d", **form("SSN")},
         {"pad": "x " * 8185, **form("SSN")},
     ],
 )
@@ -78,3 +82,15 @@ def test_a_harmless_heading_explains_its_column():
 def test_json_in_a_string_stays_valid():
     shown = Masker(FIELDS).data(json.dumps({"asked": ["SSN"], "z": "End.", "a1": int(SECRET)}))
     assert json.loads(shown)["a1"] == "***-**-0925"
+
+
+def test_results_in_unusual_shapes_lose_their_secrets():
+    leaked = []
+    damaged = []
+    for note in read(Path(__file__).parent / "unusual.txt"):
+        shown = str(Masker(FIELDS).data(read_answer(note.text)))
+        leaked += [note.text[a:b] for a, b in note.secrets if note.text[a:b] in shown]
+        damaged += [note.text[a:b] for a, b in note.harmless if note.text[a:b] not in shown]
+    # The known limits: HL7 has no labels, and a transcript asks in prose.
+    assert set(leaked) <= {"428173659", "602738194"}
+    assert set(damaged) <= {"318273645"}  # Its key is unknown, and a label is unbound.
