@@ -193,8 +193,9 @@ class Database:
         try:
             await connection.close()
         except Exception:  # noqa: BLE001 - a lost connection has nothing to roll back
-            await connection.invalidate()
-            await connection.close()
+            if not connection.closed:  # It may have been lost on its way back to the pool.
+                await connection.invalidate()
+                await connection.close()
         finally:
             if self._pulse:
                 self._pulse.forget(connection)

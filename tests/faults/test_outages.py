@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.refusals import Refusal
@@ -165,3 +166,19 @@ async def test_a_connection_that_breaks_at_the_commit_leaves_a_true_record(
     assert [(await office.settle("ann", pending)).status_code for _ in range(2)] == [503, 200]
     reasons = [record["reason"] for record in await office.audit("tool.call")]
     assert reasons == ["needs_confirmation", *([] if committed else ["unavailable"]), "confirmed"]
+
+
+async def test_a_connection_that_is_lost_as_it_is_given_back_fails_no_read(
+    new_database, monkeypatch
+):
+    close = AsyncConnection.close
+
+    async def lost(connection):
+        await close(connection)
+        raise ConnectionResetError
+
+    opened = database.Database(await new_database())
+    monkeypatch.setattr(AsyncConnection, "close", lost)
+    assert (await opened.execute(select(1))).scalar() == 1
+    monkeypatch.undo()
+    await opened.close()
