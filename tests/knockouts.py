@@ -752,6 +752,13 @@ KNOCKOUTS = [
         "",
         "init_starts_a_folder_that_serves",
     ),
+    Knockout(
+        "4 an unknown layout fails open",
+        "gateway/masking/values.py",
+        "if scan.bound[kind] <= elsewhere",
+        "if False",
+        "an_unknown_layout_does_not_leak",
+    ),
 ]
 
 
