@@ -208,7 +208,7 @@ KNOCKOUTS = [
     ),
     Knockout(
         "3 an argument leaves its segment",
-        "gateway/backends/external/openapi_client.py",
+        "gateway/backends/external/openapi_request.py",
         "if _escapes_segment(text):",
         "if False:",
         "cannot_leave_its_place_in_the_url",

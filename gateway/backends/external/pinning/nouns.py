@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from doorward.gateway.backends.external.openapi_client import SLOT
+from doorward.gateway.backends.external.openapi_request import SLOT
 from doorward.gateway.gate.text.identifiers import split_identifier
 from doorward.gateway.policy.catalog.external_tool import Pin
 

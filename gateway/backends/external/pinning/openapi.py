@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from doorward.gateway.backends.external.openapi_client import SLOT, is_safe_path
+from doorward.gateway.backends.external.openapi_request import SLOT, is_safe_path
 from doorward.gateway.backends.external.pinning.discovered import (
     MALFORMED,
     Offer,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from doorward.gateway.backends.external.openapi_client import SLOT
+from doorward.gateway.backends.external.openapi_request import SLOT
 from doorward.gateway.backends.external.pinning import nouns
 from doorward.gateway.backends.external.pinning.nouns import Reference
 from doorward.gateway.backends.external.pinning.tool_profile import (
