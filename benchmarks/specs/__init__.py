@@ -1,0 +1,1 @@
+"""How much of each published OpenAPI document Doorward guards, at what cost, and how faithfully."""
