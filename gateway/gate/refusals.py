@@ -71,9 +71,9 @@ def names_another_organisation(step: Step, org_id: object) -> Refusal:
     return Refusal(Reason.ROW_DENIED, message, rule=step.rule)
 
 
-def outcome_unknown(name: str) -> Refusal:
+def outcome_unknown(name: str, then: str = "no answer has come") -> Refusal:
     message = (
-        f"Outcome unknown: {name} was sent, and no answer has come. It may have been done. "
+        f"Outcome unknown: {name} was sent, and {then}. It may have been done. "
         "It will not be sent again, so check before you ask for it again."
     )
     return Refusal(Reason.UNKNOWN, message)

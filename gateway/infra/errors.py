@@ -4,7 +4,7 @@ import logging
 import traceback
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -33,6 +33,7 @@ class Reason(StrEnum):
     NOT_GRANTED = "not_granted", 403
     FORBIDDEN = "forbidden", 403
     ROW_DENIED = "row_denied", 403
+    SERVICE_REFUSED = "service_refused", 403
     NOT_FOUND = "not_found", 404
     WRONG_METHOD = "wrong_method", 405
     TOO_SLOW = "too_slow", 408
@@ -55,6 +56,16 @@ class Reason(StrEnum):
 class Candidate(BaseModel):
     id: int | str
     label: str
+
+
+class ServiceText(BaseModel):
+    """What a service said in an error, masked and bounded. An outsider may have written it."""
+
+    untrusted: Literal[True] = True
+    data: Any
+    """Its JSON, or its text."""
+    cut: bool
+    """Whether it was longer."""
 
 
 class Refusal(Exception):
@@ -83,6 +94,19 @@ class Refusal(Exception):
         self.headers = headers or {}
         self.cause = cause
         """The true cause, where the caller must not learn it. Only the audit trail gets it."""
+        self.service_error: ServiceText | None = None
+
+
+class ServiceError(Refusal):
+    """A service answered a call with an error. The message is the gateway's own.
+
+    `unmasked` is what the service said. The gate masks it into `service_error`, and nothing else
+    may show, log or store it.
+    """
+
+    def __init__(self, reason: Reason, message: str, *, unmasked: Any, cause: str) -> None:
+        super().__init__(reason, message, cause=cause)
+        self.unmasked = unmasked
 
 
 def cite(rule: Location | None) -> str | None:

@@ -6,11 +6,23 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.gate.refusals import outcome_unknown
+from doorward.gateway.infra.errors import Reason, Refusal, ServiceError
 from doorward.gateway.infra.strict_json import parse_json
+from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.files.json_reader import UNSTORABLE
 
 MAX_BYTES = 1024 * 1024
+MAX_ERROR_LENGTH = 64 * 1024
+"""How much of an error is read. Far less is passed on, once it is masked."""
+_REFUSALS = {
+    Reason.INVALID: "refused the call",
+    Reason.NOT_FOUND: "did not find what the call names",
+    Reason.WRONG_STATE: "refused the call in its present state",
+    Reason.SERVICE_REFUSED: "does not let the gateway's account make this call",
+    Reason.RATE_LIMITED: "takes no more calls for now",
+    Reason.BAD_ANSWER: "answered with an error",
+}
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\u0000|\\ud[89a-f][0-9a-f]{2})", re.I)
 _STRING_OR_NUMBER = re.compile(
     r'"(?:[^"\\]++|\\.)*+"?|(?P<number>NaN|-?Infinity|-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)'
@@ -19,6 +31,10 @@ _STRING_OR_NUMBER = re.compile(
 
 class NoUsableAnswer(Exception):
     """The call may have run, but no usable answer came."""
+
+
+class AnswerLeftOut(NoUsableAnswer):
+    """The service reported success, but its answer cannot be passed on. The text says why."""
 
 
 def read_answer(text: str, *, is_json: bool = False) -> Any:
@@ -50,6 +66,27 @@ def _quoted_if_unstorable(found: re.Match[str]) -> str:
     else:
         fits = math.isfinite(float(number))
     return number if fits else f'"{number}"'
+
+
+def service_error(
+    tool: OutsideTool, reason: Reason, text: str, status: str | None = None
+) -> ServiceError:
+    """The refusal for a call that a service answered with an error, which `text` holds.
+
+    `BAD_ANSWER` is for a failure of the service itself, after which a write may have been done.
+    Every other reason means that nothing was done. `status` is the protocol's code, as "HTTP 409".
+    """
+    happened = f"{tool.service} {_REFUSALS[reason]}"
+    if status:
+        happened += f" ({status})"
+    message = f"{happened}."
+    if tool.writes and reason is Reason.BAD_ANSWER:
+        reason = Reason.UNKNOWN
+        message = outcome_unknown(tool.name, happened).message
+    elif tool.writes:
+        message += " Nothing was done."
+    unmasked = read_answer(text[:MAX_ERROR_LENGTH])
+    return ServiceError(reason, message, unmasked=unmasked, cause=happened)
 
 
 def no_such_row() -> Refusal:
