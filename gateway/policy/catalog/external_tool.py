@@ -30,6 +30,8 @@ class Pin(BaseModel, frozen=True, extra="forbid"):
     """The digest of the whole definition that an MCP server gave."""
     remote_name: str | None = Field(None, min_length=1)
     """What the service calls it, if not the same."""
+    summary: str | None = None
+    """The operation's own title, which a preview shows."""
 
 
 class Data(Result):

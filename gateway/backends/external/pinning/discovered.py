@@ -3,12 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
+from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.infra.strict_json import parse_json
@@ -16,7 +17,7 @@ from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.catalog.input_models import input_of
 
 MAX_PIN = 64 * 1024
-_MAX_TOOLS = 2000
+_MAX_TOOLS = 20_000
 # A malformed definition raises one of these. Only that tool is then skipped.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -27,8 +28,32 @@ class Offer:
 
     pin: Pin
     reads: bool = False
-    result: Any = None
-    """The schema of its answer, from which a row type is suggested."""
+    read_result: Callable[[], Any] = field(default=lambda: None, compare=False)
+    tags: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Maps each parameter or property that the pin lacks to the reason."""
+
+    @cached_property
+    def result(self) -> Any:
+        """The schema of its answer, from which a row type is suggested. It is read on demand."""
+        return self.read_result()
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A tool that a service lists, before any of its schemas is read."""
+
+    remote: str
+    read: Callable[[], Offer]
+    tags: tuple[str, ...] = ()
+    method: str | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        labels = [self.remote, _local_name(self.remote), *(f"tag:{tag}" for tag in self.tags)]
+        if self.method:
+            labels.append(f"method:{self.method}")
+        return labels
 
 
 @dataclass
@@ -40,23 +65,31 @@ class Offers:
     """Maps the remote name of each unsupported tool to the reason."""
     url: str | None = None
     """Where an OpenAPI document says that the service is."""
+    not_selected: set[str] = field(default_factory=set)
+    """The remote names of the tools that the selection passed over."""
 
 
-def collect(found: Iterable[tuple[str, Callable[[], Offer]]]) -> Offers:
-    """Builds offers from pairs of a tool's remote name and the function that reads it."""
-    listed = [(_local_name(remote), remote, read) for remote, read in found]
+def collect(found: Iterable[Listed], selection: Selection = EVERYTHING) -> Offers:
+    """Builds the offers of the selected tools. The others are never read."""
+    listed = list(found)
+    taken = selection.choose([tool.labels for tool in listed])
+    if len(taken) > _MAX_TOOLS:
+        raise SetupError(f"There are over {_MAX_TOOLS:,} tools. Take fewer, with --include.")
     offers = Offers()
-    if len(listed) > _MAX_TOOLS:
-        raise SetupError(f"There are over {_MAX_TOOLS} tools. List only those that you need.")
-    uses = Counter(name for name, *_ in listed)
-    for name, remote, read in listed:
+    uses = Counter(_local_name(tool.remote) for tool in listed)
+    for position, tool in enumerate(listed):
+        remote = tool.remote
+        if position not in taken:
+            offers.not_selected.add(remote)
+            continue
+        name = _local_name(remote)
         try:
             if uses[name] > 1:
                 raise Unsupported(f"{uses[name]} tools would have the name {name}")
-            offer = read()
+            offer = tool.read()
             pin = offer.pin.model_copy(update={"remote_name": None if remote == name else remote})
             _check(name, pin)
-            offers.tools[name] = replace(offer, pin=pin)
+            offers.tools[name] = replace(offer, pin=pin, tags=tool.tags)
         except Unsupported as reason:
             offers.skipped[remote] = str(reason)
         except MALFORMED:
@@ -71,7 +104,7 @@ def result_schema(root: Any, schema: Any) -> Any:
         return None
 
 
-def from_mcp(definitions: Iterable[dict[str, Any]]) -> Offers:
+def from_mcp(definitions: Iterable[dict[str, Any]], selection: Selection = EVERYTHING) -> Offers:
     from doorward.gateway.backends.external.mcp_connection import digest
 
     def read(tool: dict[str, Any]) -> Offer:
@@ -84,12 +117,12 @@ def from_mcp(definitions: Iterable[dict[str, Any]]) -> Offers:
             remote_name=tool["name"],
         )
         reads = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
-        return Offer(pin=pin, reads=reads, result=result_schema(result, result))
+        return Offer(pin=pin, reads=reads, read_result=partial(result_schema, result, result))
 
-    return collect((tool["name"], partial(read, tool)) for tool in definitions)
+    return collect((Listed(tool["name"], partial(read, tool)) for tool in definitions), selection)
 
 
-def from_client(document: Any) -> Offers:
+def from_client(document: Any, selection: Selection = EVERYTHING) -> Offers:
     """Reads tools as chat completions, Responses or Anthropic's Messages write them.
 
     The document is a list of them, or a request that has one.
@@ -98,12 +131,13 @@ def from_client(document: Any) -> Offers:
         listed = document["tools"] if isinstance(document, dict) else document
         tools = [entry.get("function", entry) for entry in listed]
         named = [
-            (str(tool.get("name") or tool["type"]), partial(_client_offer, tool)) for tool in tools
+            Listed(str(tool.get("name") or tool["type"]), partial(_client_offer, tool))
+            for tool in tools
         ]
     except MALFORMED:
         shape = '[{"type": "function", "function": {"name": …, "parameters": …}}]'
         raise SetupError(f"Expected a list of tool definitions, such as {shape}") from None
-    return collect(named)
+    return collect(named, selection)
 
 
 def client_pin(tool: dict[str, Any]) -> Pin | None:

@@ -1,55 +1,28 @@
 """Turns the operations of an OpenAPI 3.0 or 3.1 document into tools."""
 
-import re
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from doorward.gateway.backends.external.openapi_request import SLOT, is_safe_path
 from doorward.gateway.backends.external.pinning.discovered import (
     MALFORMED,
     Offer,
     Offers,
-    collect,
     result_schema,
 )
+from doorward.gateway.backends.external.pinning.operations import read_operations
 from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported, follow
+from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
 from doorward.gateway.backends.external.settings import KEY_HEADER, PRINCIPAL_HEADER
-from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.policy.catalog.external_tool import Operation, Pin
 
 _METHODS = ("get", "post", "put", "patch", "delete")
-_OTHER_METHODS = ("head", "options", "trace")
 _OUR_HEADERS = ("accept", "authorization", "content-type", KEY_HEADER, PRINCIPAL_HEADER)
 
 
-def from_openapi(spec: Any) -> Offers:
-    if not isinstance(spec, dict) or not re.match(r"3\.[01](\.|$)", str(spec.get("openapi"))):
-        raise SetupError("This is not OpenAPI 3.0 or 3.1. Convert a Swagger 2 document first.")
-    if not isinstance(spec.get("paths"), dict):
-        raise SetupError("The OpenAPI document has no paths.")
-    offers = collect(_operations(spec))
-    with suppress(*MALFORMED):
-        server = (spec.get("servers") or [{"url": "/"}])[0]
-        offers.url = SLOT.sub(lambda slot: server["variables"][slot[1]]["default"], server["url"])
-    return offers
-
-
-def _operations(spec: dict[str, Any]) -> Iterator[tuple[str, Callable[[], Offer]]]:
-    for path, listed in spec["paths"].items():
-        try:
-            item = {} if path.startswith("x-") else follow(spec, listed)
-            for method in [key for key in item if key in (*_METHODS, *_OTHER_METHODS)]:
-                plain = "_".join([method, *re.findall(r"\w+", path)])
-                name = str(item[method].get("operationId") or plain)
-                yield name, partial(_offer, spec, path, item, method)
-        except (Unsupported, *MALFORMED) as error:
-            yield path, partial(_fail, error)
-
-
-def _fail(error: Exception) -> NoReturn:
-    raise error
+def from_openapi(spec: Any, selection: Selection = EVERYTHING) -> Offers:
+    return read_operations(spec, _offer, selection)
 
 
 def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -> Offer:
@@ -106,7 +79,7 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
             {"method": method.upper(), "path": path, "query": query}
         ),
     )
-    return Offer(pin=pin, reads=method == "get", result=_result(spec, operation))
+    return Offer(pin=pin, reads=method == "get", read_result=partial(_result, spec, operation))
 
 
 def _parameter(inline: Inliner, parameter: dict[str, Any]) -> Any:

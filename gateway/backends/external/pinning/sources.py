@@ -17,6 +17,7 @@ from doorward.gateway.backends.external.openapi_client import read_body
 from doorward.gateway.backends.external.pinning.discovered import Offers, from_client, from_mcp
 from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.backends.external.pinning.openapi import from_openapi
+from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
 from doorward.gateway.backends.external.responses import NoUsableAnswer
 from doorward.gateway.backends.external.settings import Endpoint, read_endpoint, variable
 from doorward.gateway.infra.http_client import HttpClient
@@ -42,18 +43,25 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     }
 
 
-def offered(settings: Settings, service: str, via: str, source: str | None = None) -> Offers:
+def offered(
+    settings: Settings,
+    service: str,
+    via: str,
+    source: str | None = None,
+    selection: Selection = EVERYTHING,
+) -> Offers:
     if via == "mcp":
         if source:
             raise SetupError(f"{service} is an MCP server, so its tools come from no document.")
-        return from_mcp(asyncio.run(_definitions(read_endpoint(settings, service, via))))
+        return from_mcp(asyncio.run(_definitions(read_endpoint(settings, service, via))), selection)
     source = source or settings.variables.get(variable(service, "SPEC"))
     if not source:
         name = variable(service, "SPEC")
         raise SetupError(f"Set {name} to the file or URL of {service}'s tools, or give --from.")
     try:
         document = _parse(_read_source(settings, service, source).decode("utf-8-sig"))
-        return from_openapi(document) if via == "openapi" else from_client(document)
+        read = from_openapi if via == "openapi" else from_client
+        return read(document, selection)
     except UnicodeDecodeError:
         cause = "it is not UTF-8 text. Save it as UTF-8."
     except (aiohttp.ClientError, OSError) as error:

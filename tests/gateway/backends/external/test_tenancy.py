@@ -25,7 +25,7 @@ IDS = {"type": "array", "items": {"type": "integer"}}
 
 
 def read(result, *operation, **arguments):
-    return Offer(Pin(**pin(*operation, **arguments)), reads=True, result=result)
+    return Offer(Pin(**pin(*operation, **arguments)), reads=True, read_result=lambda: result)
 
 
 def write(*operation, **arguments):
