@@ -783,7 +783,7 @@ KNOCKOUTS = [
     Knockout(
         "17 unique items are compared in pairs",
         "gateway/policy/catalog/keywords.py",
-        '            "uniqueItems": _unique_items,\n',
+        '    "uniqueItems": _unique_items,\n',
         "",
         "unique_items_are_not_compared_pair_by_pair",
     ),

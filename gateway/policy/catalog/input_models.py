@@ -22,7 +22,7 @@ from doorward.gateway.policy.catalog.json_schema import Constraints
 from doorward.gateway.policy.language.types import DateText, InstantText, NumberOrText
 from doorward.tools import Arguments
 
-_BRANCHES = ("allOf", "anyOf", "oneOf")
+_TYPING = frozenset({"type", "properties", "enum", "const", "allOf", "anyOf", "oneOf"})
 _POLAR_WORDS = (
     "and", "cut", "debug", "false", "forall", "if", "in", "inf", "matches", "mod", "nan", "new",
     "nil", "not", "or", "print", "rem", "true",
@@ -54,7 +54,7 @@ _NUMERIC = {"integer", "number"}
 
 
 class _Record(Arguments):
-    model_config = ConfigDict(hide_input_in_errors=True, protected_namespaces=())
+    model_config = ConfigDict(hide_input_in_errors=True, protected_namespaces=(), defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -131,19 +131,30 @@ def _record(
 
 
 def _properties(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A property that only a branch names has no type for rules, unless every branch applies."""
-    found: dict[str, Any] = {name: {} for name in schema.get("required", ())}
-    for key in reversed(_BRANCHES):
-        for branch in schema.get(key, ()):
-            if not isinstance(branch, Mapping):
-                continue
-            for name, part in _properties(branch).items():
-                if key == "allOf" and part:
-                    found[name] = part
-                else:
-                    found.setdefault(name, {})
-    own = schema.get("properties", {})
-    return {**own, **{name: part for name, part in found.items() if name not in own}}
+    """The schema that types each property: its own, else that of `allOf`, else any branch's."""
+    found: dict[str, Any] = dict(schema.get("properties", {}))
+    for branch in _branches(schema, "allOf"):
+        for name, part in _properties(branch).items():
+            if not _is_typed(found.get(name)):
+                found[name] = part or found.get(name, {})
+    choices: dict[str, list[Any]] = {}
+    for branch in _branches(schema, "anyOf", "oneOf"):
+        for name, part in _properties(branch).items():
+            choices.setdefault(name, []).append(part)
+    for name, parts in choices.items():
+        stated = [part for part in parts if part]
+        found.setdefault(name, {"anyOf": stated} if stated else {})
+    for name in schema.get("required", ()):
+        found.setdefault(name, {})
+    return found
+
+
+def _branches(schema: Mapping[str, Any], *keys: str) -> list[Mapping[str, Any]]:
+    return [branch for key in keys for branch in schema.get(key, ()) if isinstance(branch, Mapping)]
+
+
+def _is_typed(part: Any) -> bool:
+    return isinstance(part, Mapping) and not _TYPING.isdisjoint(part)
 
 
 def _names(aliases: Collection[str]) -> dict[str, str]:
@@ -181,6 +192,8 @@ def _hint(name: str, part: Any, constraints: Constraints) -> Any:
     if len(options) != 1:
         # FastAPI writes a Decimal as a number or a string.
         kinds = {option.get("type") for option in options}
+        if kinds == {"string"}:
+            return str
         return NumberOrText if kinds & _NUMERIC and kinds <= {*_NUMERIC, "string"} else Any
     (only,) = options
     kind = only.get("type", "object" if "properties" in only else "")
@@ -204,7 +217,8 @@ def _options(part: Any) -> Sequence[Mapping[str, Any]]:
     if (kinds := part.get("type")) is not None:
         kinds = kinds if isinstance(kinds, list) else [kinds]
         return [{**part, "type": kind} for kind in kinds if kind != "null"]
-    branches = part.get("anyOf") or part.get("oneOf") or part.get("allOf")
-    if not branches or "properties" in part or len(part.get("allOf", ())) > 1:
+    typed = [branch for branch in part.get("allOf", ()) if _is_typed(branch)]
+    branches = part.get("anyOf") or part.get("oneOf") or typed
+    if not branches or "properties" in part or len(typed) > 1:
         return [part]
     return [option for branch in branches for option in _options(branch)]

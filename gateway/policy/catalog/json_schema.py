@@ -1,12 +1,16 @@
 """Validates a value by a pinned JSON Schema. Nothing is fetched, and no message quotes a value."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from datetime import datetime
+from functools import cache, cached_property
 from typing import Any
 
+import jsonschema_rs
 from jsonschema import (  # type: ignore[import-untyped]
+    Draft3Validator,
     Draft202012Validator,
     FormatChecker,
     validators,
@@ -14,47 +18,42 @@ from jsonschema import (  # type: ignore[import-untyped]
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from doorward.gateway.policy.catalog.keywords import Keywords
-from doorward.gateway.policy.catalog.patterns import Pattern, TooCostly, time_limit
+from doorward.gateway.policy.catalog.keywords import KEYWORDS
+from doorward.gateway.policy.catalog.patterns import TooCostly, compiled, time_limit
 
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
-"""These and date-time are checked. A list keeps verdicts independent of what is installed."""
+"""These, date-time and int32 are checked, whatever is installed. Others only describe."""
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
 _REFERENCES = {"$ref", "$dynamicRef", "$recursiveRef"}
 _MAX_QUOTED = 120
 
 
 class Constraints:
-    """A compiled schema. The constructor raises `ValueError` for one that cannot be enforced."""
+    """A checked schema. The constructor raises `ValueError` for one that cannot be enforced.
+
+    Its validator is built on first use, since most of a large service's tools are never called.
+    """
 
     def __init__(self, schema: Mapping[str, Any]) -> None:
-        dialect = schema.get("$schema", "")
-        if not isinstance(dialect, str):
+        self._schema = dict(schema)
+        self._dialect = schema.get("$schema", "")
+        if not isinstance(self._dialect, str):
             raise ValueError("$schema must be text")
-        standard = validators.validator_for({"$schema": dialect}, Draft202012Validator)
-        meta = standard(standard.META_SCHEMA)
-        if error := next(meta.iter_errors(schema), None):
-            raise ValueError(f"it is not JSON Schema, at {'.'.join(map(str, error.path))}")
-        self._patterns: dict[str, Pattern] = {}
-        specification = specification_with(dialect, DRAFT202012)
-        body = deepcopy(dict(schema))
-        waiting = [body]
-        while waiting:
-            part = waiting.pop()
-            if isinstance(part, dict):
-                self._prepare(part)
-                waiting += specification.subresources_of(part)
-        formats = FormatChecker(_FORMATS)
-        formats.checks("date-time", ValueError)(_is_instant)
-        keywords = Keywords(self._patterns).by_name()
-        in_dialect = {name: keywords[name] for name in keywords.keys() & standard.VALIDATORS}
-        extended = validators.extend(standard, in_dialect)
-        self._validator = extended(body, registry=Registry(), format_checker=formats)
+        self._standard = validators.validator_for({"$schema": self._dialect}, Draft202012Validator)
+        if self._standard is Draft3Validator:
+            raise ValueError("it is written in draft 3 of JSON Schema, and 4 is the oldest read")
+        if error := next(_meta_validator(self._standard).iter_errors(self._schema), None):
+            raise ValueError(f"it is not JSON Schema, at {'.'.join(map(str, error.instance_path))}")
+        for part in self._parts(self._schema):
+            _check_enforceable(part)
 
     def allows(self, part: Any, value: object) -> bool:
         """Whether one part of the schema allows a value."""
+        if value is None and isinstance(part, dict) and "null" not in part.get("type", "null"):
+            return False  # This is asked of every argument, and the type nearly always settles it.
         try:
             with time_limit():
-                return bool(self._validator.evolve(schema=part).is_valid(value))
+                return bool(self._validator_of(part).is_valid(value))
         except TooCostly:
             return False
 
@@ -74,15 +73,56 @@ class Constraints:
         said = f"it must meet {rule}" if error.validator else "a value is given where none may be"
         return f"{path or 'the arguments'}: {said}"
 
-    def _prepare(self, part: dict[str, Any]) -> None:
-        if _REFERENCES & part.keys():
-            raise ValueError("it holds a $ref, which is never followed: write out what that names")
-        part.pop("$schema", None)  # With it, the library would go back to its own keywords.
-        sources = [part["pattern"]] if "pattern" in part else []
-        for source in (*sources, *part.get("patternProperties", ())):
-            if source not in self._patterns:
-                self._patterns[source] = Pattern(source)
+    def _parts(self, schema: Any) -> Iterator[dict[str, Any]]:
+        specification = specification_with(self._dialect, DRAFT202012)
+        waiting = [schema]
+        while waiting:
+            part = waiting.pop()
+            if isinstance(part, dict):
+                yield part
+                waiting += specification.subresources_of(part)
+
+    @cached_property
+    def _validator(self) -> Any:
+        return self._validator_of(self._schema)
+
+    def _validator_of(self, schema: Any) -> Any:
+        body = deepcopy(schema)
+        for part in self._parts(body):
+            part.pop("$schema", None)  # With it, the library would go back to its own keywords.
+        return _empty_validator(self._standard).evolve(schema=body)
+
+
+def _check_enforceable(part: Mapping[str, Any]) -> None:
+    if not _REFERENCES.isdisjoint(part):
+        raise ValueError("it holds a $ref, which is never followed: write out what that names")
+    sources = [part["pattern"]] if "pattern" in part else []
+    for source in (*sources, *part.get("patternProperties", ())):
+        compiled(source)
+
+
+@cache
+def _empty_validator(standard: Any) -> Any:
+    """A dialect's validator, with our keywords and formats."""
+    formats = FormatChecker(_FORMATS)
+    formats.checks("date-time", ValueError)(_is_instant)
+    formats.checks("int32")(_fits_32_bits)
+    in_dialect = {name: KEYWORDS[name] for name in KEYWORDS.keys() & standard.VALIDATORS}
+    extended = validators.extend(standard, in_dialect)
+    return extended({}, registry=Registry(), format_checker=formats)
+
+
+@cache
+def _meta_validator(standard: Any) -> jsonschema_rs.Validator:
+    """Checks that a schema is one. `jsonschema` itself takes a hundred times as long for that."""
+    return jsonschema_rs.validator_for(standard.META_SCHEMA, validate_formats=False)
 
 
 def _is_instant(value: object) -> bool:
-    return not isinstance(value, str) or datetime.fromisoformat(value).tzinfo is not None
+    if not isinstance(value, str):
+        return True
+    return bool(_RFC_3339.fullmatch(value) and datetime.fromisoformat(value))
+
+
+def _fits_32_bits(value: object) -> bool:
+    return not isinstance(value, int) or -(2**31) <= value < 2**31

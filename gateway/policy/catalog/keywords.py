@@ -10,70 +10,57 @@ from typing import Any
 
 from jsonschema import ValidationError  # type: ignore[import-untyped]
 
-from doorward.gateway.policy.catalog.patterns import Pattern
+from doorward.gateway.policy.catalog.patterns import compiled
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
 """Takes the validator, the keyword's value, the instance, and the schema that has the keyword."""
 
 
-class Keywords:
-    def __init__(self, patterns: Mapping[str, Pattern]) -> None:
-        self._patterns = patterns
+def _pattern(_validator: Any, source: str, value: Any, _schema: Any) -> Errors:
+    if isinstance(value, str) and not compiled(source).is_in(value):
+        yield ValidationError("")
 
-    def by_name(self) -> dict[str, Keyword]:
-        return {
-            "pattern": self._pattern,
-            "patternProperties": self._pattern_properties,
-            "additionalProperties": self._additional_properties,
-            "unevaluatedProperties": self._unevaluated_properties,
-            "unevaluatedItems": _unevaluated_items,
-            "uniqueItems": _unique_items,
-            "anyOf": _any_of,
-            "oneOf": _one_of,
-            "multipleOf": _multiple_of,
-        }
 
-    def _pattern(self, _validator: Any, source: str, value: Any, _schema: Any) -> Errors:
-        if isinstance(value, str) and not self._patterns[source].is_in(value):
+def _pattern_properties(validator: Any, parts: Any, value: Any, _schema: Any) -> Errors:
+    if not isinstance(value, dict):
+        return
+    for source, part in parts.items():
+        for key in filter(compiled(source).is_in, value):
+            yield from validator.descend(value[key], part, path=key, schema_path=source)
+
+
+def _additional_properties(validator: Any, part: Any, value: Any, schema: Any) -> Errors:
+    if not isinstance(value, dict) or part is True:
+        return
+    for key in value:
+        if _names(schema, key):
+            continue
+        if part is False:
             yield ValidationError("")
+        else:
+            yield from validator.descend(value[key], part, path=key)
 
-    def _pattern_properties(self, validator: Any, parts: Any, value: Any, _schema: Any) -> Errors:
-        if not isinstance(value, dict):
-            return
-        for source, part in parts.items():
-            for key in filter(self._patterns[source].is_in, value):
-                yield from validator.descend(value[key], part, path=key, schema_path=source)
 
-    def _additional_properties(self, validator: Any, part: Any, value: Any, schema: Any) -> Errors:
-        if not isinstance(value, dict) or part is True:
-            return
-        for key in value:
-            if self._names(schema, key):
-                continue
-            if part is False:
-                yield ValidationError("")
-            else:
-                yield from validator.descend(value[key], part, path=key)
+def _unevaluated_properties(validator: Any, part: Any, value: Any, schema: Any) -> Errors:
+    if not isinstance(value, dict):
+        return
+    branches = list(_applied_branches(validator, value, schema))
+    if any("unevaluatedProperties" in branch for branch in branches):
+        return
+    applied = [schema, *branches]
+    if any("additionalProperties" in one for one in applied):
+        return
+    left = (key for key in value if not any(_names(one, key) for one in applied))
+    if not all(_meets(validator, value[key], part) for key in left):
+        yield ValidationError("")
 
-    def _unevaluated_properties(self, validator: Any, part: Any, value: Any, schema: Any) -> Errors:
-        if not isinstance(value, dict):
-            return
-        branches = list(_applied_branches(validator, value, schema))
-        if any("unevaluatedProperties" in branch for branch in branches):
-            return
-        applied = [schema, *branches]
-        if any("additionalProperties" in one for one in applied):
-            return
-        left = (key for key in value if not any(self._names(one, key) for one in applied))
-        if not all(_meets(validator, value[key], part) for key in left):
-            yield ValidationError("")
 
-    def _names(self, schema: Mapping[str, Any], key: str) -> bool:
-        if key in schema.get("properties", ()):
-            return True
-        sources = schema.get("patternProperties", ())
-        return any(self._patterns[source].is_in(key) for source in sources)
+def _names(schema: Mapping[str, Any], key: str) -> bool:
+    if key in schema.get("properties", ()):
+        return True
+    sources = schema.get("patternProperties", ())
+    return any(compiled(source).is_in(key) for source in sources)
 
 
 def _unevaluated_items(validator: Any, part: Any, value: Any, schema: Any) -> Errors:
@@ -147,3 +134,16 @@ def _multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Error
 
 def _meets(validator: Any, value: Any, part: Any) -> bool:
     return next(validator.descend(value, part), None) is None
+
+
+KEYWORDS: Mapping[str, Keyword] = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "unevaluatedProperties": _unevaluated_properties,
+    "unevaluatedItems": _unevaluated_items,
+    "uniqueItems": _unique_items,
+    "anyOf": _any_of,
+    "oneOf": _one_of,
+    "multipleOf": _multiple_of,
+}

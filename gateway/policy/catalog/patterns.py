@@ -9,9 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 
 import regex
 from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from doorward.gateway.policy.catalog.ecma_regex import translate
 
 _SECONDS_PER_VALUE = 0.02
 _SECONDS_PER_TEXT = 20e-6
@@ -20,8 +23,8 @@ _SHORT_TEXT = 4096
 _LONGEST_FOR_A_GROUP = 131_072
 """Backtracking keeps up to 200 bytes for each repeat of a group."""
 
-# With these, the linear engine can take over a microsecond for each character.
-_SLOW_IF_LINEAR = re.compile(r"[{,]\d{2,}[,}]|\\[bB]")
+# With a large count, the linear engine can take over a microsecond for each character.
+_SLOW_IF_LINEAR = re.compile(r"[{,]\d{2,}[,}]")
 _REPEATED_GROUP = re.compile(r"\)[*+{]")
 _DOLLAR_OR_LITERAL = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 
@@ -43,9 +46,13 @@ def time_limit() -> Iterator[None]:
 
 
 class Pattern:
-    """Making one raises `ValueError` for a pattern that cannot be read."""
+    """An ECMA-262 pattern. The constructor raises `ValueError` for one that cannot be read."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, written: str) -> None:
+        try:
+            source = translate(written)
+        except ValueError:
+            raise ValueError("a pattern cannot be read: it has a bad \\u escape") from None
         self._linear: Callable[[str], bool] | None = None
         self._backtracking = None
         self._repeats_a_group = _REPEATED_GROUP.search(source) is not None
@@ -53,9 +60,8 @@ class Pattern:
             self._linear = SchemaValidator(core_schema.str_schema(pattern=source)).isinstance_python
         if self._linear and not _SLOW_IF_LINEAR.search(source):
             return
-        flags = regex.UNICODE if self._linear else regex.ASCII
         try:
-            self._backtracking = regex.compile(_with_strict_end(source), flags)
+            self._backtracking = regex.compile(_with_strict_end(source))
         except regex.error as error:
             if self._linear is None:
                 raise ValueError(f"a pattern cannot be read: {error}") from None
@@ -79,6 +85,11 @@ class Pattern:
                 _seconds_left.set(deadline - time.thread_time())
                 return found is not None
         raise TooCostly
+
+
+@lru_cache(4096)
+def compiled(source: str) -> Pattern:
+    return Pattern(source)
 
 
 def _with_strict_end(source: str) -> str:

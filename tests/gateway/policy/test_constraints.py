@@ -58,7 +58,7 @@ def test_texts_that_are_each_quick_enough_share_one_time_limit():
         (r"^(?:(?!x)a$|[$]\$)", "$$", "a\n"),
         (r"^(\w)\1$", "aa", "ab"),
         (r"^(?!.*  ).+$", "a " * 400_000, "a  " * 300_000),
-        (r"^\w{1,64}\w*$", "\u00e9" * 9000, "\u00e9" * 8000 + "\n"),
+        (r"^\p{L}{1,64}\p{L}*$", "\u00e9" * 9000, "\u00e9" * 8000 + "\n"),
         (r"^(?:[A-Za-z0-9+/]{4})*$", "QUJD" * 250_000, "QUJD" * 250_000 + "!"),
     ],
     ids=range(7),
@@ -66,6 +66,45 @@ def test_texts_that_are_each_quick_enough_share_one_time_limit():
 def test_patterns_of_real_schemas_hold_at_any_length(pattern, good, bad):
     assert complaint({"pattern": pattern}, good) is None
     assert '"pattern"' in complaint({"pattern": pattern}, bad)
+
+
+@pytest.mark.parametrize("engine", ["", "(?!#)"], ids=["linear", "backtracking"])
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        (r"^\d+$", "42", "\u0664\u0662"),
+        (r"^[^\D]$", "4", "\u0664"),
+        (r"^[\w-.]+$", "a-b.c", "\u00e9"),
+        (r"^\W$", "\u00e9", "_"),
+        (r"^\s\S$", "\ufeff\x85", "\x85a"),
+        (r"^a$", "a", "a\n"),
+        (r"^a.$", "ab", "a\r"),
+        (r"a\b", "a\u00e9", "ab"),
+        (r"^\p{L}\P{L}$", "\u00e91", "1\u00e9"),
+        (r"^(?<twice>\d)\k<twice>$", "11", "12"),
+        (r"^\<[^][a&&b[]\>$", "<\n&>", "<\nc>"),
+        (r"^\cJ\u{1F600}[\uD83D\uDE00-\uD83D\uDE01]$", "\n\U0001f600\U0001f601", "\nab"),
+        (r"^[[:alpha:]+--]+\z", "a,", "1"),
+    ],
+    ids=range(13),
+)
+def test_patterns_are_read_as_ecma_262(engine, pattern, good, bad):
+    assert complaint({"pattern": engine + pattern}, good) is None
+    assert '"pattern"' in complaint({"pattern": engine + pattern}, bad)
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("int32", 2**31 - 1, 2**31),
+        ("date-time", "2026-01-01T09:00:00.5+01:00", "20260101T0900Z"),
+        ("date-time", "2026-01-01T09:00:00Z", "2026-02-30T09:00:00Z"),
+    ],
+)
+def test_a_known_format_is_enforced_and_an_unknown_one_only_describes(name, good, bad):
+    assert complaint({"format": name}, good) is None
+    assert '"format"' in complaint({"format": name}, bad)
+    assert complaint({"format": f"our-{name}", "x-limit": 1}, bad) is None
 
 
 def test_a_repeated_group_is_not_backtracked_over_a_huge_text():

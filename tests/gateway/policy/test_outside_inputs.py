@@ -83,6 +83,11 @@ def test_constraints_between_arguments_are_enforced():
     assert sent({}, {"b": "x"}, allOf=[{"properties": {"b": TEXT}}]) == {"b": "x"}
 
 
+def test_a_null_is_left_out_of_an_argument_that_only_a_branch_names():
+    shapes = [{"properties": {name: TEXT}, "required": [name]} for name in "ab"]
+    assert sent({}, {"a": "x", "b": None}, oneOf=shapes) == {"a": "x"}
+
+
 @pytest.mark.parametrize(
     ("part", "cause"),
     [
