@@ -32,7 +32,7 @@ def standard(inlined: Schema, written: Schema) -> Schema:
 
 def as_meant(inlined: Schema, written: Schema) -> Schema:
     """Rewrites one level as OpenAPI documents mean it. Plain JSON Schema needs none of this."""
-    schema = _with_dependents(inlined)
+    schema = _with_dependents(_with_required(inlined, written))
     if isinstance(written.get("discriminator"), dict):
         schema = _discriminated(schema, written)
     branches = _branches(schema, "oneOf")
@@ -94,6 +94,17 @@ def _or_null(schema: Schema) -> Schema:
     if "enum" in schema and None not in schema["enum"]:
         schema["enum"] = [*schema["enum"], None]
     return schema
+
+
+def _with_required(schema: Schema, written: Schema) -> Schema:
+    """Reads `required: true` on a property, as many documents have it, as its object's demand."""
+    result = dict(schema)
+    if isinstance(result.get("required"), bool):
+        del result["required"]
+    for name, field in written.get("properties", {}).items():
+        if isinstance(field, dict) and field.get("required") is True:
+            result["required"] = list(dict.fromkeys([*_required(result), name]))
+    return result
 
 
 def _with_dependents(schema: Schema) -> Schema:

@@ -3,6 +3,8 @@
 from typing import Any
 from urllib.parse import unquote
 
+from doorward.gateway.backends.external.pinning import dialect
+
 _MAX_PARTS = 2000
 _MAX_DEPTH = 20
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies")
@@ -39,6 +41,7 @@ class Inliner:
 
     def __init__(self, root: Any, *, for_result: bool = False, defaults: bool = True) -> None:
         self._root = root
+        self._is_openapi = isinstance(root, dict) and "paths" in root
         self._for_result = for_result
         self._parts_left = _MAX_PARTS
         self._unused = set(_UNUSED)
@@ -65,7 +68,12 @@ class Inliner:
                 inlined[key] = value
         if "$ref" in schema:
             inlined = self._with_reference(inlined, schema["$ref"], within, depth)
-        return self._to_2020_12(inlined, schema.get("nullable") is True)
+        if self._is_openapi and not self._for_result:
+            inlined = dialect.as_meant(inlined, schema)
+        inlined = dialect.standard(inlined, schema)
+        if depth == 0 and not self._for_result:
+            return dialect.without_read_only(inlined)
+        return inlined
 
     def _with_reference(
         self, siblings: dict[str, Any], ref: Any, within: tuple[str, ...], depth: int
@@ -79,22 +87,6 @@ class Inliner:
             title = {"title": ref.rpartition("/")[2]} if self._for_result else {}
             return named | siblings | title
         return siblings | {"allOf": [named, *siblings.get("allOf", [])]}
-
-    def _to_2020_12(self, schema: dict[str, Any], nullable: bool) -> dict[str, Any]:
-        if nullable and isinstance(schema.get("type"), str):
-            schema["type"] = [schema["type"], "null"]
-        for strict, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-            if isinstance(schema.get(strict), bool) and schema.pop(strict) and bound in schema:
-                schema[strict] = schema.pop(bound)
-        if self._for_result:
-            return schema
-        for name, part in list(schema.get("properties", {}).items()):
-            if isinstance(part, dict) and part.get("readOnly") is True:
-                del schema["properties"][name]
-                schema["required"] = [
-                    other for other in schema.get("required", []) if other != name
-                ]
-        return schema
 
 
 def _target(root: Any, ref: Any) -> Any:
