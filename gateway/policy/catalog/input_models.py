@@ -74,6 +74,9 @@ class _Record(Arguments):
         return _data(self)
 
 
+_RESERVED = frozenset({*dir(_Record), "Config", *_POLAR_WORDS})
+
+
 def _data(value: Any) -> Any:
     if isinstance(value, _Record):
         fields = type(value).model_fields
@@ -82,11 +85,22 @@ def _data(value: Any) -> Any:
     return [_data(item) for item in value] if isinstance(value, list) else value
 
 
-def input_of(name: str, schema: Mapping[str, Any]) -> type[Arguments]:
-    """Raises `ValueError` for a schema that cannot be enforced."""
+def check_input(schema: Mapping[str, Any]) -> Constraints:
+    """Raises `ValueError` for a schema that cannot be enforced. It builds no model, so is quick."""
     constraints = Constraints(schema)
     if schema.get("type", "object") != "object":
         raise ValueError('its type must be "object"')
+    return constraints
+
+
+def argument_names(schema: Mapping[str, Any]) -> dict[str, str]:
+    """Gives the name that rules use for each argument, by its name in the pin."""
+    return _names(_properties(schema))
+
+
+def input_of(name: str, schema: Mapping[str, Any]) -> type[Arguments]:
+    """Raises as `check_input` does."""
+    constraints = check_input(schema)
 
     class Checked(_Record):
         @model_validator(mode="after")
@@ -160,7 +174,7 @@ def _is_typed(part: Any) -> bool:
 def _names(aliases: Collection[str]) -> dict[str, str]:
     """Gives the name that rules use for each argument: its own, if that is a valid name."""
     wanted = {alias: re.sub(r"\W", "_", alias, flags=re.ASCII).lstrip("_") for alias in aliases}
-    taken = {*dir(_Record), "Config", *_POLAR_WORDS}
+    taken = set(_RESERVED)
     for alias in sorted(aliases, key=lambda alias: (wanted[alias] != alias, alias)):
         name = wanted[alias] if wanted[alias][:1].isalpha() else f"arg_{wanted[alias]}"
         while name in taken:
