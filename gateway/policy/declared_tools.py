@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import sqlalchemy as sa
 from sqlalchemy.orm import registry
 
+from doorward.gateway.policy import curated_tools
 from doorward.gateway.policy.catalog.external_tool import (
     Data,
     DataReceipt,
@@ -41,10 +42,12 @@ def extend(base: Pack, texts: Texts) -> Pack:
     document = parse_declarations(TOOLS, texts[TOOLS], base)
     file = document.value
     rows = {name: _row_type(name, columns) for name, columns in file.rows.items()}
-    tools = _tools(document, pins, rows)
+    principal = _principal_type(file.principal) if base.is_empty else base.principal_type
+    tools = _tools(document, pins, rows, principal)
+    tools = curated_tools.with_distinct_titles(tools, base.tools_by_name)
     pack = replace(base, rows=(*base.rows, *rows.values()), tools=(*base.tools, *tools))
     if base.is_empty:
-        return replace(pack, roles=file.roles, principal_type=_principal_type(file.principal))
+        return replace(pack, roles=file.roles, principal_type=principal)
     return pack
 
 
@@ -76,29 +79,43 @@ def _column(name: str, of: Type, *, is_key: bool) -> sa.Column[Any]:
 
 
 def _tools(
-    document: YamlDocument[Declarations], pins: Pins, rows: Mapping[str, RowType]
+    document: YamlDocument[Declarations],
+    pins: Pins,
+    rows: Mapping[str, RowType],
+    principal: type[Principal],
 ) -> list[OutsideTool]:
     file = document.value
     tools = dict[str, OutsideTool]()
     problems: list[Problem] = []
-    for name, (service, declared) in file.tools.items():
+    declarations = file.tools
+    for name, (service, declared) in declarations.items():
+        place = "services", service, "tools", name
+        pinned_as = declared.pinned_as or name
         pinned = pins.services.get(service, {})
         via = file.services[service].via
-        pin = pinned.get(name)
+        pin = pinned.get(pinned_as)
         if pin is None:
-            hint = did_you_mean(name, pinned.keys() - file.tools.keys())
-            message = f'"{name}" is not in {PINS}: run `doorward tools accept`{hint}'
-            problems.append(document.problem(("services", service, "tools", name), message))
+            hint = did_you_mean(pinned_as, pinned.keys() - declarations.keys())
+            if not (hint or declared.pinned_as or via == "client"):
+                hint = ", or if you renamed it, give its name there as `pinned_as`"
+            message = f'"{pinned_as}" is not in {PINS}: run `doorward tools accept`{hint}'
+            problems.append(document.problem(place, message))
             continue
         try:
-            tools[name] = _tool(name, service, via, declared, pin, rows)
+            tool = _tool(name, service, via, declared, pin, rows)
         except ValueError as error:
-            where = "services", service, name, "input_schema"
+            where = "services", service, pinned_as, "input_schema"
             problems.append(pins.problem(where, f"the schema of {name} is refused: {error}"))
-        else:
-            where_pinned = "services", service, name, "operation"
-            problems += (pins.problem(where_pinned, m) for m in _operation_faults(tools[name]))
-    for name, (service, declared) in file.tools.items():
+            continue
+        if declared.fixed:
+            lines = {key: document.line((*place, "fixed", key)) for key in declared.fixed}
+            tool = replace(tool, fixed=curated_tools.fixed_arguments(tool, declared, lines))
+        where_pinned = "services", service, pinned_as, "operation"
+        problems += (pins.problem(where_pinned, m) for m in _operation_faults(tool))
+        faults = curated_tools.argument_faults(tool, declared, principal)
+        problems += (document.problem((*place, *key), message) for key, message in faults)
+        tools[name] = tool
+    for name, (service, declared) in declarations.items():
         fetch = declared.fetch
         if fetch and name in tools and fetch.tool in tools:
             reader = replace(tools[fetch.tool], many=False)
@@ -116,9 +133,10 @@ def _tool(
     writes = declared.kind == "write"
     target = declared.target if writes else declared.returns
     at = tuple(declared.at.split(".")) if declared.at else ()
+    pin = curated_tools.curated_pin(name, declared, pin)
     return OutsideTool(
         name=name,
-        description=pin.description,
+        description=declared.description or pin.description,
         kind="write" if writes else "read",
         scope=declared.scope,
         target=rows[target].model if target else None,
@@ -133,6 +151,10 @@ def _tool(
         rows=Rows(declared.returns, at, declared.keep) if declared.returns else None,
         many=declared.many,
         no_effect=declared.kind == "no_effect",
+        title=curated_tools.title_of(declared, pin),
+        headers=declared.headers,
+        segments=frozenset(declared.segments),
+        pass_unmasked=frozenset(declared.pass_unmasked),
     )
 
 
@@ -165,6 +187,15 @@ def _fetch_faults(tool: OutsideTool) -> Iterator[Fault]:
             known = _arguments(owner)
             if name not in known:
                 yield (key,), f'{owner.name} has no argument "{name}"{did_you_mean(name, known)}'
+    filled = {fixed.name: fixed for fixed in reader.fixed}
+    own = {fixed.name: fixed for fixed in tool.fixed}
     for name, required in _arguments(reader).items():
-        if required and name not in given:
+        if name in given:
+            continue
+        if required and name not in filled:
             yield (), f'{reader.name} needs "{name}"'
+        elif (
+            name in filled and name in _arguments(tool) and not filled[name].is_like(own.get(name))
+        ):
+            message = f'{reader.name} fixes "{name}", so it could fetch another row than is written'
+            yield (), f"{message}: fix it alike here, or add `{name}: {name}`"

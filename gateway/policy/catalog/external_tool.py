@@ -1,11 +1,12 @@
 """A tool that runs outside the gateway, as the policy folder declares and pins it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.tools import Receipt, Result, Tool
 
 Via = Literal["openapi", "mcp", "client"]
@@ -70,12 +71,26 @@ class OutsideTool(Tool[Any, Any]):
     service: str
     via: Via
     pin: Pin
+    """The lock file's pin, with the header arguments and, if it is renamed, its `remote_name`."""
     rows: Rows | None = None
     fetch: Fetch | None = None
     many: bool | None = None
     """Whether an MCP tool's text blocks are the items of a list, if policy says."""
     no_effect: bool = False
     """Whether the client only takes its arguments as an answer, or switches to another agent."""
+    title: str | None = None
+    """What a preview and a receipt call it, if not by its name. No other tool has this title."""
+    fixed: tuple[FixedArgument, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The header in which each of these arguments is sent."""
+    segments: frozenset[str] = frozenset()
+    """The path arguments that may hold several segments."""
+    pass_unmasked: frozenset[str] = frozenset()
+    """The kinds of an MCP result's parts that are passed on although they cannot be masked."""
+
+
+def fixed_of(tool: object) -> tuple[FixedArgument, ...]:
+    return tool.fixed if isinstance(tool, OutsideTool) else ()
 
 
 def has_no_effect(tool: object) -> bool:

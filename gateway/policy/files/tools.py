@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from doorward.gateway.policy.catalog.external_tool import Via
 from doorward.gateway.policy.files import row_fields
-from doorward.gateway.policy.files.folder import PINS
 from doorward.gateway.policy.files.yaml_reader import Fault, Strict, YamlDocument, parse_yaml
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.tools import Pack, Principal
@@ -21,6 +20,11 @@ _POLAR_TYPES = (
     "Actor", "Boolean", "Call", "Datetime", "Dictionary", "Float", "Integer", "List", "Principal",
     "Resource", "Row", "String", "Timedelta",
 )  # fmt: skip
+_RESERVED_HEADER = re.compile(
+    r"authorization|cookie|host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding"
+    r"|content-(length|type|encoding)|accept-encoding|idempotency-key|forwarded|(x-)?doorward-.*"
+    r"|proxy-.*|x-forwarded-.*|x-(original|rewrite)-ur[il]|x-(http-)?method(-override)?"
+)
 
 
 def _name(pattern: str, rule: str) -> AfterValidator:
@@ -56,6 +60,9 @@ _Tool = Annotated[str, _name(r"[\w-]{1,64}", "a tool's name is up to 64 letters,
 _Service = Annotated[
     str, _name(r"[a-z][a-z0-9_]{0,39}", "a service's name is up to 40 of a-z, 0-9 and _")
 ]
+_Header = Annotated[
+    str, _name(r"[A-Za-z][\w.-]{0,99}", "a header's name is letters, digits, - and _")
+]
 _Blank = BeforeValidator(lambda given: {} if given is None else given)
 """A heading whose lines are all commented out."""
 
@@ -79,13 +86,33 @@ class _Fetch(_Entry):
     arguments: dict[str, str]
 
 
+class Fixed(_Entry):
+    """Where the value of an argument comes from, if not from the caller."""
+
+    claim: str | None = None
+    value: JsonValue = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_source(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or len(given) != 1 or None in given.values():
+            raise ValueError("write either {claim: NAME} or {value: CONSTANT}")
+        return given
+
+
 class Declared(_Entry):
     kind: Literal["read", "write", "no_effect"]
+    pinned_as: str | None = None
+    description: Annotated[str, _name(r"(?s)\s*\S.*", "a description needs words")] | None = None
+    fixed: Annotated[dict[str, Fixed], _Blank] = Field(default_factory=dict)
+    headers: Annotated[dict[_Tool, _Header], _Blank] = Field(default_factory=dict)
+    segments: tuple[str, ...] = ()
     scope: Literal["shared", "assistant", "agent"] = "shared"
     returns: str | None = None
     at: Annotated[str, _name(r"[^.]+(\.[^.]+)*", "write keys with dots between")] | None = None
     keep: tuple[str, ...] = ()
     many: bool | None = None
+    pass_unmasked: tuple[Literal["image", "audio", "blob"], ...] = ()
     target: str | None = None
     action: _Field | None = None
     fetch: _Fetch | None = None
@@ -94,6 +121,11 @@ class Declared(_Entry):
 class Service(_Entry):
     via: Via
     tools: Annotated[dict[_Tool, Declared], _Blank] = Field(default_factory=dict)
+
+    @property
+    def pinned_names(self) -> dict[str, str]:
+        """The name that each tool has in the lock file, by its own name."""
+        return {name: tool.pinned_as or name for name, tool in self.tools.items()}
 
 
 class Declarations(_Entry):
@@ -122,6 +154,7 @@ def parse_declarations(name: str, text: str, pack: Pack) -> YamlDocument[Declara
         for key, message in (
             *_result_faults(file, declared),
             *_target_faults(file, service, declared),
+            *_request_faults(file.services[service].via, declared),
         ):
             found.append((("services", service, "tools", tool, *key), message))
         if declared.many is not None and file.services[service].via != "mcp":
@@ -169,10 +202,34 @@ def _clash_faults(file: Declarations, pack: Pack) -> Iterator[Fault]:
             owner = owners.setdefault(name, at)
             if owner != at:
                 message = (
-                    f'{owner} already has a tool "{name}": rename this one, here and in {PINS}, '
-                    f'and add "remote_name": "{name}" to its pin'
+                    f'{owner} already has a tool "{name}": call this one {at}_{name}, '
+                    f"and give it `pinned_as: {service.pinned_names[name]}`"
                 )
                 yield ("services", at, "tools", name), message
+
+
+def _request_faults(via: Via, tool: Declared) -> Iterator[Fault]:
+    if tool.pinned_as and via == "client":
+        yield ("pinned_as",), "the client runs this tool by its name, so rename it in the client"
+    for key in ("headers", "segments"):
+        if getattr(tool, key) and via != "openapi":
+            yield (key,), f"only a tool with `via: openapi` has `{key}`"
+    if tool.pass_unmasked and via != "mcp":
+        yield ("pass_unmasked",), "only an MCP tool has `pass_unmasked`"
+    elif tool.pass_unmasked and tool.returns:
+        message = (
+            "`pass_unmasked` cannot go with `returns`: no row rule can judge an image or a file"
+        )
+        yield ("pass_unmasked",), message
+    taken = set()
+    for argument, header in tool.headers.items():
+        spelling = header.lower().replace("_", "-")  # Some servers read the two alike.
+        if _RESERVED_HEADER.fullmatch(spelling):
+            message = f"{header} cannot be an argument: it says who calls, or how a request is read"
+            yield ("headers", argument), message
+        elif spelling in taken:
+            yield ("headers", argument), f"{header} is listed twice"
+        taken.add(spelling)
 
 
 def _result_faults(file: Declarations, tool: Declared) -> Iterator[Fault]:

@@ -166,7 +166,7 @@ def test_a_librarys_tools_must_be_the_packs():
         ({TOOLS: "rows: {Document: {id: integer}}"}, 'the pack already has a type "Document"'),
         (
             {TOOLS: "services: {mail: {via: mcp, tools: {send_email: {kind: write}}}}"},
-            'the pack already has a tool "send_email": rename this one',
+            'the pack already has a tool "send_email": call this one mail_send_email',
         ),
     ],
 )
