@@ -1,8 +1,10 @@
 """An outside tool's `input`: a model that types its pinned schema for rules, and enforces it."""
 
+import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -22,6 +24,7 @@ from doorward.gateway.policy.catalog.json_schema import Constraints
 from doorward.gateway.policy.language.types import DateText, InstantText, NumberOrText
 from doorward.tools import Arguments
 
+_MODELS_KEPT = 4096
 _TYPING = frozenset({"type", "properties", "enum", "const", "allOf", "anyOf", "oneOf"})
 _POLAR_WORDS = (
     "and", "cut", "debug", "false", "forall", "if", "in", "inf", "matches", "mod", "nan", "new",
@@ -74,6 +77,17 @@ class _Record(Arguments):
         return _data(self)
 
 
+class _Checked(_Record):
+    __constraints__: ClassVar[Constraints]
+
+    @model_validator(mode="after")
+    def _meets_the_schema(self) -> Self:
+        if complaint := self.__constraints__.complaint(_data(self)):
+            raise ValueError(complaint)
+        return self
+
+
+R = TypeVar("R", bound=_Record)
 _RESERVED = frozenset({*dir(_Record), "Config", *_POLAR_WORDS})
 
 
@@ -99,17 +113,17 @@ def argument_names(schema: Mapping[str, Any]) -> dict[str, str]:
 
 
 def input_of(name: str, schema: Mapping[str, Any]) -> type[Arguments]:
-    """Raises as `check_input` does."""
+    """Raises as `check_input` does. A reload or a diff gets the same model for an unchanged pin."""
+    return _input_of(name, json.dumps(schema))
+
+
+@lru_cache(_MODELS_KEPT)
+def _input_of(name: str, schema_text: str) -> type[Arguments]:
+    schema = json.loads(schema_text)
     constraints = check_input(schema)
-
-    class Checked(_Record):
-        @model_validator(mode="after")
-        def _meets_the_schema(self) -> Self:
-            if complaint := constraints.complaint(_data(self)):
-                raise ValueError(complaint)
-            return self
-
-    return _record(name, schema, constraints, Checked)
+    model = _record(name, schema, constraints, _Checked)
+    model.__constraints__ = constraints
+    return model
 
 
 def takes_null(model: type[Arguments]) -> frozenset[str]:
@@ -122,8 +136,8 @@ def takes_null(model: type[Arguments]) -> frozenset[str]:
 
 
 def _record(
-    title: str, schema: Mapping[str, Any], constraints: Constraints, base: type[_Record] = _Record
-) -> type[_Record]:
+    title: str, schema: Mapping[str, Any], constraints: Constraints, base: type[R]
+) -> type[R]:
     properties = _properties(schema)
     required = schema.get("required", ())
     fields: dict[str, Any] = {}
@@ -218,7 +232,7 @@ def _hint(name: str, part: Any, constraints: Constraints) -> Any:
         return Annotated[list[item | None if nullable else item], Field(fail_fast=True)]  # type: ignore[misc]
     is_open = only.get("additionalProperties", False) is not False or "patternProperties" in only
     if kind == "object" and only.get("properties") and not is_open:
-        return _record(name, only, constraints)
+        return _record(name, only, constraints, _Record)
     if kind == "string":
         return _FORMATS.get(only.get("format", ""), str)
     return _SCALARS.get(kind, Any)
