@@ -1,42 +1,56 @@
 """Turns a call into the HTTP request that its pinned operation describes."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
-from doorward.gateway.backends.external.settings import Endpoint
+from doorward.gateway.backends.external import openapi_bodies, responses
+from doorward.gateway.backends.external.openapi_styles import (
+    form_pairs,
+    invalid,
+    path_text,
+    plain_text,
+    spelling,
+)
+from doorward.gateway.backends.external.settings import Endpoint, variable
 from doorward.gateway.infra.errors import Reason, Refusal
-from doorward.gateway.infra.strict_json import quotable
-from doorward.gateway.policy.catalog.external_tool import Operation, OutsideTool
+from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.catalog.operation import Body, Operation, is_json
 
 SLOT = re.compile(r"\{([^{}/]+)\}")
 _MAX_URL = 8000
+_MAX_HEADER = 4000
+_ACCEPT = "application/json, */*;q=0.1"
+_JSON_FIELDS = Body()
 # Servers and proxies differ in what they decode, fold, trim and cut at, and in how often.
 _ESCAPES_SEGMENT = re.compile(r"[/\\?#%\x00-\x1f\x7f]|^[.\s]*(;|$)")
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Request:
+    """What is sent. The target and the headers may hold a credential."""
+
     target: str
     headers: Mapping[str, str]
     body: bytes | None
 
 
 def build_request(tool: OutsideTool, endpoint: Endpoint, arguments: Mapping[str, Any]) -> Request:
+    """Raises a `Refusal` for arguments that the service could read otherwise than the rules did."""
     operation = tool.pin.operation
     assert operation is not None  # noqa: S101
-    placed = {*SLOT.findall(operation.path), *operation.query}
-    body_fields = {name: value for name, value in arguments.items() if name not in placed}
-    takes_body = body_fields or tool.pin.input_schema.get("properties", {}).keys() - placed
-    body = json.dumps(body_fields).encode() if takes_body else None
-    headers = {**endpoint.headers, "Accept": "application/json, */*;q=0.1"}
-    if body:
-        headers["Content-Type"] = "application/json"
-    return Request(target=_path_and_query(operation, arguments), headers=headers, body=body)
+    target = _path(tool, operation, arguments) + _query(operation, endpoint, arguments)
+    if len(target) > _MAX_URL:
+        raise Refusal(Reason.TOO_LARGE, f"The arguments make a URL of over {_MAX_URL} characters.")
+    headers = _headers(tool, operation, endpoint, arguments)
+    body = None
+    if encoded := _body(tool, operation, arguments):
+        body, headers["Content-Type"] = encoded
+    return Request(target=target, headers=headers, body=body)
 
 
 def is_safe_path(path: str) -> bool:
@@ -45,37 +59,101 @@ def is_safe_path(path: str) -> bool:
     return path.startswith("/") and not any(map(_escapes_segment, segments[1:]))
 
 
-def _path_and_query(operation: Operation, arguments: Mapping[str, Any]) -> str:
+def _path(tool: OutsideTool, operation: Operation, arguments: Mapping[str, Any]) -> str:
     def fill(slot: re.Match[str]) -> str:
-        text = _text(slot[1], arguments.get(slot[1]))
-        if _escapes_segment(text):
-            message = f"{quotable(slot[1])}: it cannot be empty or dots, or hold / \\ ? # or %"
-            raise Refusal(Reason.INVALID, message)
-        return quote(text, safe="")
-
-    path = SLOT.sub(fill, re.sub(r"(?:^|(?<=\}))[^{]+", _quoted, operation.path))
-    pairs = []
-    for name in operation.query:
+        name = slot[1]
         value = arguments.get(name)
-        if isinstance(value, list | tuple):
-            pairs += [(name, _text(name, item)) for item in value]
-        elif value is not None:
-            pairs.append((name, _text(name, value)))
-    target = f"{path}?{urlencode(pairs, quote_via=quote)}" if pairs else path
-    if len(target) > _MAX_URL:
-        raise Refusal(Reason.TOO_LARGE, f"The arguments make a URL of over {_MAX_URL} characters.")
-    return target
+        if style := operation.styles.get(name):
+            expanded = path_text(name, value, style)
+            # A matrix begins with a semicolon, which no other segment may.
+            start = 1 if style.name == "matrix" else 0
+            _check_segment(name, unquote(expanded)[start:])
+            return expanded
+        text = plain_text(name, value)
+        segments = text.split("/") if name in tool.segments else [text]
+        for segment in segments:
+            _check_segment(name, segment, one_of_many=name in tool.segments)
+        return "/".join(quote(segment, safe="") for segment in segments)
+
+    return SLOT.sub(fill, re.sub(r"(?:^|(?<=\}))[^{]+", _quoted, operation.path))
 
 
-def _quoted(literal: re.Match[str]) -> str:
-    return quote(literal[0], safe="/:@!$&'()*+,;=")
+def _check_segment(name: str, text: str, *, one_of_many: bool = False) -> None:
+    if _escapes_segment(text):
+        if one_of_many:
+            raise invalid(name, "no part between slashes can be empty or dots, or hold \\ ? # or %")
+        raise invalid(name, "it cannot be empty or dots, or hold / \\ ? # or %")
 
 
 def _escapes_segment(segment: str) -> bool:
     return bool(_ESCAPES_SEGMENT.search(unicodedata.normalize("NFKC", segment)))
 
 
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str | int | float):
-        raise Refusal(Reason.INVALID, f"{quotable(name)}: expected text, a number or a boolean")
-    return value if isinstance(value, str) else json.dumps(value)
+def _quoted(literal: re.Match[str]) -> str:
+    return quote(literal[0], safe="/:@!$&'()*+,;=")
+
+
+def _query(operation: Operation, endpoint: Endpoint, arguments: Mapping[str, Any]) -> str:
+    names = {argument: operation.sent_as.get(argument, argument) for argument in operation.query}
+    # Many servers read the path, the query and a form as one set of parameters.
+    others = {*names.values(), *endpoint.query, *SLOT.findall(operation.path), *arguments}
+    credentials = set(map(spelling, endpoint.query))
+    pairs = []
+    for argument, name in names.items():
+        value = arguments.get(argument)
+        if value is not None and spelling(name) not in credentials:
+            pairs += form_pairs(name, value, operation.styles.get(argument), others)
+    pairs += endpoint.query.items()
+    return f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""
+
+
+def _headers(
+    tool: OutsideTool, operation: Operation, endpoint: Endpoint, arguments: Mapping[str, Any]
+) -> dict[str, str]:
+    headers = dict(endpoint.headers)
+    fixed = set(map(spelling, headers))
+    for argument, header in tool.headers.items():
+        if arguments.get(argument) is None:
+            continue
+        if spelling(header) in fixed:
+            raise invalid(argument, f"it cannot be given, because the settings fix {header}")
+        text = plain_text(argument, arguments[argument])
+        if len(text) > _MAX_HEADER or not _HEADER_VALUE.fullmatch(text):
+            line = f"one line of up to {_MAX_HEADER} ASCII characters"
+            raise invalid(argument, f"it must be {line}, with no space at either end")
+        headers[header] = text
+    sent = set(map(str.lower, headers))
+    for header in operation.required_headers:
+        if header.lower() not in sent:
+            raise _lacks_header(tool, header)
+    if "accept" not in sent:
+        headers["Accept"] = _ACCEPT
+    return headers
+
+
+def _lacks_header(tool: OutsideTool, header: str) -> Refusal:
+    for argument, declared in tool.headers.items():
+        if declared.lower() == header.lower():
+            return invalid(argument, "it is required")
+    advice = f"set it in {variable(tool.service, 'HEADERS')}, or list it in the tool's `headers`"
+    return responses.unavailable(tool.service, f"{tool.name} needs the header {header}: {advice}")
+
+
+def _body(
+    tool: OutsideTool, operation: Operation, arguments: Mapping[str, Any]
+) -> tuple[bytes, str] | None:
+    body = operation.body or _JSON_FIELDS
+    placed = {*SLOT.findall(operation.path), *operation.query, *tool.headers}
+    declared = tool.pin.input_schema.get("properties", {})
+    if body.argument:
+        content = arguments.get(body.argument)
+        if content is None and not (body.argument in arguments and is_json(body.media_type)):
+            return None
+        return openapi_bodies.encode(body, content, declared)
+    fields = {name: arguments[name] for name in body.repeats if name in arguments}
+    for name, value in arguments.items():
+        if name not in placed:
+            fields[operation.sent_as.get(name, name)] = value
+    if not (fields or operation.body or declared.keys() - placed):
+        return None
+    return openapi_bodies.encode(body, fields, declared)

@@ -1,12 +1,15 @@
 """Reads each service's address and credentials from the DOORWARD_SERVICE_* variables."""
 
+import os
 import re
 import secrets
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import jwt
 from yarl import URL
@@ -21,14 +24,28 @@ ENDINGS = (
     "URL",
     "COMMAND",
     "ENV",
+    "FOLDER",
     "CREDENTIAL",
     "CREDENTIAL_HEADER",
+    "CREDENTIAL_QUERY",
+    "USERNAME",
+    "PASSWORD",
+    "HEADERS",
     "SIGNING_KEY",
     "TIMEOUT",
     "SPEC",
 )
-_RESERVED = rf"(?i){PRINCIPAL_HEADER}|{KEY_HEADER}|host|connection|(content|transfer|mcp)-.*"
+_RESERVED = (
+    rf"(?i){PRINCIPAL_HEADER}|{KEY_HEADER}|host|connection|accept-encoding"
+    r"|(content|transfer|mcp)-.*"
+)
+_FIXED_HEADER = re.compile(r"([A-Za-z0-9_-]+)[=:] *([!-~][ -~]*)")
+_SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret|password|cookie|session")
+_FOR_A_URL = ("CREDENTIAL", "USERNAME", "PASSWORD", "HEADERS")
 _CLAIM_SECONDS = 60
+
+_Require = Callable[[object, str, str], None]
+"""Takes a condition, a variable's ending, and the problem to report if the condition fails."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,13 @@ class Endpoint:
     url: str = ""
     command: tuple[str, ...] = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    folder: str | None = None
+    """The working folder of the command."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    query: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """A credential that goes in the query of each request."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Each text that is sent as a credential, which an answer must not pass on."""
     signing_key: str | None = field(default=None, repr=False)
     timeout: float = 30
 
@@ -89,15 +112,16 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
             problems.append(f"{variable(service, ending)} {problem}.")
 
     url = found["URL"]
-    credential = found["CREDENTIAL"]
-    header = found["CREDENTIAL_HEADER"]
+    folder = found["FOLDER"]
     command = _shell_words(found["COMMAND"])
     pairs = _shell_words(found["ENV"])
     if found["COMMAND"]:
         require(via == "mcp", "COMMAND", "is only for an MCP server")
         require(not url, "COMMAND", "is set, and so is the URL. Keep one")
         require(command and shutil.which(command[0]), "COMMAND", "names no program that can be run")
-        require(not credential, "CREDENTIAL", f"needs a URL. Use {variable(service, 'ENV')}")
+        for ending in _FOR_A_URL:
+            require(not found[ending], ending, f"needs a URL. Use {variable(service, 'ENV')}")
+        require(not folder or Path(folder).is_dir(), "FOLDER", "names no folder")
         well_formed = pairs and all(re.match(r"[A-Za-z_]\w*=", pair) for pair in pairs)
         require(well_formed or not found["ENV"], "ENV", "must be like: NAME=value OTHER='a b'")
     else:
@@ -105,10 +129,11 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
         require(url, "URL", f"is not set{other}")
         require(not url or _is_url(url), "URL", "must be http(s), with no user, query or fragment")
         require(not found["ENV"], "ENV", "is only for a command")
-    require(re.fullmatch(r"[ -~]*", credential), "CREDENTIAL", "must be one line of ASCII")
-    usable = re.fullmatch(r"[A-Za-z0-9_-]*", header) and not re.fullmatch(_RESERVED, header)
-    require(usable, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
-    require(credential or not header, "CREDENTIAL", "is not set, though its header is")
+        require(not folder, "FOLDER", "is only for a command")
+    parameter = found["CREDENTIAL_QUERY"]
+    require(via != "mcp" or not parameter, "CREDENTIAL_QUERY", "is only for an OpenAPI service")
+    headers = _credential_headers(found, require)
+    headers |= _fixed_headers(found["HEADERS"], headers, require)
     seconds = found["TIMEOUT"] or "30"
     in_range = re.fullmatch(r"[0-9]+(\.[0-9]+)?", seconds) and 0 < float(seconds) <= 300
     require(in_range, "TIMEOUT", "must be a number of seconds, over 0 and at most 300")
@@ -122,20 +147,66 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
             require(False, "SIGNING_KEY", "must be a shared secret, not one of a key pair")
     if problems:
         raise SetupError("\n".join(problems))
-    headers = {}
-    if header:
-        headers[header] = credential
-    elif credential:
-        headers["Authorization"] = f"Bearer {credential}"
     return Endpoint(
         service=service,
         url=url,
         command=tuple(command),
         env=dict(pair.split("=", 1) for pair in pairs),
+        folder=folder or None,
         headers=headers,
+        query={parameter: found["CREDENTIAL"]} if parameter else {},
+        secrets=_secrets(found, headers),
         signing_key=found["SIGNING_KEY"] or None,
         timeout=float(seconds),
     )
+
+
+def _credential_headers(found: Mapping[str, str], require: _Require) -> dict[str, str]:
+    credential = found["CREDENTIAL"]
+    header = found["CREDENTIAL_HEADER"]
+    parameter = found["CREDENTIAL_QUERY"]
+    require(re.fullmatch(r"[ -~]*", credential), "CREDENTIAL", "must be one line of ASCII")
+    usable = re.fullmatch(r"[A-Za-z0-9_-]*", header) and not re.fullmatch(_RESERVED, header)
+    require(usable, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
+    require(credential or not header, "CREDENTIAL", "is not set, though its header is")
+    require(credential or not parameter, "CREDENTIAL", "is not set, though its query parameter is")
+    require(not (header and parameter), "CREDENTIAL_QUERY", "is set, and so is a header. Keep one")
+    is_name = re.fullmatch(r"[\w.$-]*", parameter)
+    require(is_name, "CREDENTIAL_QUERY", "must be the name of a parameter, such as api_key")
+    headers = {}
+    if header:
+        headers[header] = credential
+    elif credential and not parameter:
+        headers["Authorization"] = f"Bearer {credential}"
+    if found["USERNAME"] or found["PASSWORD"]:
+        is_free = "authorization" not in map(str.lower, headers)
+        require(is_free, "CREDENTIAL", "is set, and so is a username or password. Keep one")
+        require(":" not in found["USERNAME"], "USERNAME", "cannot hold a colon")
+        pair = f"{found['USERNAME']}:{found['PASSWORD']}"
+        headers["Authorization"] = f"Basic {b64encode(os.fsencode(pair)).decode()}"
+    return headers
+
+
+def _fixed_headers(text: str, credentials: Mapping[str, str], require: _Require) -> dict[str, str]:
+    matches = [_FIXED_HEADER.fullmatch(word) for word in _shell_words(text)]
+    well_formed = matches and all(matches)
+    require(well_formed or not text, "HEADERS", "must be like: Api-Version=2 Other='a b'")
+    headers: dict[str, str] = {}
+    for name, value in (match.groups() for match in matches if match):
+        require(not re.fullmatch(_RESERVED, name), "HEADERS", f"cannot set {name}")
+        is_new = name.lower() not in map(str.lower, (*credentials, *headers))
+        require(is_new, "HEADERS", f"sets {name}, which is set already")
+        headers[name] = value.rstrip()
+    return headers
+
+
+def _secrets(found: Mapping[str, str], headers: Mapping[str, str]) -> tuple[str, ...]:
+    """A username with no password is a key. A header's last word leaves out its scheme."""
+    texts = [found["CREDENTIAL"], found["PASSWORD"] or found["USERNAME"]]
+    for name, value in headers.items():
+        if _SECRET_HEADER.search(name):
+            texts.append(value.rpartition(" ")[2])
+    return tuple(dict.fromkeys(filter(None, texts)))
 
 
 def _shell_words(text: str) -> list[str]:

@@ -7,17 +7,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
+from doorward.gateway.policy.catalog.operation import Operation
 from doorward.tools import Receipt, Result, Tool
 
 Via = Literal["openapi", "mcp", "client"]
-
-
-class Operation(BaseModel, frozen=True, extra="forbid"):
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-    path: str
-    """The path under the service's URL, with `{argument}` where one goes."""
-    query: tuple[str, ...] = ()
-    """The arguments that go in the query. All others that the path lacks make the JSON body."""
 
 
 class Pin(BaseModel, frozen=True, extra="forbid"):
