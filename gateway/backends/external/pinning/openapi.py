@@ -39,10 +39,9 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         raise Unsupported("its path has an empty or dot segment, or one of \\ ? # %")
     _check_servers(spec, operation.get("servers") or item.get("servers"))
     # The gateway fills in defaults, and in an update they would overwrite what was left out.
-    posts_to_a_row = (
-        method == "post" and "requestBody" in operation and _ENDS_IN_A_SLOT.search(path)
-    )
-    inline = Inliner(spec, defaults=not (method == "patch" or posts_to_a_row))
+    is_about_a_row = "requestBody" in operation and _ENDS_IN_A_SLOT.search(path)
+    is_update = method == "patch" or (method == "post" and is_about_a_row)
+    inline = Inliner(spec, defaults=not is_update)
     listed = [*(item.get("parameters") or ()), *(operation.get("parameters") or ())]
     arguments = read_parameters(spec, path, listed, inline)
     body = add_body(arguments, follow(spec, operation.get("requestBody") or {}), inline, method)

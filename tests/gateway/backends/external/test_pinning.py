@@ -53,6 +53,7 @@ def test_operations_become_pins_and_each_other_is_skipped_with_its_cause(tmp_pat
     assert {name: offer.reads for name, offer in offers.tools.items()} == {
         "get_pet": True,
         "patch_pets_id": False,
+        "header": True,
     }
     assert offers.tools["patch_pets_id"].pin.input_schema["properties"] == {
         "id": {"type": "integer"},
@@ -62,7 +63,6 @@ def test_operations_become_pins_and_each_other_is_skipped_with_its_cause(tmp_pat
     causes = {
         "circle": "holds itself",
         "remote": "same document",
-        "header": "needs the header",
         "elsewhere": "server of its own",
         "escapes": "dot segment",
     }
