@@ -9,14 +9,17 @@ from typing import Any
 
 import click
 
-from doorward.gateway.cli.database import stored
+from doorward.gateway.cli.database import NoDataError, stored
 from doorward.gateway.gate.identity.authenticate import Callers
-from doorward.gateway.gate.identity.claims import declared
+from doorward.gateway.gate.identity.claims import declared, implied_org
 from doorward.gateway.gate.identity.tokens import Tokens
 from doorward.gateway.infra.audit.trail import Trail
-from doorward.gateway.infra.settings import SetupError, load_settings
+from doorward.gateway.infra.settings import Settings, load_settings
+from doorward.gateway.infra.storage.database import open_database
+from doorward.gateway.infra.storage.migrate import migrate
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.files.folder import IDENTITY, TOOLS, read_folder
+from doorward.gateway.policy.files.identity import Issuer
 from doorward.gateway.policy.language.types import plain
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.policy.problems import did_you_mean
@@ -36,7 +39,9 @@ def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
     """
     issued = asyncio.run(_issue(user, timedelta(minutes=minutes), mcp, **carried))
     if issued is None:
-        raise click.ClickException("No active user has that address or id.")
+        raise click.ClickException(
+            "No active user has that address or id. See `doorward user list`."
+        )
     click.echo(issued)
 
 
@@ -86,21 +91,51 @@ async def _issue(
 ) -> str | None:
     settings = load_settings()
     pack = settings.load_pack()
-    async with stored(settings) as (database, demo):
-        policy = compile_policy(read_folder(settings.policy_folder(demo=demo)), pack)
-        tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
-        carried = read_claims(policy, roles, org, claims)
-        if pack.is_empty:
-            needed = [n for n, of in declared(policy).items() if not of.nullable]
-            if missing := [f"--claim {name}=VALUE" for name in needed if name not in carried]:
-                raise click.UsageError(f"This policy needs {' and '.join(missing)}.")
-            issuer = tokens.local
-            if (org is None) != (issuer.org_claim is None):
-                raise SetupError(
-                    f"Give --org if and only if the local issuer in {IDENTITY} has an org_claim."
-                )
-            carried[issuer.roles_claim] = list(roles)
-            if issuer.org_claim:
-                carried[issuer.org_claim] = org
+    is_new, demo = await _database_state(settings)
+    policy = compile_policy(read_folder(settings.policy_folder(demo=demo)), pack)
+    tokens = Tokens(policy.identity, partial(settings.secret, demo=demo))
+    issuer = tokens.local
+    if pack.is_empty:
+        _check_flags(policy, issuer, roles, org, claims)
+    carried = read_claims(policy, roles, org, claims)
+    if pack.is_empty:
+        carried[issuer.roles_claim] = list(roles)
+        if issuer.org_claim:
+            carried[issuer.org_claim] = org
+    database = open_database(settings)
+    try:
+        if is_new:  # The audit trail must record the token.
+            await migrate(database, pack)
         callers = Callers(pack, policy, tokens, database, Trail(database))
         return await callers.issue(user, lifetime, None, mcp=mcp, claims=carried)
+    finally:
+        await database.close()
+
+
+async def _database_state(settings: Settings) -> tuple[bool, bool]:
+    """Whether the database is still to be made, and whether it is the demo's."""
+    try:
+        async with stored(settings) as (_, demo):
+            return False, demo
+    except NoDataError:
+        return True, False
+
+
+def _check_flags(
+    policy: Policy, issuer: Issuer, roles: Sequence[str], org: str | None, pairs: Sequence[str]
+) -> None:
+    """With no pack, name every flag that the token lacks, all at once."""
+    missing = []
+    if not roles:
+        missing.append(f"--role with one of {', '.join(policy.pack.roles)}")
+    if issuer.org_claim and org is None:
+        missing.append("--org ID")
+    given = {pair.partition("=")[0] for pair in pairs}
+    types = declared(policy)
+    if given <= types.keys():  # Otherwise `read_claims` names the misspelt one.
+        needed = [name for name, of in types.items() if not of.nullable]
+        missing += [f"--claim {name}=VALUE" for name in needed if name not in given]
+    if missing:
+        raise click.UsageError(f"This policy needs {', and '.join(missing)}.")
+    if issuer.org_claim is None and org not in (None, implied_org(issuer)):
+        raise click.UsageError(f"Leave out --org: the local issuer in {IDENTITY} has no org_claim.")

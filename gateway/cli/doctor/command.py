@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import sys
 from collections import Counter
 
 import click
 
 from doorward.gateway.cli.doctor.checks import Checkup
+from doorward.gateway.cli.doctor.token import diagnose
 from doorward.gateway.infra.settings import SetupError, load_settings
 
 
@@ -16,21 +18,32 @@ from doorward.gateway.infra.settings import SetupError, load_settings
     is_flag=True,
     help="Also put the pack's example sentences to the model, on demo data. It confirms nothing.",
 )
+@click.option(
+    "--token",
+    metavar="JWT",
+    help="Only say whom this token names, or why it is refused. With -, it is read from stdin.",
+)
 @click.pass_context
-def doctor(ctx: click.Context, examples: bool) -> None:
+def doctor(ctx: click.Context, examples: bool, token: str | None) -> None:
     """Check the database, Redis, policy, issuers and model. Exits 1 if any fails."""
     logging.getLogger("doorward").addHandler(logging.NullHandler())  # The findings say it better.
-    if not asyncio.run(_examine(examples)):
+    if token == "-":  # noqa: S105
+        token = sys.stdin.read()
+    if not asyncio.run(_examine(examples, token)):
         ctx.exit(1)
 
 
-async def _examine(examples: bool) -> bool:
+async def _examine(examples: bool, token: str | None) -> bool:
     try:
         settings = load_settings()
         pack = settings.load_pack()
     except SetupError as error:
         _echo_result("FAIL", "settings", str(error))
         return False
+    if token is not None:
+        found = await diagnose(settings, pack, token)
+        _echo_result(found.state, found.subject, found.text)
+        return found.state == "ok"
     checkup = Checkup(settings, pack)
     states = []
     async for result in checkup.results():

@@ -7,11 +7,12 @@ from doorward.gateway.gate.identity.emails import claim_counts, look_up
 from doorward.gateway.gate.identity.tokens import RefusedToken, Signed, unverified_email
 from doorward.gateway.gate.identity.values import MAX_ID
 from doorward.gateway.policy import Policy
+from doorward.gateway.policy.files.identity import Issuer
 from doorward.gateway.policy.language.types import Type, plain
 from doorward.tools import Principal
 
 ONLY_ORG = "default"
-"""Everyone's organisation, if their issuer has no `org_claim`."""
+"""Everyone's organisation, if their issuer has neither `org_claim` nor `organisations`."""
 _STANDARD = frozenset(field.name for field in fields(Principal))
 
 
@@ -19,6 +20,11 @@ def declared(policy: Policy) -> dict[str, Type]:
     """The claims under `principal` in tools.yaml."""
     found = policy.schema.principal.fields if policy.pack.is_empty else {}
     return {name: of for name, of in found.items() if name not in _STANDARD}
+
+
+def implied_org(issuer: Issuer) -> str:
+    """The organisation of all the users of an issuer that has no `org_claim`."""
+    return issuer.bound_to[0] if issuer.bound_to else ONLY_ORG
 
 
 def principal_from(policy: Policy, token: Signed) -> Principal:
@@ -66,7 +72,7 @@ def _user_id(policy: Policy, token: Signed) -> str:
 
 def _org_id(token: Signed) -> str:
     name = token.issuer.org_claim
-    return _id(token, name, look_up(token.claims, name)) if name else ONLY_ORG
+    return _id(token, name, look_up(token.claims, name)) if name else implied_org(token.issuer)
 
 
 def _id(token: Signed, name: str, value: object) -> str:

@@ -1,12 +1,19 @@
-"""Records tokens that are validly signed and yet refused, at a bounded rate."""
+"""Logs why tokens are refused, and records those that are validly signed, at bounded rates."""
 
+import logging
+from collections import defaultdict
 from contextlib import suppress
 from time import monotonic
 from uuid import uuid4
 
 from doorward.gateway.gate.identity import claims
 from doorward.gateway.gate.identity.directory import find_user
-from doorward.gateway.gate.identity.tokens import UNVERIFIED_EMAIL, RefusedToken, Signed
+from doorward.gateway.gate.identity.tokens import (
+    UNVERIFIED_EMAIL,
+    InvalidToken,
+    RefusedToken,
+    Signed,
+)
 from doorward.gateway.gate.identity.values import MAX_ID
 from doorward.gateway.infra.audit.trail import Record, Trail
 from doorward.gateway.infra.errors import Refusal
@@ -15,23 +22,37 @@ from doorward.gateway.policy import Channel, Policy
 from doorward.tools import Principal
 
 UNKNOWN_USER = "unknown_user"
+WRONG_ORGANISATION = "wrong_organisation"
+_MAY_BE_SOMEONE_ELSE = (UNVERIFIED_EMAIL, WRONG_ORGANISATION)
 _WINDOW_SECONDS = 60
+_LINES_PER_REASON = 10
 _RECORDS_PER_WINDOW = 20
 
 
 class RefusedTokens:
-    """In a minute, a worker records one refusal for each user and reason, and 20 in all."""
+    """In a minute, a worker records one refusal for each user and reason, and 20 in all.
+
+    It logs 10 different causes for each reason, so a flood of one kind hides no other kind.
+    """
 
     def __init__(self, database: Database, trail: Trail) -> None:
         self._database = database
         self._trail = trail
         self._window_ends = 0.0
         self._recorded: set[tuple[str, str | None, str]] = set()
+        self._logged: dict[str, set[str | None]] = defaultdict(set)
         self._skipped = 0
 
     async def record(
-        self, refused: RefusedToken, policy: Policy, channel: Channel, address: str | None
+        self, refused: InvalidToken, policy: Policy, channel: Channel, address: str | None
     ) -> None:
+        if monotonic() >= self._window_ends:
+            self._window_ends = monotonic() + _WINDOW_SECONDS
+            self._recorded.clear()
+            self._logged.clear()
+        self._log(refused)
+        if not isinstance(refused, RefusedToken):
+            return
         token = refused.token
         if not self._has_room((token.issuer.issuer, token.subject, refused.why)):
             self._skipped += 1
@@ -49,7 +70,7 @@ class RefusedTokens:
             }
             record = Record(
                 action="token.refuse",
-                actor=None if refused.why == UNVERIFIED_EMAIL else named,  # It may not be them.
+                actor=None if refused.why in _MAY_BE_SOMEONE_ELSE else named,
                 address=address,
                 resource_type=None,
                 resource_id=None,
@@ -60,10 +81,14 @@ class RefusedTokens:
             )
             await self._trail.record(record)
 
+    def _log(self, refused: InvalidToken) -> None:
+        logged = self._logged[refused.why]
+        if refused.cause not in logged and len(logged) < _LINES_PER_REASON:
+            logged.add(refused.cause)
+            log = logging.getLogger("doorward")
+            log.warning("A token is refused (%s): %s", refused.why, refused.cause)
+
     def _has_room(self, key: tuple[str, str | None, str]) -> bool:
-        if monotonic() >= self._window_ends:
-            self._window_ends = monotonic() + _WINDOW_SECONDS
-            self._recorded.clear()
         if key in self._recorded or len(self._recorded) >= _RECORDS_PER_WINDOW:
             return False
         self._recorded.add(key)

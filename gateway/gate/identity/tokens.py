@@ -1,5 +1,6 @@
 """Verifies and issues JWTs."""
 
+import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from time import time
@@ -18,7 +19,7 @@ from doorward.gateway.policy.files.identity import Identity, Issuer
 UNVERIFIED_EMAIL = "unverified_email"
 _MAX_TOKEN = 8192
 _MAX_REMEMBERED = 4096
-_CLOCK_SKEW_SECONDS = 5
+_MAX_QUOTED = 200
 _MIN_RSA_BITS = 2048
 _NOT_VALID = "The token is not valid."
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
@@ -56,21 +57,38 @@ class Verified(NamedTuple):
     signed: Signed
     subject: str
     expires: float
+    """When it stops being accepted: its `exp`, and then the clock skew."""
     for_mcp: bool
     key_id: str | None
     key: str | Jwk
 
 
-class RefusedToken(Refusal):
-    """A token that a listed issuer did sign. `why` is the reason that the audit trail gives."""
+class InvalidToken(Refusal):
+    """A token that is refused. `why` is the reason in a word, and `cause` explains it.
 
-    def __init__(self, token: Signed, why: str, message: str = _NOT_VALID) -> None:
-        super().__init__(Reason.UNAUTHENTICATED, message, headers=_CHALLENGE)
-        self.token = token
+    Both are for the operator. A caller whose token has no valid signature learns neither.
+    """
+
+    def __init__(self, why: str, cause: str, message: str = _NOT_VALID) -> None:
+        super().__init__(Reason.UNAUTHENTICATED, message, headers=_CHALLENGE, cause=cause)
         self.why = why
 
 
-def unauthenticated(message: str = _NOT_VALID) -> Refusal:
+class RefusedToken(InvalidToken):
+    """A token that a listed issuer did sign. The audit trail records it."""
+
+    def __init__(self, token: Signed, why: str, message: str, detail: str = "") -> None:
+        cause = f"{message} {detail}".rstrip()
+        super().__init__(why, f"{cause} Its issuer is {token.issuer.issuer}.", message)
+        self.token = token
+
+
+def quoted(value: object) -> str:
+    """A value from a token, as short ASCII text on one line."""
+    return json.dumps(value)[:_MAX_QUOTED]
+
+
+def unauthenticated(message: str) -> Refusal:
     return Refusal(Reason.UNAUTHENTICATED, message, headers=_CHALLENGE)
 
 
@@ -98,13 +116,14 @@ class Tokens:
         known = self._verified.get(token)
         if not (known and time() < known.expires and await self._still_signs(known)):
             self._verified.pop(token, None)
-            known = await self._verify(token)
+            known = await self.check(token)
             self._verified[token] = known
         signed = known.signed
         expected_header = signed.issuer.header.lower() if signed.issuer.header else None
         if header != expected_header:
             message = "This issuer's tokens belong in another header."
-            raise RefusedToken(signed, "wrong_header", message)
+            detail = f"Send it in {signed.issuer.header or 'Authorization'}."
+            raise RefusedToken(signed, "wrong_header", message, detail)
         if known.for_mcp and not mcp:
             message = "This is an MCP token, which works only on /mcp."
             raise RefusedToken(signed, "wrong_audience", message)
@@ -156,68 +175,135 @@ class Tokens:
     async def _key(self, issuer: Issuer, key_id: str | None) -> str | Jwk | None:
         return self._secrets.get(issuer.issuer) or await self._jwks[issuer.issuer].key(key_id)
 
-    async def _verify(self, token: str) -> Verified:
-        if len(token) > _MAX_TOKEN or not token.isascii():
-            raise unauthenticated()
-        try:
-            unverified = jwt.decode_complete(token, options={"verify_signature": False})
-            issuer = self._issuers[unverified["payload"]["iss"]]
-            algorithm = unverified["header"]["alg"]
-            key_id = unverified["header"].get("kid")
-            if algorithm not in issuer.algorithms:
-                raise unauthenticated()
-            key = await self._key(issuer, key_id)
-            if not key:
-                raise unauthenticated()
-            signing_key = key if isinstance(key, str) else _public(key, algorithm)
-            jwt.PyJWS().decode(token, signing_key, algorithms=issuer.algorithms)
-        except _MALFORMED:
-            raise unauthenticated() from None
-        signed = Signed(issuer, unverified["payload"])
-        expires = _check_times_and_audience(token, signed)
-        audience = signed.claims.get("aud")
-        audiences = audience if isinstance(audience, list) else [audience]
-        # With both audiences it is still an MCP token: a model's host holds it.
-        for_mcp = issuer.audience_on_mcp is not None and issuer.audience_on_mcp in audiences
+    async def check(self, token: str) -> Verified:
+        """Make every check that does not depend on where the token was sent."""
+        header, claims = _decode(token)
+        issuer = self._issuer_of(claims)
+        key = await self._check_signature(token, header, issuer)
+        signed = Signed(issuer, claims)
+        expires = _check_times(token, signed)
+        audiences = _check_audience(signed)
         return Verified(
             signed=signed,
             subject=_subject(signed),
             expires=expires,
-            for_mcp=for_mcp,
-            key_id=key_id,
+            # With both audiences it is still an MCP token: a model's host holds it.
+            for_mcp=issuer.audience_on_mcp in audiences,
+            key_id=header.get("kid"),
             key=key,
         )
 
+    def _issuer_of(self, claims: Mapping[str, Any]) -> Issuer:
+        name = claims.get("iss")
+        if isinstance(name, str) and name in self._issuers:
+            return self._issuers[name]
+        cause = (
+            f'Its "iss" is {_quoted_text(name)}, and policies/identity.yaml lists only the issuers '
+            f"{quoted(list(self._issuers))}. They must match exactly."
+        )
+        raise InvalidToken("unknown_issuer", cause)
 
-def _check_times_and_audience(token: str, signed: Signed) -> float:
-    """Returns when the token expires. Its signature must have been checked already."""
-    issuer = signed.issuer
+    async def _check_signature(
+        self, token: str, header: Mapping[str, Any], issuer: Issuer
+    ) -> str | Jwk:
+        """Returns the key that signed the token."""
+        algorithm: Any = header.get("alg")
+        if algorithm not in issuer.algorithms:
+            listed = ", ".join(issuer.algorithms)
+            cause = f"Its algorithm is {_quoted_text(algorithm)}. {issuer.issuer} has {listed}."
+            raise InvalidToken("wrong_algorithm", cause)
+        key_id = header.get("kid")
+        key = await self._key(issuer, key_id)
+        if not key:
+            cause = f'{issuer.issuer} publishes no key whose "kid" is {_quoted_text(key_id)}.'
+            raise InvalidToken("unknown_key", cause)
+        try:
+            signing_key = key if isinstance(key, str) else _public(key, algorithm)
+        except _MALFORMED:
+            cause = (
+                f"The key {quoted(key_id)} of {issuer.issuer} is not a public key for {algorithm}, "
+                f"or is an RSA key of under {_MIN_RSA_BITS} bits."
+            )
+            raise InvalidToken("unusable_key", cause) from None
+        try:
+            jwt.PyJWS().decode(token, signing_key, algorithms=issuer.algorithms)
+        except _MALFORMED:
+            source = issuer.secret_env or "the published key"
+            cause = f"Its signature does not match {source} of {issuer.issuer}."
+            raise InvalidToken("bad_signature", cause) from None
+        return key
+
+
+def _quoted_text(value: object) -> str:
+    """An unsigned value may be nested too deeply to write out."""
+    return quoted(value) if isinstance(value, str) else "missing or not a text"
+
+
+def _decode(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The token's header and claims, neither of them verified."""
+    if len(token) > _MAX_TOKEN:
+        raise InvalidToken("too_long", f"It is longer than {_MAX_TOKEN:,} characters.")
+    try:
+        parts = jwt.decode_complete(token.encode("ascii"), options={"verify_signature": False})
+    except _MALFORMED:
+        cause = "It is not a signed JWT. It may be cut short, encrypted, or an opaque access token."
+        raise InvalidToken("malformed", cause) from None
+    return parts["header"], parts["payload"]
+
+
+def _check_times(token: str, signed: Signed) -> float:
+    """Returns when the token stops being accepted. Its signature must have been checked already."""
+    skew = signed.issuer.clock_skew_seconds
     try:
         jwt.decode(
             token,
-            audience=[a for a in (issuer.audience, issuer.audience_on_mcp) if a] or None,
-            leeway=_CLOCK_SKEW_SECONDS,
+            leeway=skew,
             options={
                 "verify_signature": False,
                 "require": ["exp"],
                 "verify_exp": True,
                 "verify_nbf": True,
                 "verify_iat": True,
-                "verify_aud": True,
-                "verify_sub": True,
-                "verify_jti": True,
             },
         )
-        return float(signed.claims["exp"])
+        return int(signed.claims["exp"]) + skew
     except jwt.ExpiredSignatureError:
-        raise RefusedToken(signed, "expired", "The token has expired.") from None
-    except jwt.InvalidAudienceError:
-        message = "The token is meant for another audience."
-        raise RefusedToken(signed, "wrong_audience", message) from None
+        why = "expired"
+        message = "The token has expired."
     except jwt.ImmatureSignatureError:
-        raise RefusedToken(signed, "not_yet_valid") from None
+        why = "not_yet_valid"
+        message = "The token is not valid yet."
     except _MALFORMED:
-        raise RefusedToken(signed, "bad_claim") from None
+        why = "bad_claim"
+        message = 'The token needs an "exp", and its times must be numbers of seconds.'
+    times = {name: signed.claims[name] for name in ("iat", "nbf", "exp") if name in signed.claims}
+    detail = f"It has {quoted(times)}, the clock here {time():.0f}. clock_skew_seconds is {skew}."
+    raise RefusedToken(signed, why, message, detail)
+
+
+def _check_audience(signed: Signed) -> set[str]:
+    """Returns the audiences of the gateway that the token names.
+
+    A token that has an `aud` is always held to it, whichever claim the issuer's entry declares.
+    """
+    issuer = signed.issuer
+    claims = signed.claims
+    ours = [name for name in (issuer.audience, issuer.audience_on_mcp) if name]
+    present = [claims[name] for name in ("aud", issuer.audience_claim) if claims.get(name)]
+    matches = [{name for name in ours if name in _as_list(value)} for value in present]
+    if all(matches) and (matches or not ours):
+        return set().union(*matches)
+    named = {name: claims[name] for name in ("aud", "client_id", "azp") if name in claims}
+    detail = f'It has {quoted(named)}. Its "{issuer.audience_claim}" must be in {quoted(ours)}'
+    detail += "." if issuer.audience_claim == "aud" else ', and so must any "aud".'
+    if not present:
+        for name in sorted(named.keys() - {"aud"}):
+            detail += f" To read the audience from {name}, set audience_claim: {name}."
+    raise RefusedToken(signed, "wrong_audience", "The token is meant for another audience.", detail)
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 def _public(jwk: Jwk, algorithm: str) -> jwt.PyJWK:
@@ -233,7 +319,8 @@ def _subject(signed: Signed) -> str:
     subject = signed.subject
     if subject is None:
         message = f'The token has no "{claim}" claim that names a user.'
-        raise RefusedToken(signed, "bad_claim", message)
+        detail = f"Its claims are {quoted(list(signed.claims))}."
+        raise RefusedToken(signed, "bad_claim", message, detail)
     if not emails.subject_counts(signed.issuer, signed.claims):
         raise unverified_email(signed, claim)
     return subject

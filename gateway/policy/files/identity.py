@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, StrictInt
 
 from doorward.gateway.policy.files.yaml_reader import Fault, Strict, parse_yaml
 
@@ -32,6 +32,9 @@ class Issuer(Strict):
     issuer: str = Field(min_length=1)
     audience: str | None = Field(None, min_length=1)
     mcp_audience: str | None = Field(None, min_length=1)
+    audience_claim: Literal["aud", "client_id", "azp"] = "aud"
+    clock_skew_seconds: StrictInt = Field(60, ge=0, le=300)
+    organisations: tuple[str | StrictInt, ...] | None = Field(None, min_length=1)
     algorithms: tuple[Algorithm, ...] = Field(min_length=1)
     secret_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
     jwks_url: str | None = None
@@ -59,6 +62,13 @@ class Issuer(Strict):
     def audience_on_mcp(self) -> str | None:
         return self.mcp_audience or (f"{self.audience}-mcp" if self.local else None)
 
+    @property
+    def bound_to(self) -> list[str] | None:
+        """The ids of the organisations whose users it may name. None stands for all."""
+        if self.organisations is None:
+            return None
+        return sorted({str(org) for org in self.organisations})
+
 
 class Identity(Strict):
     issuers: tuple[Issuer, ...] = Field(min_length=1)
@@ -70,7 +80,11 @@ def parse_identity(name: str, text: str, has_pack: bool = True) -> Identity:
     faults: list[Fault] = []
     for index, issuer in enumerate(issuers):
         found = [*_key_faults(issuer), *_audience_faults(issuer)]
-        found += _packless_only_faults(issuer) if has_pack else _id_prefix_faults(issuer, issuers)
+        if has_pack:
+            found += _packless_only_faults(issuer)
+        else:
+            found += _id_prefix_faults(issuer, issuers)
+        found += _organisation_faults(issuer, has_pack)
         found += _duplicate_faults(issuer, issuers[:index])
         faults += [(("issuers", index, key), message) for key, message in found]
     document.refuse(faults)
@@ -102,6 +116,8 @@ def _audience_faults(issuer: Issuer) -> Iterator[tuple[str, str]]:
     mcp_alone = issuer.mcp_audience and not (issuer.local or issuer.client_id)
     if not (issuer.audience or mcp_alone or (issuer.header and issuer.secret_env)):
         yield "audience", "audience is required, or tokens meant for others would be believed"
+    if issuer.audience_claim != "aud" and not (issuer.audience or issuer.mcp_audience):
+        yield "audience_claim", "audience_claim needs an audience to compare the claim with"
     if issuer.audience and issuer.audience == issuer.mcp_audience:
         yield "mcp_audience", "mcp_audience must differ from audience, or a model could confirm"
 
@@ -121,6 +137,13 @@ def _id_prefix_faults(issuer: Issuer, issuers: tuple[Issuer, ...]) -> Iterator[t
                 '"staff:" or "", and the same one only if their ids name the same people'
             ),
         )
+
+
+def _organisation_faults(issuer: Issuer, has_pack: bool) -> Iterator[tuple[str, str]]:
+    if issuer.organisations is None and "organisations" in issuer.model_fields_set:
+        yield "organisations", "list the organisations' ids, or leave the key out to allow all"
+    if len(issuer.bound_to or ()) > 1 and not (has_pack or issuer.org_claim):
+        yield "organisations", "several organisations need an org_claim, to say which is a user's"
 
 
 def _duplicate_faults(issuer: Issuer, earlier: tuple[Issuer, ...]) -> Iterator[tuple[str, str]]:

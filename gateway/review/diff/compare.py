@@ -44,7 +44,7 @@ def diff(old: Policy, new: Policy, seconds: float = SECONDS) -> list[PolicyChang
         *totals.changes(old, new),
         *agents.changes(old.agents, new.agents),
         *_pages(old, new),
-        *identity.changes(old.identity, new.identity),
+        *identity.changes(old.identity, new.identity, has_pack=not new.pack.is_empty),
         *_other_files(old, new),
         *external_tools.changes(old, new),
         *organisations.changes(old, new),

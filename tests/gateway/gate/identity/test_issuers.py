@@ -144,7 +144,10 @@ async def test_a_remembered_token_is_checked_again_when_it_expires_or_is_crowded
     monkeypatch.setattr(tokens, "_public", lambda *key: checked.append(1) or check(*key))
     ann, bob, late = issuer.mint("ann"), issuer.mint("bob"), issuer.mint("eve", exp=time.time() - 1)
     counts = [await who(verifier, t) and len(checked) for t in (ann, ann, bob, ann, late, late)]
-    assert counts == [1, 1, 2, 3, 4, 5]
+    assert counts == [1, 1, 2, 3, 4, 4]
+    monkeypatch.setattr(tokens, "time", lambda: time.time() + 60)
+    await who(verifier, late)
+    assert len(checked) == 5
 
 
 async def test_a_token_with_the_mcp_audience_is_for_mcp_alone(issuer):
