@@ -212,7 +212,6 @@ def _engine(database: Database) -> Engine:
             database.libpq_url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             pool_size=2,
-            connect_args={"connect_timeout": 10},
         )
     options = {"timeout": 30, "isolation_level": "IMMEDIATE"}
     engine = create_engine(database.url.set(drivername="sqlite"), connect_args=options)

@@ -27,6 +27,7 @@ async def stored(settings: Settings) -> AsyncIterator[tuple[Database, bool]]:
         raise empty
     database = open_database(settings)
     try:
+        await database.check_settings()
         async with database.read() as db:
             if not await db.run_sync(lambda sync: inspect(sync).has_table(facts.name)):
                 raise empty

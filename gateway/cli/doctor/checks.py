@@ -23,6 +23,7 @@ from doorward.gateway.infra import storage
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.keys import SECRET_KEY
 from doorward.gateway.infra.settings import Settings, SetupError
+from doorward.gateway.infra.storage.database import Unavailable
 from doorward.gateway.policy import Policy, PolicyError
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.files.folder import read_folder
@@ -33,14 +34,6 @@ from doorward.gateway.server.reload.validate import vet_in_subprocess
 from doorward.tools import Pack
 
 _REDIS_SECONDS = 3
-_DATABASE_PROBLEMS = {
-    "InvalidPasswordError": "the server refuses the user or the password",
-    "InvalidAuthorizationSpecificationError": "the server refuses this user or host",
-    "InvalidCatalogNameError": "the server has no database of that name. Create it",
-    "ConnectionRefusedError": "nothing listens at that host and port. Start PostgreSQL",
-    "gaierror": "its host's name is unknown",
-    "TimeoutError": "the server does not answer",
-}
 
 
 @dataclass(frozen=True)
@@ -97,7 +90,8 @@ class Checkup:
         except Exception as error:  # noqa: BLE001 - a driver's text may quote the URL
             cause = (error.cause if isinstance(error, Refusal) else None) or type(error).__name__
             where = "DOORWARD_DATABASE_URL" if settings.database_url else settings.sqlite_file
-            problem = _DATABASE_PROBLEMS.get(cause, f"it cannot be used ({cause})")
+            known = error.problem if isinstance(error, Unavailable) else None
+            problem = known or f"it cannot be used ({cause})"
             return CheckResult("database", "FAIL", f"Check {where}: {problem}.")
         users = f"Active users: {active:,}"
         if self._demo:

@@ -146,8 +146,7 @@ def _run_connected(url: URL, program: str, *arguments: str) -> str:
 
     The password goes in the environment, since anyone on the host can read the arguments.
     """
-    address = {"host": url.host, "port": url.port, "user": url.username, "dbname": url.database}
-    settings = {"connect_timeout": 10, **address, "password": url.password, **url.query}
+    settings = {"user": url.username, "dbname": url.database, "password": url.password, **url.query}
     password = settings.pop("password")
     given = {name: value for name, value in settings.items() if value is not None}
     target = f"postgresql://?{urlencode(given, doseq=True, quote_via=quote)}"

@@ -5,7 +5,8 @@ import hashlib
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import (
     URL,
@@ -26,19 +27,20 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.settings import Settings, SetupError
+from doorward.gateway.infra.storage import postgres_errors
 from doorward.gateway.infra.storage.fast_path import CompiledStatement, SingleStatementPool
 from doorward.gateway.infra.storage.liveness import LivenessProbe
+from doorward.gateway.infra.storage.postgres_url import PostgresUrl
 from doorward.gateway.policy.language import sql_arithmetic
 
+if TYPE_CHECKING:
+    from doorward.gateway.infra.storage.channel_binding import BoundChannel
+
+_SETTING = "DOORWARD_DATABASE_URL"
 _WAIT_SECONDS = 10
 _PROBE_SECONDS = 5
 _ABANDONED_SECONDS = 30
 _OUT_OF_SERVICE = ("08", "25", "28", "3D", "53", "57", "58")  # Classes of SQLSTATE.
-_DRIVERS = {
-    "sqlite": "sqlite+aiosqlite",
-    "postgres": "postgresql+asyncpg",
-    "postgresql": "postgresql+asyncpg",
-}
 # The server ends an idle holder of the lock. Otherwise one lost host would stop all writes.
 _LOCK = select(
     func.set_config("idle_in_transaction_session_timeout", bindparam("idle", type_=Text), true()),
@@ -46,28 +48,41 @@ _LOCK = select(
 )
 
 
+class Unavailable(Refusal):
+    """The database cannot be reached. `problem` says why, for the operator, if that is known."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(
+            Reason.UNAVAILABLE,
+            "The database is unavailable. Try again shortly.",
+            headers={"Retry-After": "2"},
+            cause=type(error).__name__,
+        )
+        self.problem = postgres_errors.explain(error)
+
+
 class Database:
     def __init__(self, url: str | URL) -> None:
-        try:
-            parsed = make_url(url)
-            parsed = parsed.set(drivername=_DRIVERS[parsed.get_backend_name()])
-        except (exc.ArgumentError, KeyError, ValueError):
-            raise SetupError(
-                "DOORWARD_DATABASE_URL must start with postgresql:// or sqlite:///"
-            ) from None
-        self.is_sqlite = parsed.get_backend_name() == "sqlite"
-        if self.is_sqlite and parsed.database in (None, "", ":memory:"):
-            raise SetupError("DOORWARD_DATABASE_URL must name a file: the audit trail is durable.")
-        self.url = parsed
-        options: dict[str, Any] = {"connect_args": {"timeout": _WAIT_SECONDS}}
-        if not self.is_sqlite:
-            # The audit chain must see what the last holder of its lock committed.
-            options["isolation_level"] = "READ COMMITTED"
-            if "sslmode" in parsed.query:  # As hosting services spell it.
-                options["connect_args"]["ssl"] = parsed.query["sslmode"]
-                parsed = parsed.difference_update_query(["sslmode"])
+        options: dict[str, Any]
+        text = url if isinstance(url, str) else url.render_as_string(hide_password=False)
+        self.is_sqlite = not text.strip().lower().startswith("postgres")
+        if self.is_sqlite:
+            self.url = _sqlite_url(url)
+            options = {"connect_args": {"timeout": _WAIT_SECONDS}}
+        else:
+            self._postgres = PostgresUrl.parse(text, _SETTING)
+            self.url = URL.create("postgresql+asyncpg")
+            cached = int(self._postgres.parameters.get("prepared_statement_cache_size", 100))
+            options = {
+                "connect_args": {
+                    "async_creator_fn": self._open,
+                    "prepared_statement_cache_size": cached,
+                },
+                # The audit chain must see what the last holder of its lock committed.
+                "isolation_level": "READ COMMITTED",
+            }
         self.engine = create_async_engine(
-            parsed,
+            self.url,
             hide_parameters=True,
             pool_size=10,
             max_overflow=0,
@@ -75,7 +90,6 @@ class Database:
             query_cache_size=2000,
             **options,
         )
-        self._address = self.engine.dialect.create_connect_args(parsed)[1] | options["connect_args"]
         self._probe: LivenessProbe | None = None
         self._fast_path: SingleStatementPool | None = None
         # SQLite has one writer. Queueing here spares its busy handler's sleeps.
@@ -84,17 +98,25 @@ class Database:
             self._writer = asyncio.Lock()
             event.listen(self.engine.sync_engine, "connect", _configure_sqlite)
         else:
-            self._probe = LivenessProbe(self._answers)
+            self._probe = LivenessProbe(self._answers, self._postgres.connect_timeout)
             self._fast_path = SingleStatementPool(self.engine.dialect, self._open, self._probe)
 
     @property
     def libpq_url(self) -> URL:
         """The URL of a PostgreSQL database, with its options as libpq spells them."""
-        query = dict(self.url.query)
-        query.pop("prepared_statement_cache_size", None)
-        if "ssl" in query:
-            query["sslmode"] = query.pop("ssl")
-        return self.url.set(drivername="postgresql", query=query)
+        return self._postgres.for_libpq()
+
+    async def check_settings(self) -> None:
+        """Connect once, so that a command reports a wrong URL as that, and not as an outage."""
+        if self.is_sqlite:
+            return
+        try:
+            async with self._connecting(), self.engine.connect():
+                pass
+        except Exception as error:  # noqa: BLE001 - drivers share no base for a failed connection
+            if problem := postgres_errors.mistake(_from_driver(error)):
+                raise SetupError(f"Check {_SETTING}: {problem}.") from None
+            raise _unavailable(error) from None
 
     async def execute(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None, /
@@ -178,10 +200,12 @@ class Database:
         if self._probe:
             await self._probe.stop()
 
+    def _connecting(self) -> AbstractAsyncContextManager[None]:
+        return self._probe.connecting() if self._probe else nullcontext()
+
     async def _connect(self) -> AsyncConnection:
-        watched = self._probe.connecting() if self._probe else nullcontext()
         try:
-            async with watched:
+            async with self._connecting():
                 return await self.engine.connect()
         except Exception as error:  # noqa: BLE001 - drivers share no base for a failed connection
             raise _unavailable(error) from None
@@ -197,17 +221,26 @@ class Database:
             if self._probe:
                 self._probe.forget(connection)
 
-    async def _open(self, seconds: float = _WAIT_SECONDS) -> Any:
+    async def _open(self, **changes: Any) -> Any:
+        """Open a connection of asyncpg's, for the engine, the fast path or the probe."""
         import asyncpg
 
-        address = {k: v for k, v in self._address.items() if k != "prepared_statement_cache_size"}
-        return await asyncpg.connect(**address | {"timeout": seconds})
+        arguments = self._postgres.for_asyncpg() | changes
+        if self._postgres.binds_channel:
+            return await self._bound_channel.connect(arguments)
+        return await asyncpg.connect(**arguments)
+
+    @cached_property
+    def _bound_channel(self) -> "BoundChannel":
+        from doorward.gateway.infra.storage.channel_binding import BoundChannel
+
+        return BoundChannel(self._postgres.parameters)
 
     async def _answers(self) -> bool:
         """Whether the server answers a new connection. A refusal is an answer too."""
         with suppress(Exception):
             try:
-                connection = await self._open(_PROBE_SECONDS)
+                connection = await self._open(timeout=_PROBE_SECONDS)
             except TimeoutError:
                 return False
             connection.terminate()
@@ -253,6 +286,18 @@ def open_database(settings: Settings) -> Database:
     return Database(URL.create("sqlite", database=str(settings.sqlite_file)))
 
 
+def _sqlite_url(url: str | URL) -> URL:
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() != "sqlite":
+        raise SetupError(f"{_SETTING} must start with postgresql:// or sqlite:///")
+    if parsed.database in (None, "", ":memory:"):
+        raise SetupError(f"{_SETTING} must name a file: the audit trail is durable.")
+    return parsed.set(drivername="sqlite+aiosqlite")
+
+
 def _configure_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # `write` begins transactions itself.
     cursor = connection.cursor()
@@ -271,11 +316,12 @@ def _is_outage(error: Exception) -> bool:
     )
 
 
+def _from_driver(error: Exception) -> BaseException:
+    return (error.orig or error) if isinstance(error, exc.DBAPIError) else error
+
+
 def _unavailable(error: Exception) -> Refusal:
-    logging.getLogger("doorward").error("The database is unavailable: %s", type(error).__name__)
-    return Refusal(
-        Reason.UNAVAILABLE,
-        "The database is unavailable. Try again shortly.",
-        headers={"Retry-After": "2"},
-        cause=type(error).__name__,
-    )
+    refusal = Unavailable(_from_driver(error))
+    cause = f"{refusal.cause} ({refusal.problem})" if refusal.problem else refusal.cause
+    logging.getLogger("doorward").error("The database is unavailable: %s", cause)
+    return refusal

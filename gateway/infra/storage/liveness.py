@@ -17,7 +17,9 @@ _SILENT_AFTER_TICKS = 15
 class LivenessProbe:
     """Aborts the work that waits on the server, once the server has gone silent."""
 
-    def __init__(self, answers: Callable[[], Awaitable[bool]]) -> None:
+    def __init__(self, answers: Callable[[], Awaitable[bool]], patience: int | None = None) -> None:
+        """`patience` is the seconds of silence to bear, for a server that is slow to wake."""
+        self._silent_after = max(_SILENT_AFTER_TICKS, (patience or 0) / _TICK_SECONDS)
         self._answers = answers
         self._aborts: dict[object, Callable[[], None]] = {}
         self._quiet_ticks = 0
@@ -25,7 +27,7 @@ class LivenessProbe:
 
     @property
     def silent(self) -> bool:
-        return self._quiet_ticks >= _SILENT_AFTER_TICKS
+        return self._quiet_ticks >= self._silent_after
 
     def watch(self, work: object, abort: Callable[[], None]) -> None:
         """Call `abort` if the server goes silent before `forget(work)`."""

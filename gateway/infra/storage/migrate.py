@@ -18,6 +18,7 @@ _SCRIPTS = Path(__file__).with_name("migrations")
 
 async def migrate(database: Database, pack: Pack) -> None:
     """Run the gateway's and the pack's migrations in one transaction, one worker at a time."""
+    await database.check_settings()
     async with database.write("schema") as connection:
         for name, versions in _folders(pack).items():
             await connection.run_sync(_upgrade, name, versions)
