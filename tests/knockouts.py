@@ -214,6 +214,13 @@ KNOCKOUTS = [
         "cannot_leave_its_place_in_the_url",
     ),
     Knockout(
+        "3 an item holds its list's delimiter",
+        "gateway/backends/external/openapi_styles.py",
+        "if any(delimiter in text for text in texts):",
+        "if False:",
+        "cannot_become_other_items_or_keys",
+    ),
+    Knockout(
         "4 a client's result is not masked",
         "gateway/backends/external/client_tools.py",
         "masker.data(data)",
