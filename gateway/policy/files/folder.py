@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from doorward.gateway.policy.files.tools_lock import MAX_LOCK_BYTES
 from doorward.gateway.policy.problems import Problem
 
 POLAR = "policies.polar"
@@ -85,10 +86,11 @@ def _read(name: str, path: Path) -> str | Problem:
     line = 1
     if name not in FILES and not name.startswith(f"{_TESTS}/"):
         return Problem(name, line, 1, f"it would never be read: use {_meant(name)}")
+    limit = MAX_LOCK_BYTES if name == PINS else _MAX_BYTES
     try:
-        if path.stat().st_size <= _MAX_BYTES and path.is_file():
+        if path.stat().st_size <= limit and path.is_file():
             return path.read_text(encoding="utf-8-sig")
-        cause = f"it must be a file of at most {_MAX_BYTES // 2**20} MiB"
+        cause = f"it must be a file of at most {limit // 2**20} MiB"
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}"
     except UnicodeDecodeError as error:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
@@ -15,8 +15,12 @@ from doorward.gateway.policy.files.json_reader import (
 from doorward.gateway.policy.files.yaml_reader import Path, Strict
 from doorward.gateway.policy.problems import PolicyError, Problem
 
+MAX_LOCK_BYTES = 128 * 1024 * 1024
 _READER = JsonReader(max_depth=64)
-_PUNCTUATION = re.compile(r"\s*[{,:]?\s*")
+PIN_READER = JsonReader(max_depth=61)
+"""Reads one pin as the lock would, in which it is three levels down."""
+_BEFORE_KEY = re.compile(r'\s*[{,]\s*(?=")')
+_VALUE = re.compile(r"\S")
 
 
 class _File(Strict):
@@ -29,30 +33,45 @@ class Pins:
     name: str
     text: str
     services: dict[str, dict[str, Pin]]
+    _keys: dict[int, dict[str, "_Key"]] = field(default_factory=dict, compare=False, repr=False)
+    """The keys of each object that a problem has led to, by the object's offset."""
 
     def problem(self, path: Path, message: str) -> Problem:
         """Places a problem at the key that ends a path, or at as much of the path as exists."""
-        text = self.text
-        decode = json.JSONDecoder().raw_decode
-        found = 0
-        at = 0
+        found = _Key(line=1, column=1, value_at=0)
+        for step in path:
+            if found.value_at not in self._keys:
+                self._keys[found.value_at] = _keys_under(self.text, found)
+            keys = self._keys[found.value_at]
+            if step not in keys:
+                break
+            found = keys[str(step)]
+        return Problem(self.name, found.line, found.column, message)
 
-        def next_value(start: int) -> tuple[Any, int, int]:
-            start += len(_PUNCTUATION.findall(text[start : start + 999])[0])
-            return start, *decode(text, start)
 
-        try:
-            for step in path:
-                start, key, at = next_value(at)
-                while key != step:
-                    start, key, at = next_value(next_value(at)[2])
-                found = start
-                at = next_value(at)[0]
-        except ValueError:
-            pass
-        line = text.count("\n", 0, found) + 1
-        column = found - text.rfind("\n", 0, found)
-        return Problem(self.name, line, column, message)
+class _Key(NamedTuple):
+    line: int
+    column: int
+    value_at: int
+
+
+def _keys_under(text: str, parent: _Key) -> dict[str, _Key]:
+    decode = json.JSONDecoder().raw_decode
+    keys = {}
+    line = parent.line
+    counted = parent.value_at
+    at = parent.value_at
+    while before_key := _BEFORE_KEY.match(text, at):
+        start = before_key.end()
+        key, at = decode(text, start)
+        value_at = text.index(":", at) + 1
+        line += text.count("\n", counted, start)
+        counted = start
+        keys[key] = _Key(line, start - text.rfind("\n", 0, start), value_at)
+        value = _VALUE.search(text, value_at)
+        assert value is not None  # The text has been read as JSON already.
+        at = decode(text, value.start())[1]
+    return keys
 
 
 def parse_pins(name: str, text: str) -> Pins:
@@ -66,8 +85,9 @@ def parse_pins(name: str, text: str) -> Pins:
     try:
         return Pins(name, text, _File.model_validate(data).services)
     except ValidationError as error:
+        unread = Pins(name, text, {})
         raise PolicyError(
-            Pins(name, text, {}).problem(
+            unread.problem(
                 found["loc"], f"{'.'.join(map(str, found['loc'])) or 'the file'}: {found['msg']}"
             )
             for found in error.errors()

@@ -1,5 +1,6 @@
 """The tools that a service offers today, each as the pin that accepting it would write."""
 
+import hashlib
 import json
 import re
 from collections import Counter
@@ -8,15 +9,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
+from doorward.gateway.backends.external.pinning.schemas import (
+    Inliner,
+    Unsupported,
+    with_descriptions,
+)
 from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
-from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.settings import SetupError
-from doorward.gateway.infra.strict_json import parse_json
 from doorward.gateway.policy.catalog.external_tool import Pin
-from doorward.gateway.policy.catalog.input_models import input_of
+from doorward.gateway.policy.catalog.input_models import check_input
+from doorward.gateway.policy.files.tools_lock import PIN_READER
 
 MAX_PIN = 64 * 1024
+"""The size of a pin past which its descriptions are shortened, and of a client's attached tool."""
+_MAX_SHORTENED_PIN = 1024 * 1024
+_MAX_TOOL_DESCRIPTION = 4000
+_MAX_DESCRIPTION = 200
+_MAX_NAME = 64
 _MAX_TOOLS = 20_000
 # A malformed definition raises one of these. Only that tool is then skipped.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
@@ -77,22 +86,25 @@ def collect(found: Iterable[Listed], selection: Selection = EVERYTHING) -> Offer
         raise SetupError(f"There are over {_MAX_TOOLS:,} tools. Take fewer, with --include.")
     offers = Offers()
     uses = Counter(_local_name(tool.remote) for tool in listed)
+    remote_uses = Counter(tool.remote for tool in listed)
     for position, tool in enumerate(listed):
         remote = tool.remote
         if position not in taken:
             offers.not_selected.add(remote)
             continue
         name = _local_name(remote)
+        if uses[name] > 1 and name != remote:
+            name = _distinct_name(remote)
         try:
-            if uses[name] > 1:
-                raise Unsupported(f"{uses[name]} tools would have the name {name}")
-            offer = tool.read()
+            if remote_uses[remote] > 1:
+                raise Unsupported(f"{remote_uses[remote]} tools would have the name {name}")
+            offer = _shortened(tool.read())
             pin = offer.pin.model_copy(update={"remote_name": None if remote == name else remote})
-            _check(name, pin)
+            _check(pin)
             offers.tools[name] = replace(offer, pin=pin, tags=tool.tags)
         except Unsupported as reason:
             offers.skipped[remote] = str(reason)
-        except MALFORMED:
+        except (RecursionError, *MALFORMED):
             offers.skipped[remote] = "its definition is malformed"
     return offers
 
@@ -110,14 +122,20 @@ def from_mcp(definitions: Iterable[dict[str, Any]], selection: Selection = EVERY
     def read(tool: dict[str, Any]) -> Offer:
         hints = tool.get("annotations") or {}
         result = tool.get("outputSchema")
+        inline = Inliner(tool["inputSchema"])
         pin = Pin(
             description=tool.get("description") or "",
-            input_schema=Inliner(tool["inputSchema"])(tool["inputSchema"]),
+            input_schema=inline(tool["inputSchema"]),
             digest=digest(tool),
             remote_name=tool["name"],
         )
         reads = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
-        return Offer(pin=pin, reads=reads, read_result=partial(result_schema, result, result))
+        return Offer(
+            pin=pin,
+            reads=reads,
+            read_result=partial(result_schema, result, result),
+            left_out=inline.left_out,
+        )
 
     return collect((Listed(tool["name"], partial(read, tool)) for tool in definitions), selection)
 
@@ -157,21 +175,49 @@ def _client_offer(tool: dict[str, Any]) -> Offer:
     given = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema")
     schema = given or {"type": "object", "properties": {}}
     description = tool.get("description") or ""
-    inlined = Inliner(schema)(schema)
-    return Offer(Pin(description=description, input_schema=inlined, remote_name=None))
+    inline = Inliner(schema, shrink=False)  # It runs in a request, so it gets one try.
+    pin = Pin(description=description, input_schema=inline(schema), remote_name=None)
+    return Offer(pin, left_out=inline.left_out)
 
 
 def _local_name(remote: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", remote)[:64] or "_"
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", remote)[:_MAX_NAME] or "_"
 
 
-def _check(name: str, pin: Pin) -> None:
+def _distinct_name(remote: str) -> str:
+    """A name that depends on nothing but the remote name, so that it stays as tools are added."""
+    digest = hashlib.sha256(ascii(remote).encode()).hexdigest()[:8]
+    return f"{_local_name(remote)[: _MAX_NAME - len(digest) - 1]}_{digest}"
+
+
+def _shortened(offer: Offer) -> Offer:
+    """Shortens the descriptions of a large pin. What a call is checked against stays whole."""
+    if len(json.dumps(offer.pin.model_dump())) <= MAX_PIN:
+        return offer
+    shorter = {
+        "description": _clipped(offer.pin.description, _MAX_TOOL_DESCRIPTION),
+        "input_schema": with_descriptions(
+            offer.pin.input_schema, partial(_clipped, limit=_MAX_DESCRIPTION)
+        ),
+    }
+    pin = offer.pin.model_copy(update=shorter)
+    if pin == offer.pin:
+        return offer
+    note = {"the ends of long descriptions": f"its definition is over {MAX_PIN // 1024} KiB"}
+    return replace(offer, pin=pin, left_out={**offer.left_out, **note})
+
+
+def _clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _check(pin: Pin) -> None:
     """Rejects a pin that the policy would refuse to load once it was accepted."""
     text = json.dumps(pin.model_dump())
-    if len(text) > MAX_PIN:
-        raise Unsupported(f"its definition is over {MAX_PIN // 1024} KiB")
+    if len(text) > _MAX_SHORTENED_PIN:
+        raise Unsupported(f"its definition is over {_MAX_SHORTENED_PIN // 1024} KiB")
     try:
-        parse_json(text)
-        input_of(name, pin.input_schema)
-    except (Refusal, ValueError) as error:
+        PIN_READER.read(text, "the definition")
+        check_input(pin.input_schema)
+    except ValueError as error:
         raise Unsupported(f"its definition cannot be enforced: {error}") from None

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from doorward.gateway.backends.external.pinning.discovered import Offers
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.policy.catalog.external_tool import Pin
+from doorward.gateway.policy.files.tools_lock import MAX_LOCK_BYTES
 
-_MAX_BYTES = 2 * 1024 * 1024
 # Unicode calls these printable, yet they show nothing: fillers and variation selectors.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
@@ -55,8 +55,18 @@ def changes(pinned: Mapping[str, Pin], offers: Offers) -> list[PinChange]:
         now[local] = offer.pin.model_copy(
             update={"remote_name": remote if remote != local else None}
         )
-    found = (PinChange(name, pinned.get(name), now.get(name)) for name in sorted({*pinned, *now}))
-    return [change for change in found if change.old != change.new]
+    compared = {
+        name for name, pin in pinned.items() if (pin.remote_name or name) not in offers.not_selected
+    }
+    found = (PinChange(name, pinned.get(name), now.get(name)) for name in sorted({*compared, *now}))
+    return [change for change in found if not _is_same(change.old, change.new)]
+
+
+def _is_same(old: Pin | None, new: Pin | None) -> bool:
+    """A pin without a summary has not changed by gaining one, which its description has already."""
+    if old and new and old.summary is None:
+        return old == new.model_copy(update={"summary": None})
+    return old == new
 
 
 def lock_text(services: Mapping[str, Mapping[str, Pin]]) -> str:
@@ -65,13 +75,16 @@ def lock_text(services: Mapping[str, Mapping[str, Pin]]) -> str:
         for service, pins in sorted(services.items())
     }
     text = _json({"format": 1, "services": pinned}) + "\n"
-    if len(text.encode()) > _MAX_BYTES:
-        raise SetupError("The pins would be over 2 MiB. Take fewer tools. Nothing was written.")
+    if len(text.encode()) > MAX_LOCK_BYTES:
+        size = f"{MAX_LOCK_BYTES // 2**20} MiB"
+        raise SetupError(f"The pins would be over {size}. Take fewer tools. Nothing was written.")
     return text
 
 
 def visible(line: str) -> str:
     """Escapes, as JSON does, each character that a terminal or an editor would hide."""
+    if line.isprintable() and not _BLANK.search(line):
+        return line
     return "".join(
         c if c.isprintable() and not _BLANK.match(c) else json.dumps(c)[1:-1] for c in line
     )

@@ -1,11 +1,14 @@
-"""Lists and names the operations of an OpenAPI document."""
+"""Lists and names the operations of a Swagger 2.0 or OpenAPI 3 document, all in 3.1's shape."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
+from doorward.gateway.backends.external.pinning import swagger
 from doorward.gateway.backends.external.pinning.discovered import (
     MALFORMED,
     Listed,
@@ -13,45 +16,142 @@ from doorward.gateway.backends.external.pinning.discovered import (
     Offers,
     collect,
 )
-from doorward.gateway.backends.external.pinning.schemas import Unsupported, follow
+from doorward.gateway.backends.external.pinning.document import Document, Unsupported
+from doorward.gateway.backends.external.pinning.schemas import follow
 from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.infra.settings import SetupError
 
 _METHODS = ("get", "post", "put", "patch", "delete", "query", "head", "options", "trace")
+_FORM = "application/x-www-form-urlencoded"
 
 OperationReader = Callable[[dict[str, Any], str, dict[str, Any], str], Offer]
 """Takes the document, a path, its path item and a method, all in OpenAPI 3.1's shape."""
 
 
+@dataclass(frozen=True)
+class _Published:
+    """An operation as its document has it."""
+
+    path: str
+    item: dict[str, Any]
+    method: str
+    operation: dict[str, Any]
+
+    def names(self) -> list[str]:
+        """The names that it could have, best first. No other operation has the last."""
+        plain = "_".join([self.method, *re.findall(r"\w+", self.path)])
+        exact = f"{self.method} {self.path}"
+        if given := self.operation.get("operationId"):
+            return [str(given), f"{given}_{plain}", f"{given} {exact}"]
+        return [plain, exact]
+
+
 def read_operations(spec: Any, read: OperationReader, selection: Selection) -> Offers:
-    if not isinstance(spec, dict) or not re.match(r"3\.[01](\.|$)", str(spec.get("openapi"))):
-        raise SetupError("This is not OpenAPI 3.0 or 3.1. Convert a Swagger 2 document first.")
-    if not isinstance(spec.get("paths"), dict):
-        raise SetupError("The OpenAPI document has no paths.")
-    offers = collect(_listed(spec, read), selection)
+    document = Document.of(spec)
+    if re.fullmatch(r"2(\.0)*", str(document.get("swagger"))):
+        document["servers"] = swagger.servers(document)
+    elif not re.match(r"3\.[012](\.|$)", str(document.get("openapi"))):
+        raise SetupError("This is neither Swagger 2.0 nor OpenAPI 3.0, 3.1 or 3.2.")
+    offers = collect(_listed(document, read), selection)
     with suppress(*MALFORMED):
-        server = (spec.get("servers") or [{"url": "/"}])[0]
+        server = (document.get("servers") or [{"url": "/"}])[0]
         offers.url = re.sub(
-            r"\{([^{}]+)\}", lambda slot: server["variables"][slot[1]]["default"], server["url"]
+            r"\{([^{}]+)\}",
+            lambda slot: str(server["variables"][slot[1]]["default"]),
+            server["url"],
         )
     return offers
 
 
-def _listed(spec: dict[str, Any], read: OperationReader) -> Iterator[Listed]:
-    for path, listed in spec["paths"].items():
+def _listed(document: Document, read: OperationReader) -> Iterator[Listed]:
+    try:
+        paths = follow(document, document.get("paths"))
+    except Unsupported as reason:
+        raise SetupError(f"Its paths cannot be read: {reason}.") from None
+    if not isinstance(paths, dict):
+        raise SetupError("The OpenAPI document has no paths.")
+    published = []
+    for path, entry in paths.items():
+        if path.startswith("x-"):
+            continue
         try:
-            item = {} if path.startswith("x-") else follow(spec, listed)
-            for method in [key for key in item if key in _METHODS]:
-                plain = "_".join([method, *re.findall(r"\w+", path)])
-                yield Listed(
-                    remote=str(item[method].get("operationId") or plain),
-                    read=partial(read, spec, path, item, method),
-                    tags=tuple(map(str, item[method].get("tags") or ())),
-                    method=method.upper(),
-                )
+            item = follow(document, entry, siblings=True) or {}
+            operations = {key: value for key, value in item.items() if key in _METHODS}
+            operations |= item.get("additionalOperations") or {}
         except (Unsupported, *MALFORMED) as error:
             yield Listed(remote=path, read=partial(_fail, error))
+            continue
+        for method, operation in operations.items():
+            try:
+                resolved = dict(follow(document, operation, siblings=True))
+                published.append(_Published(path, item, method.lower(), resolved))
+            except (Unsupported, *MALFORMED) as error:
+                yield Listed(remote=f"{method.upper()} {path}", read=partial(_fail, error))
+    uses = Counter(name for one in published for name in one.names())
+    for one in published:
+        names = one.names()
+        tags = one.operation.get("tags") or []
+        yield Listed(
+            remote=next((name for name in names if uses[name] == 1), names[-1]),
+            read=partial(_read, document, one, read),
+            tags=tuple(map(str, tags if isinstance(tags, list) else [tags])),
+            method=one.method.upper(),
+        )
 
 
 def _fail(error: Exception) -> NoReturn:
     raise error
+
+
+def _read(document: Document, published: _Published, read: OperationReader) -> Offer:
+    operation = published.operation | {"parameters": _parameters(document, published)}
+    for key in ("summary", "description"):
+        operation[key] = follow(document, operation.get(key))
+    if "swagger" in document:
+        operation = swagger.operation(document, operation)
+    elif body := operation.pop("requestBody", None):
+        operation["requestBody"] = _resolved(document, body)
+    responses = {}
+    with suppress(Unsupported, *MALFORMED):  # A tool can be pinned without its result.
+        for status, response in operation["responses"].items():
+            if status.startswith("2"):
+                responses[status] = _resolved(document, response)
+                if "swagger" in document:
+                    responses[status] = swagger.response(document, operation, responses[status])
+    operation["responses"] = responses
+    item = {"servers": published.item.get("servers"), published.method: operation}
+    return read(document, published.path, item, published.method)
+
+
+def _parameters(document: Document, published: _Published) -> list[dict[str, Any]]:
+    """An operation's parameter overrides its path's parameter of the same place and name."""
+    parameters = {}
+    for owner in (published.item, published.operation):
+        for entry in follow(document, owner.get("parameters")) or []:
+            parameter = _resolved(document, entry)
+            parts = [parameter]
+            if parameter["in"] == "querystring":
+                parts = list(_query_parameters(document, parameter))
+            parameters |= {(part["in"], part["name"]): part for part in parts}
+    return list(parameters.values())
+
+
+def _query_parameters(document: Document, whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Splits OpenAPI 3.2's `querystring`, which describes the whole query as one value."""
+    media = whole["content"].get(_FORM, {})
+    schema = follow(document, media.get("schema", {}))
+    if "properties" not in schema or schema.keys() & {"allOf", "anyOf", "oneOf"}:
+        raise Unsupported("its querystring is not a form with one list of named fields")
+    for name, part in schema["properties"].items():
+        encoding = media.get("encoding", {}).get(name, {})
+        required = name in schema.get("required", [])
+        yield encoding | {"in": "query", "name": name, "required": required, "schema": part}
+
+
+def _resolved(document: Document, node: Any) -> dict[str, Any]:
+    """Resolves a parameter, a body or a response, and each of its media types."""
+    found = dict(follow(document, node))
+    if found.get("content"):
+        content = found["content"]
+        found["content"] = {kind: follow(document, content[kind]) or {} for kind in content}
+    return found
