@@ -20,7 +20,7 @@ _READER = JsonReader(max_depth=64)
 PIN_READER = JsonReader(max_depth=61)
 """Reads one pin as the lock would, in which it is three levels down."""
 _BEFORE_KEY = re.compile(r'\s*[{,]\s*(?=")')
-_VALUE = re.compile(r"\S")
+_COLON = re.compile(r":\s*")
 
 
 class _File(Strict):
@@ -38,7 +38,7 @@ class Pins:
 
     def problem(self, path: Path, message: str) -> Problem:
         """Places a problem at the key that ends a path, or at as much of the path as exists."""
-        found = _Key(line=1, column=1, value_at=0)
+        found = _Key(line=1, column=1, at=0, value_at=0)
         for step in path:
             if found.value_at not in self._keys:
                 self._keys[found.value_at] = _keys_under(self.text, found)
@@ -52,6 +52,7 @@ class Pins:
 class _Key(NamedTuple):
     line: int
     column: int
+    at: int
     value_at: int
 
 
@@ -59,18 +60,16 @@ def _keys_under(text: str, parent: _Key) -> dict[str, _Key]:
     decode = json.JSONDecoder().raw_decode
     keys = {}
     line = parent.line
-    counted = parent.value_at
+    counted = parent.at
     at = parent.value_at
     while before_key := _BEFORE_KEY.match(text, at):
         start = before_key.end()
         key, at = decode(text, start)
-        value_at = text.index(":", at) + 1
+        value_at = next(_COLON.finditer(text, at)).end()
         line += text.count("\n", counted, start)
         counted = start
-        keys[key] = _Key(line, start - text.rfind("\n", 0, start), value_at)
-        value = _VALUE.search(text, value_at)
-        assert value is not None  # The text has been read as JSON already.
-        at = decode(text, value.start())[1]
+        keys[key] = _Key(line, start - text.rfind("\n", 0, start), start, value_at)
+        at = decode(text, value_at)[1]
     return keys
 
 

@@ -128,6 +128,7 @@ def from_mcp(definitions: Iterable[dict[str, Any]], selection: Selection = EVERY
             input_schema=inline(tool["inputSchema"]),
             digest=digest(tool),
             remote_name=tool["name"],
+            summary=tool.get("title") or hints.get("title") or None,
         )
         reads = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
         return Offer(
