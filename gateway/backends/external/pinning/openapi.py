@@ -67,7 +67,7 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         pin=pin,
         reads=method in ("get", "query"),
         read_result=partial(_result, spec, operation),
-        left_out=arguments.left_out,
+        left_out=inline.left_out | arguments.left_out,
     )
 
 

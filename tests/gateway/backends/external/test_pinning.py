@@ -54,6 +54,7 @@ def test_operations_become_pins_and_each_other_is_skipped_with_its_cause(tmp_pat
         "get_pet": True,
         "patch_pets_id": False,
         "header": True,
+        "circle": False,
     }
     assert offers.tools["patch_pets_id"].pin.input_schema["properties"] == {
         "id": {"type": "integer"},
@@ -61,8 +62,7 @@ def test_operations_become_pins_and_each_other_is_skipped_with_its_cause(tmp_pat
         "tame": {"type": "string", "enum": ["yes", "no"]},
     }
     causes = {
-        "circle": "holds itself",
-        "remote": "same document",
+        "remote": "cannot be read",
         "elsewhere": "server of its own",
         "escapes": "dot segment",
     }
@@ -75,10 +75,10 @@ def test_a_document_that_cannot_be_used_is_refused_with_the_cause(tmp_path):
         f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
     )
     for content, cause in [
-        (b"swagger: '2.0'", "Convert a Swagger 2"),
+        (b"swagger: 1.2", "neither Swagger 2.0 nor"),
         (SPEC.encode("utf-16"), "not UTF-8"),
         (b"{", "neither JSON nor YAML"),
-        (doubling.encode(), "over 1000000 values"),
+        (doubling.encode(), "values from aliases"),
     ]:
         with pytest.raises(SetupError, match=cause):
             read(tmp_path, content)
