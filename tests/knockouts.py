@@ -375,6 +375,20 @@ KNOCKOUTS = [
         "no_audio_leaves",
     ),
     Knockout(
+        "2 a bound issuer names a user of another organisation",
+        "gateway/gate/identity/authenticate.py",
+        "        check_organisation(signed, principal)\n",
+        "",
+        "the_log_has_each_cause_and_a_forger_learns_none",
+    ),
+    Knockout(
+        "2 a token for another API passes by its azp",
+        "gateway/gate/identity/tokens.py",
+        "if all(matches) and",
+        "if any(matches) and",
+        "a_token_is_read_as_its_issuer_declares",
+    ),
+    Knockout(
         "2 an address counts without being verified",
         "gateway/gate/identity/tokens.py",
         "if not emails.subject_counts(signed.issuer, signed.claims):",
