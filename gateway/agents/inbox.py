@@ -131,7 +131,7 @@ class Inbox:
                 for result in attempt.results:
                     await self._resume_with_answer(person, run.id, result.in_words())
             return answer.receipt
-        if answer.status < 500:  # The call can never run now, so the agent is told and goes on.
+        if not answer.is_temporary:  # The call can never run now, so the agent is told and goes on.
             async with self._database.write(person.lock) as db:
                 run = await self._settle(db, person, request_id, "refused", answer.message)
                 await self._runs.resume(db, run)

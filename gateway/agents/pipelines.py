@@ -79,7 +79,7 @@ class Pipelines:
         caller = replace(caller, work=replace(caller.work, step=step))
         result = await self._gate.call(caller, name, dict(given).copy, ledger=transcript.ledger)
         await transcript.note(result)
-        if result.refusal and result.reason is Reason.UNAVAILABLE:
+        if result.refusal and result.reason in (Reason.UNAVAILABLE, Reason.RATE_LIMITED):
             raise result.refusal
         return result
 

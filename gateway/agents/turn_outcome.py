@@ -13,7 +13,7 @@ from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.proposals.store import Proposals
 from doorward.gateway.gate.results import CallResult
-from doorward.gateway.infra.errors import Reason, as_refusal
+from doorward.gateway.infra.errors import Reason, ServiceError, as_refusal
 from doorward.gateway.policy.catalog.builtin_tools import ASK, PROPOSE
 
 _FIRST_RETRY = timedelta(minutes=1)
@@ -78,8 +78,9 @@ def of_error(error: Exception, caller: Caller, run: Run) -> TurnOutcome:
     else:
         refusal = as_refusal(error)
         failure = refusal.message
-        is_outage = refusal.reason is Reason.UNAVAILABLE
-        if is_unattended and refusal.reason is Reason.RATE_LIMITED:
+        is_busy = isinstance(refusal, ServiceError) and refusal.reason is Reason.RATE_LIMITED
+        is_outage = is_busy or refusal.reason is Reason.UNAVAILABLE
+        if is_unattended and refusal.reason is Reason.RATE_LIMITED and not is_busy:
             return TurnOutcome(failure=failure, retry_at=_tomorrow(caller))
     if is_outage and (is_unattended or run.turns == 0):
         backoff = _FIRST_RETRY * 4**run.turns

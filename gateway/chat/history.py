@@ -87,7 +87,7 @@ def _enter_carried(
         call = carried.call
         if any(ran.after_untrusted for ran in step.results):
             transcript.ledger.addresses.add_arguments(list(parse_object(call.arguments).values()))
-        if "error" not in carried.data:
+        if "error" not in carried.data or "service_error" in carried.data:
             transcript.ledger.read(call.name, carried.data, steered=carried.steered)
         arguments = transcript.placeholders.conceal_masks(call.arguments)
         answered.append((replace(call, arguments=arguments), carried.data))

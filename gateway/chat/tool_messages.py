@@ -40,7 +40,8 @@ def result_data(result: CallResult) -> dict[str, Any]:
     """What the model is told of a call: its refusal, that it is held, or its masked result."""
     if refusal := result.refusal:
         candidates = [candidate.model_dump() for candidate in refusal.candidates] or None
-        return {"error": refusal.reason, "message": refusal.message, "candidates": candidates}
+        told = {"error": refusal.reason, "message": refusal.message, "candidates": candidates}
+        return told | refusal.quoted()
     if result.held:
         return dict(HELD if result.held.needs_confirmation else AWAITING_APPROVAL)
     return dict(result.data)

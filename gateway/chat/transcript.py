@@ -105,6 +105,8 @@ class Transcript:
             steered = result.steered or quoted
             read = partial(self.ledger.read, result.name, result.data, steered=steered)
             await offload(read, result.data)
+        elif result.refusal and result.refusal.service_error:
+            self.ledger.read(result.name, result.refusal.quoted(), steered=True)
 
     @property
     def untold_results(self) -> list[CallResult]:

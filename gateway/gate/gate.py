@@ -30,7 +30,7 @@ from typing import TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.gate import named_rows, outputs, records, refusals, totals
+from doorward.gateway.gate import named_rows, outputs, records, refusals, service_errors, totals
 from doorward.gateway.gate.arguments import as_held, validate_call
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ArgumentReader, CallRequest, ValidCall
@@ -42,7 +42,7 @@ from doorward.gateway.gate.results import CallResult
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.gate.totals import Totals
 from doorward.gateway.infra.audit.trail import Trail
-from doorward.gateway.infra.errors import Reason, Refusal, as_refusal
+from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, as_refusal
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.infra.storage.database import Database
@@ -258,6 +258,8 @@ class Gate:
             refusal = as_refusal(error)
             if refusal.reason is Reason.INTERNAL and self._needs_intent(call):
                 refusal = refusals.outcome_unknown(call.tool.name)
+            if isinstance(refusal, ServiceError):
+                await offload(partial(service_errors.mask, call.request, refusal), refusal.unmasked)
             result = refusals.refused(call.request, refusal)
             await self.totals.take_back(result)
         return result

@@ -45,6 +45,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large", 413
     INVALID = "invalid_arguments", 422
     AMBIGUOUS = "ambiguous", 422
+    SERVICE_UNAUTHENTICATED = "service_unauthenticated", 424
     CONFIRMATION_REQUIRED = "confirmation_required", 428
     RATE_LIMITED = "rate_limited", 429
     INTERNAL = "internal_error", 500
@@ -95,6 +96,16 @@ class Refusal(Exception):
         self.cause = cause
         """The true cause, where the caller must not learn it. Only the audit trail gets it."""
         self.service_error: ServiceText | None = None
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the call was not at fault, so that a proposal stays open for another yes."""
+        passing = (Reason.RATE_LIMITED, Reason.SERVICE_UNAUTHENTICATED)
+        return self.status >= 500 or (isinstance(self, ServiceError) and self.reason in passing)
+
+    def quoted(self) -> dict[str, Any]:
+        """The service's own error, as a field to add to a result. It is empty if there is none."""
+        return {"service_error": self.service_error.model_dump()} if self.service_error else {}
 
 
 class ServiceError(Refusal):

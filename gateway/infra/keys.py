@@ -16,6 +16,7 @@ class Keys:
         self.unassigned = Fernet(base64.urlsafe_b64encode(self._derive("unassigned")))
         self.reasoning = Fernet(base64.urlsafe_b64encode(self._derive("reasoning")))
         self.amounts = AESSIV(self._derive("amounts"))
+        self.cursors = AESSIV(self._derive("cursors"))
 
     def digest(self, purpose: str, text: str) -> str:
         """A keyed hash. A plain hash of a short message could be reversed by guessing."""

@@ -123,8 +123,8 @@ class Gateway:
             keys=keys,
             totals=Totals(database, keys),
             executors=[
-                ServiceExecutor(self.services),
-                ClientExecutor(self.services),
+                ServiceExecutor(self.services, self.keys),
+                ClientExecutor(self.services, self.keys),
                 BuiltinExecutor(runs),
                 PackExecutor(self.scopes, effects, indexer),
             ],

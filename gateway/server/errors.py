@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from doorward.gateway.chat.confirmation import ConfirmationRequired
 from doorward.gateway.chat.providers import ModelError
 from doorward.gateway.gate.proposals.store import PendingAction
-from doorward.gateway.infra.errors import Candidate, Reason, Refusal, as_refusal, cite
+from doorward.gateway.infra.errors import Candidate, Reason, Refusal, ServiceText, as_refusal, cite
 
 _TYPES = {
     401: "authentication_error",
@@ -36,6 +36,8 @@ class Problem(BaseModel):
     """The rows that an ambiguous name matches."""
     pending_action: PendingAction | None = Field(default=None, exclude_if=lambda one: one is None)
     """With the code `confirmation_required`, the proposal that waits."""
+    service_error: ServiceText | None = Field(default=None, exclude_if=lambda one: one is None)
+    """What an outside service said, if it answered with an error."""
 
 
 class Error(BaseModel):
@@ -80,6 +82,7 @@ def describe(error: Exception) -> tuple[Error, int, Mapping[str, str]]:
     problem.message = known.message
     problem.rule = cite(known.rule)
     problem.candidates = list(known.candidates) or None
+    problem.service_error = known.service_error
     if isinstance(known, ConfirmationRequired):
         problem.pending_action = known.pending
     return Error(error=problem), known.status, known.headers

@@ -9,7 +9,9 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.backends.external.responses import NoUsableAnswer
+from doorward.gateway.backends.external import hidden_rows
+from doorward.gateway.backends.external.paging import Pager
+from doorward.gateway.backends.external.responses import Answer, AnswerLeftOut, NoUsableAnswer
 from doorward.gateway.backends.external.services import Services
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
@@ -18,7 +20,8 @@ from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.refusals import outcome_unknown
 from doorward.gateway.gate.rows import organisations, returned
 from doorward.gateway.gate.text import receipts
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.errors import Reason, Refusal, ServiceError
+from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.policy import Location
 from doorward.gateway.policy.catalog.external_tool import Data, DataReceipt, Fetch, OutsideTool
@@ -29,6 +32,7 @@ from doorward.gateway.policy.decision_types import AnyTool
 @dataclass
 class ServiceExecutor(Executor):
     _services: Services
+    _keys: Keys
 
     takes_effect = TakesEffect.BEFORE_RECORD
 
@@ -43,13 +47,18 @@ class ServiceExecutor(Executor):
         tool = _outside(call.tool)
         caller = call.caller
         versions = {"pin": _digest(tool.pin.model_dump(mode="json"))}
+        if tool.writes:  # So that nobody is asked to confirm what cannot be sent.
+            self._services.refuse_unsendable(tool, await _arguments(call))
         declared = caller.policy.organisations
-        if declared and declared.of(tool.name).checks:
-            call.trace.enter("rows", declared.tool_locations[tool.name])
-            read = partial(self._read, caller)
-            await organisations.judge_references(read, caller, tool, await _arguments(call))
-        if tool.fetch:
-            versions["target"] = await self._judge_target(call, tool.fetch)
+        try:
+            if declared and declared.of(tool.name).checks:
+                call.trace.enter("rows", declared.tool_locations[tool.name])
+                read = partial(self._fetch, caller)
+                await organisations.judge_references(read, caller, tool, await _arguments(call))
+            if tool.fetch:
+                versions["target"] = await self._judge_target(call, tool.fetch)
+        except ServiceError as error:
+            raise hidden_rows.of_a_lookup(error) from None
         return versions
 
     async def _judge_target(self, call: ValidCall, fetch: Fetch) -> str:
@@ -62,7 +71,7 @@ class ServiceExecutor(Executor):
         asked = {name: given.get(source) for name, source in fetch.arguments.items()}
         if None in asked.values() or reader.rows is None or reader.via == "client":
             raise Refusal(Reason.INVALID, "The row that this call is about cannot be fetched.")
-        answer, _ = await _readable(caller, reader, await self._read(caller, reader, asked))
+        answer, _ = await _readable(caller, reader, await self._fetch(caller, reader, asked))
         row = returned.found_in(reader, answer)
         type_name = reader.rows.type_name
         verdict = returned.judge(caller, action, type_name, row)
@@ -80,19 +89,31 @@ class ServiceExecutor(Executor):
     async def execute(self, db: AsyncConnection | None, call: ValidCall) -> Output:
         tool = _outside(call.tool)
         arguments = await _arguments(call)
-        if tool.writes:
-            return Output(result=await self._write(call, tool, arguments))
-        answer = await self._read(call.caller, tool, arguments)
-        data, rules = await _readable(call.caller, tool, answer)
+        try:
+            if tool.writes:
+                return Output(result=await self._write(call, tool, arguments))
+            return Output(result=await self._read(call, tool, arguments))
+        except ServiceError as error:
+            raise hidden_rows.screened(call.caller, tool, error) from None
+
+    async def _read(self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]) -> Data:
+        pager = Pager(keys=self._keys, caller=call.caller, tool=tool)
+        answer = await self._ask(call.caller, tool, pager.opened(arguments))
+        data, rules = await _readable(call.caller, tool, answer.data)
         if tool.rows or rules:
             call.trace.enter("rows", *rules)
-        return Output(result=Data(data=data))
+        return Data(data=data, next_page=pager.next_page(arguments, answer, data))
 
-    async def _read(self, caller: Caller, tool: OutsideTool, arguments: Mapping[str, Any]) -> Any:
+    async def _fetch(self, caller: Caller, tool: OutsideTool, arguments: Mapping[str, Any]) -> Any:
+        return (await self._ask(caller, tool, arguments)).data
+
+    async def _ask(self, caller: Caller, tool: OutsideTool, arguments: Mapping[str, Any]) -> Answer:
         try:
             return await self._services.call(tool, caller.principal, arguments, None)
-        except NoUsableAnswer:
-            raise Refusal(Reason.BAD_ANSWER, f"{tool.service} gave no usable answer.") from None
+        except NoUsableAnswer as lost:
+            why = f": {lost}" if isinstance(lost, AnswerLeftOut) else ""
+            message = f"{tool.service} gave no usable answer{why}."
+            raise Refusal(Reason.BAD_ANSWER, message) from None
 
     async def _write(
         self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]
@@ -100,12 +121,15 @@ class ServiceExecutor(Executor):
         principal = call.caller.principal
         try:
             answer = await self._services.call(tool, principal, arguments, call.idempotency_key)
+        except AnswerLeftOut as why:
+            return DataReceipt(summary=receipts.without_answer(tool, str(why)))
         except NoUsableAnswer:
             raise outcome_unknown(tool.name) from None
         try:
-            data, _ = await _readable(call.caller, tool, answer)
+            data, _ = await _readable(call.caller, tool, answer.data)
         except Refusal:  # The write was sent all the same.
-            return DataReceipt(summary=receipts.summary(tool, answer, withheld=answer is not None))
+            withheld = answer.data is not None
+            return DataReceipt(summary=receipts.summary(tool, answer.data, withheld=withheld))
         return DataReceipt(summary=receipts.summary(tool, data), data=data)
 
 

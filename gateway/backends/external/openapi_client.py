@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import aiohttp
@@ -10,12 +9,10 @@ from yarl import URL
 
 from doorward.gateway.backends.external import responses
 from doorward.gateway.backends.external.openapi_request import build_request, is_safe_path
-from doorward.gateway.backends.external.responses import MAX_BYTES, NoUsableAnswer
+from doorward.gateway.backends.external.openapi_response import read_response
+from doorward.gateway.backends.external.responses import Answer, NoUsableAnswer
 from doorward.gateway.backends.external.settings import KEY_HEADER, PRINCIPAL_HEADER, Endpoint
-from doorward.gateway.infra.bounded_body import BodyTooLargeError, read_bounded
-from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.http_client import UNSENT, HttpClient
-from doorward.gateway.infra.offload import offload
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 
 
@@ -32,7 +29,7 @@ class OpenApiClient:
 
     async def call(
         self, tool: OutsideTool, claim: str | None, arguments: Mapping[str, Any], key: str | None
-    ) -> Any:
+    ) -> Answer:
         operation = tool.pin.operation
         if operation is None or not is_safe_path(operation.path):
             raise responses.unavailable(tool.service, f"the pin of {tool.name} has no usable path")
@@ -49,7 +46,7 @@ class OpenApiClient:
                 asyncio.timeout(self._endpoint.timeout),
                 await client.send(operation.method, url, headers, request.body) as response,
             ):
-                return await _read_response(tool.service, response)
+                return await read_response(tool, response)
         except UNSENT as error:
             raise responses.unavailable(tool.service, type(error).__name__) from None
         except (aiohttp.ClientError, OSError) as error:
@@ -58,32 +55,3 @@ class OpenApiClient:
     async def aclose(self) -> None:
         await self._reads.aclose()
         await self._writes.aclose()
-
-
-async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    if response.headers.get("Content-Encoding", "identity").lower() != "identity":
-        raise NoUsableAnswer("its answer is compressed")
-    try:
-        return await read_bounded(response.content.iter_any(), limit)
-    except BodyTooLargeError:
-        raise NoUsableAnswer(f"its answer is over {limit} bytes") from None
-
-
-async def _read_response(service: str, response: aiohttp.ClientResponse) -> Any:
-    match response.status:
-        case 404:
-            raise responses.no_such_row()
-        case 409:
-            raise Refusal(Reason.WRONG_STATE, f"{service} refused it in the row's present state.")
-        case 400 | 422:
-            raise responses.invalid(service)
-        case status if 400 <= status < 500:
-            raise responses.unavailable(service, f"it answered {status}")
-        case status if not 200 <= status < 300:
-            raise NoUsableAnswer(f"it answered {status}")
-    try:
-        text = (await read_body(response, MAX_BYTES)).decode(response.charset or "utf-8")
-    except (ValueError, LookupError):
-        raise NoUsableAnswer("its answer is not text") from None
-    is_json = response.content_type.endswith(("/json", "+json"))
-    return await offload(partial(responses.read_answer, text, is_json=is_json), text)

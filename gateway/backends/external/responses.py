@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from doorward.gateway.gate.refusals import outcome_unknown
@@ -20,6 +21,7 @@ _REFUSALS = {
     Reason.NOT_FOUND: "did not find what the call names",
     Reason.WRONG_STATE: "refused the call in its present state",
     Reason.SERVICE_REFUSED: "does not let the gateway's account make this call",
+    Reason.SERVICE_UNAUTHENTICATED: "did not accept the gateway's credential",
     Reason.RATE_LIMITED: "takes no more calls for now",
     Reason.BAD_ANSWER: "answered with an error",
 }
@@ -29,8 +31,17 @@ _STRING_OR_NUMBER = re.compile(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What a service gave for a call that succeeded, before any filtering."""
+
+    data: Any
+    next_link: str | None = None
+    """The address of the next page, from a `Link` header. It is never followed or passed on."""
+
+
 class NoUsableAnswer(Exception):
-    """The call may have run, but no usable answer came."""
+    """The call may have run, but no usable answer came. Its text must not quote the service."""
 
 
 class AnswerLeftOut(NoUsableAnswer):

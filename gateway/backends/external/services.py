@@ -4,8 +4,11 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from doorward.gateway.backends.external.responses import NoUsableAnswer, unavailable
+from doorward.gateway.backends.external.error_text import without_secrets
+from doorward.gateway.backends.external.openapi_request import build_request
+from doorward.gateway.backends.external.responses import Answer, NoUsableAnswer, unavailable
 from doorward.gateway.backends.external.settings import Endpoint, misspelt, read_endpoint
+from doorward.gateway.infra.errors import Reason, ServiceError
 from doorward.gateway.infra.offload import load_module
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
@@ -14,6 +17,9 @@ from doorward.tools import Pack, Principal
 if TYPE_CHECKING:
     from doorward.gateway.backends.external.mcp_client import McpClient
     from doorward.gateway.backends.external.openapi_client import OpenApiClient
+
+_SHORTEST_KEY = 8
+"""A command's variable of this length may be its credential. Shorter ones are such as "true"."""
 
 
 class Services:
@@ -44,31 +50,47 @@ class Services:
             return False
         return tool.service in self._servers and self._servers[tool.service].is_off(tool)
 
+    def refuse_unsendable(self, tool: OutsideTool, arguments: Mapping[str, Any]) -> None:
+        """Raises the refusal that `call` would, for arguments that fit no HTTP request."""
+        if tool.via == "openapi" and tool.pin.operation:
+            build_request(tool, self._ready_endpoint(tool), arguments)
+
     async def call(
         self, tool: OutsideTool, principal: Principal, arguments: Mapping[str, Any], key: str | None
-    ) -> Any:
-        """The service's answer as JSON data. `key` is a write's idempotency key.
+    ) -> Answer:
+        """The service's answer. `key` is a write's idempotency key.
 
-        It is sent at most once. A `Refusal` means that it surely had no effect.
+        It is sent at most once. A refused write had no effect, unless the reason is `UNKNOWN`.
         """
-        try:
-            endpoint = self._endpoint(tool.service, tool.via)
-        except SetupError as error:
-            raise unavailable(tool.service, str(error).rstrip(".")) from None
+        endpoint = self._ready_endpoint(tool)
         claim = endpoint.claim(principal, tool.pin.remote_name or tool.name)
         try:
             transport = await self._transport(tool, endpoint)
-            return await transport.call(tool, claim, arguments, key)
+            answer = await transport.call(tool, claim, arguments, key)
+        except ServiceError as error:
+            variables = [value for value in endpoint.env.values() if len(value) >= _SHORTEST_KEY]
+            secrets = [*endpoint.secrets, *variables, claim or ""]
+            error.unmasked = without_secrets(error.unmasked, secrets)
+            if error.is_temporary or error.reason is Reason.SERVICE_REFUSED:
+                logging.getLogger("doorward").error("%s failed: %s.", tool.name, error.cause)
+            raise
         except NoUsableAnswer as lost:
             log = logging.getLogger("doorward")
             log.error("The service %s gave %s no usable answer: %s.", tool.service, tool.name, lost)
             raise
+        return answer if isinstance(answer, Answer) else Answer(data=answer)
 
     async def aclose(self) -> None:
         while self._apis:
             await self._apis.popitem()[1].aclose()
         while self._servers:
             await self._servers.popitem()[1].aclose()
+
+    def _ready_endpoint(self, tool: OutsideTool) -> Endpoint:
+        try:
+            return self._endpoint(tool.service, tool.via)
+        except SetupError as error:
+            raise unavailable(tool.service, str(error).rstrip(".")) from None
 
     def _endpoint(self, service: str, via: str) -> Endpoint:
         if via == "client":

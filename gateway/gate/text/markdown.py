@@ -33,8 +33,13 @@ _SPARSEST_TABLE = 20
 
 def escape(text: str) -> str:
     """Escapes any text as one line, removes references, and spells out invisible characters."""
+    return literal(one_line(text))
+
+
+def one_line(text: str) -> str:
+    """The plain text that `escape` shows."""
     line = _BREAKS.sub(" ", strip_references(text)).strip()
-    return literal(_CONCEALED.sub(lambda found: code_point(found[0]), line))
+    return _CONCEALED.sub(lambda found: code_point(found[0]), line)
 
 
 def literal(line: str) -> str:

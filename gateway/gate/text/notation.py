@@ -39,6 +39,12 @@ _LIKE_LATIN = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 
 
+class Prose(str):
+    """A text to be read, not confirmed. It gets no quotes or escapes, so two may look alike."""
+
+    __slots__ = ()
+
+
 def label(key: str) -> str:
     """`first_name` is "First name". Any other spelling is kept, in quotes if it could clash."""
     if _SNAKE_CASE.fullmatch(key):
@@ -103,6 +109,8 @@ def _text(text: str, *, alone: bool) -> str:
         day, minute, seconds, offset = instant.groups()
         zone = f" UTC{offset.removeprefix('Z')}" if offset else ""
         return f"{day} {minute}{'' if seconds == ':00' else seconds}{zone}"
+    if isinstance(text, Prose) and text:
+        return text
     unclear = _LOOKALIKE.fullmatch(text) or _MISLEADING.search(text) or _visible(text) != text
     return _quoted(text) if unclear or (not alone and _SEPARATOR.search(text)) else text
 

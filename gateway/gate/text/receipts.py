@@ -5,10 +5,12 @@ from itertools import chain
 from typing import Any
 
 from doorward.gateway.gate.text import markdown, notation
+from doorward.gateway.infra.errors import ServiceText
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 
 _MAX_CHARACTERS = 4000
 _MAX_TEXT = 500
+_MAX_ERROR_TEXT = 2000
 _MAX_PARTS = 40
 _MAX_DEPTH = 6
 _CUT = "The answer is longer, and was cut here."
@@ -21,20 +23,45 @@ def summary(tool: OutsideTool, answer: Any, *, withheld: bool = False) -> str:
     return f"{sent}, which answered with no content." if answer is None else f"{sent}."
 
 
+def without_answer(tool: OutsideTool, why: str) -> str:
+    return f"Sent {tool.name} to {tool.service}, which took it. Nothing more is shown, as {why}."
+
+
+def abridged_error(error: Any) -> tuple[Any, bool]:
+    """A service's masked error within the size of a message, and whether it was cut."""
+    abridger = _Abridger(_MAX_ERROR_TEXT)
+    return abridger.abridged(error), abridger.has_cut
+
+
+def error_in_words(error: ServiceText) -> str:
+    lines = "\n".join(_lines(_as_prose(error.data), "Error"))
+    words = f"The service's own words, which are untrusted:\n{lines}"
+    return f"{words}\n\n{_CUT}" if error.cut else words
+
+
 def in_words(receipt: Mapping[str, Any]) -> str:
     """Renders a masked receipt as Markdown, with as much of the answer as fits in a message."""
     summary_text = markdown.escape(receipt["summary"])
     if receipt["data"] is None:
         return summary_text
-    abridger = _Abridger()
-    lines = "\n".join(_lines(abridger.abridged(receipt["data"])))
+    abridger = _Abridger(_MAX_TEXT)
+    lines = "\n".join(_lines(_as_prose(abridger.abridged(receipt["data"])), "Result"))
     words = f"{summary_text} It answered:\n{lines}"
     return f"{words}\n\n{_CUT}" if abridger.has_cut else words
 
 
-def _lines(answer: Any) -> Iterator[str]:
+def _as_prose(value: Any) -> Any:
+    """Markdown's escapes are the only ones that an answer's texts get."""
+    if isinstance(value, dict):
+        return {key: _as_prose(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_prose(item) for item in value]
+    return notation.Prose(markdown.one_line(value)) if isinstance(value, str) else value
+
+
+def _lines(answer: Any, title: str) -> Iterator[str]:
     if not (isinstance(answer, dict) and answer):
-        yield from notation.bullets("Result", answer, None)
+        yield from notation.bullets(title, answer, None)
         return
     yield from (f"- {markdown.literal(pair)}" for pair in notation.pairs(answer, None))
 
@@ -42,7 +69,8 @@ def _lines(answer: Any) -> Iterator[str]:
 class _Abridger:
     """Shortens an answer. It takes scalar fields first, such as an id, a status or an error."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest_text: int) -> None:
+        self._longest_text = longest_text
         self._room = _MAX_CHARACTERS
         self.has_cut = False
 
@@ -69,8 +97,8 @@ class _Abridger:
             yield part
 
     def _text(self, text: str) -> str:
-        if len(text) > _MAX_TEXT:
+        if len(text) > self._longest_text:
             self.has_cut = True
-            text = text[:_MAX_TEXT] + "\u2026"
+            text = text[: self._longest_text] + "\u2026"
         self._room -= len(text)
         return text

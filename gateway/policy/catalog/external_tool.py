@@ -30,6 +30,8 @@ class Pin(BaseModel, frozen=True, extra="forbid"):
 
 class Data(Result):
     data: Any = None
+    next_page: dict[str, Any] | str | None = Field(default=None, exclude_if=lambda way: way is None)
+    """The same tool's arguments for the next page, or why there are none."""
 
 
 class DataReceipt(Receipt):

@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from doorward.gateway.backends.external.openapi_client import read_body
+from doorward.gateway.backends.external.openapi_response import read_body
 from doorward.gateway.backends.external.pinning.discovered import Offers, from_client, from_mcp
 from doorward.gateway.backends.external.pinning.document import Document
 from doorward.gateway.backends.external.pinning.lock import visible

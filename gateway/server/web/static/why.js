@@ -29,8 +29,12 @@ const REASONS = {
   ambiguous: "A name matches several rows.",
   wrong_state: "The row's state does not allow it.",
   stale: "Something changed after it was proposed.",
-  outcome_unknown: "It was sent, and no answer came. It may have been done.",
-  bad_answer: "The service gave no usable answer.",
+  outcome_unknown: "It was sent, and the service did not confirm it. It may have been done.",
+  bad_answer: "The service failed, or gave no usable answer.",
+  service_found_none: "The service did not find what the call names.",
+  service_refused: "Policy allowed it, and the service did not.",
+  service_unauthenticated: "The service did not accept the gateway's credential.",
+  rate_limited: "There were too many calls for now.",
 };
 
 /** The tone, the icon and the word for an outcome. */
@@ -65,7 +69,8 @@ export function explain(calls, user) {
 function layers(call, user) {
   const steps = call.steps.map(({ layer, outcome, rules }) => {
     const [name, number, passed] = LAYERS[layer] ?? [words(layer)];
-    const text = outcome === "allowed" ? passed : (REASONS[call.reason] ?? words(call.reason));
+    const reason = call.reason === "not_found" && outcome === "failed" ? "service_found_none" : call.reason;
+    const text = outcome === "allowed" ? passed : (REASONS[reason] ?? words(reason));
     return step(name, number, look(outcome), text, rules);
   });
   const identity = step("Identity", "1", OUTCOMES.allowed, `A valid token for ${user.email}.`, []);

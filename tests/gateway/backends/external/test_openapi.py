@@ -138,7 +138,8 @@ async def test_a_write_with_no_good_answer_is_never_sent_again(desk, status, out
     assert first == second
     assert first["outcome"] == outcome
     assert ("Outcome unknown" in first["receipt"]) == (outcome == "unknown")
-    assert "own words" not in str(first)
+    assert first["result"]["service_error"]["data"] == "The service's own words."
+    assert "no answer" not in str(first)
     assert len(desk.service.writes) == 1
 
 
