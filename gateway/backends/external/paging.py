@@ -1,7 +1,8 @@
 """Finds the way from a page to the next one, as arguments of the same tool.
 
 A cursor often holds the id of the page's last row. If rows were hidden, the cursor is therefore
-sealed for its user and tool, and opened again when the call is sent.
+sealed for its user and tool, and opened again when the call is sent. So is one that masking would
+spoil.
 """
 
 import base64
@@ -17,6 +18,7 @@ from cryptography.exceptions import InvalidTag
 
 from doorward.gateway.backends.external.responses import Answer
 from doorward.gateway.gate.caller import Caller
+from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
@@ -29,7 +31,9 @@ _TO_LETTERS = str.maketrans("0123456789ABCDEF", "abcdefghijklmnop")
 _FROM_LETTERS = str.maketrans("abcdefghijklmnop", "0123456789ABCDEF")
 _NEXT = re.compile(r"(odata)?next(page)?(url|uri|link|href|cursor|token|offset)?|endcursor")
 _CURSOR = re.compile(r"(start|next|page)?cursor|(next|page|nextpage|continuation)token|after")
-_POSITION = re.compile(r"page(number|no|size)?|perpage|limit|offset|start(at|index)?|skip|top")
+_POSITION = re.compile(
+    r"page(number|no|size)?|perpage|limit|offset|start(at|index)?|skip|top|size|count|maxresults"
+)
 _NO_WAY = "There are more rows, but this tool's arguments cannot reach them. Narrow the search."
 
 
@@ -56,9 +60,12 @@ class Pager:
         if given is None:
             return None
         changes = {name: value for name, value in given.items() if value != arguments.get(name)}
-        visible = self._rows(shown)
-        if len(visible) < len(self._rows(answer.data)):
-            changes = {name: self._hiding(name, value, visible) for name, value in changes.items()}
+        rows = self._rows(answer.data) or []
+        visible = self._rows(shown) or []
+        hides_rows = len(visible) < len(rows) or (not self.tool.rows and shown != answer.data)
+        if hides_rows or Masker(self.caller.policy.fields).data(changes) != changes:
+            for name, value in changes.items():
+                changes[name] = self._hiding(name, value, rows, visible)
         if not changes or None in changes.values():
             return _NO_WAY
         known = {name: value for name, value in arguments.items() if name in self._schemas}
@@ -70,13 +77,13 @@ class Pager:
         fixed = [argument.name for argument in self.tool.fixed]
         return dict(without_arguments(self.tool.pin.input_schema, fixed).get("properties", {}))
 
-    def _rows(self, data: Any) -> list[Any]:
+    def _rows(self, data: Any) -> list[Any] | None:
         """The page's rows: where policy declares them, or else in its first list."""
         for key in self.tool.rows.at if self.tool.rows else ():
             data = data[key]
         if isinstance(data, dict) and not self.tool.rows:
             data = next((value for value in data.values() if isinstance(value, list)), None)
-        return data if isinstance(data, list) else []
+        return data if isinstance(data, list) else None
 
     def _given_by_service(
         self, arguments: Mapping[str, Any], answer: Answer, shown: Any
@@ -88,7 +95,8 @@ class Pager:
         if answer.next_link:
             return self._from_link(answer.next_link)
         at = self.tool.rows.at if self.tool.rows else ()
-        if not isinstance(answer.data, dict) or (self.tool.rows and not at):
+        rows = self._rows(answer.data)
+        if rows is None or rows is answer.data:
             return None
         fields = dict(_beside_rows(answer.data, at))
         has_more = fields.get("hasmore", fields.get("hasnextpage"))
@@ -100,7 +108,7 @@ class Pager:
                 return None if is_kept else self._from_field(str(value))
         if has_more is not True:
             return None
-        return self._from_edge_row(arguments, self._rows(answer.data))
+        return self._from_edge_row(arguments, rows)
 
     def _from_link(self, link: str) -> dict[str, Any]:
         """Only the link's query is read, and only the tool's own arguments in it."""
@@ -131,17 +139,20 @@ class Pager:
             return int(text)
         return text if not types or "string" in types else None
 
-    def _hiding(self, name: str, value: Any, visible: list[Any]) -> Any:
+    def _hiding(self, name: str, value: Any, rows: list[Any], visible: list[Any]) -> Any:
         """The value in a form that tells nothing of a hidden row. None if there is no such form."""
-        if value is None or (_POSITION.fullmatch(normalize_name(name)) and str(value).isdecimal()):
+        schema = self._schemas[name]
+        is_a_position = _POSITION.fullmatch(normalize_name(name)) and str(value).isdecimal()
+        if value is None or is_a_position or "enum" in schema:
             return value
-        if not isinstance(value, str):  # Such an id cannot be sealed, so the next page overlaps.
-            last_id = _id_of(visible[-1:])
-            return last_id if type(last_id) is type(value) else None
+        if not isinstance(value, str):  # A number cannot be sealed.
+            if value == _id_of(rows[-1:]):  # The next page then starts with this one's hidden end.
+                return _id_of(visible[-1:])
+            others = (row for row in rows if isinstance(row, dict) and row not in visible[-1:])
+            return None if any(value in row.values() for row in others) else value
         encrypted = self.keys.cursors.encrypt(value.encode(), self._bound_to)
         sealed = "sealed-" + base64.b16encode(encrypted).decode().translate(_TO_LETTERS)
-        schema = self._schemas[name]
-        if schema.keys() & {"pattern", "enum", "format"}:
+        if schema.keys() & {"pattern", "format"}:
             return None
         return sealed if len(sealed) <= schema.get("maxLength", len(sealed)) else None
 

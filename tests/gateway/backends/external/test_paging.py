@@ -6,7 +6,8 @@ from tests.support.outside import HELPDESK, pin
 
 LIST = "GET /tickets"
 PAGING = {"page": "integer?", "since": "integer?", "starting_after": "string?"}
-PINS = {"list_tickets": pin(LIST, **PAGING, PageToken="string?", state="string?")}
+STATE = {"enum": ["open", "closed"]}
+PINS = {"list_tickets": pin(LIST, **PAGING, PageToken="string?", state=STATE)}
 OWN = {"id": 1, "team": "a"}
 HIDDEN = {"id": "cus_merger", "team": "b"}
 
@@ -19,7 +20,7 @@ def linked(rows, query):
 async def test_a_link_header_gives_the_next_pages_arguments_and_nothing_else(new_desk):
     desk = await new_desk(HELPDESK, PINS)
     desk.service.answers[LIST] = linked([HIDDEN], "page=2&state=open&token=abc")
-    assert await desk.read("ann", "list_tickets", state="open") == {
+    assert await desk.read("ann", "list_tickets") == {
         "data": {"items": []},
         "next_page": {"page": 2, "state": "open"},
     }
@@ -46,3 +47,17 @@ async def test_a_cursor_leads_past_a_hidden_row_without_showing_it(new_desk):
         assert desk.service.seen[-1].target == f"/tickets?{query}"
     assert "merger" not in str(await desk.audit("tool.%"))
     assert (await desk.call("bob", "list_tickets", **page["next_page"])).status_code == 422
+
+
+async def test_a_cursor_that_looks_like_a_protected_value_still_works(new_desk):
+    desk = await new_desk(HELPDESK, PINS)
+    for row in (OWN, HIDDEN):
+        for token in (
+            "PAMM" + "3f9c1b7ae4d20856" * 2,
+            "eyJpZCI6NDIsIngiOiJ5In0Qz7Lk9Xw",
+            "536-90-4417",
+        ):
+            desk.service.answers[LIST] = linked([row], f"PageToken={token}")
+            page = await desk.read("ann", "list_tickets")
+            await desk.read("ann", "list_tickets", **page["next_page"])
+            assert desk.service.seen[-1].target == f"/tickets?PageToken={token}"
