@@ -3,7 +3,7 @@
 import math
 import re
 
-import rstr
+from rstr.xeger import Xeger
 
 _OPTIONAL_SHARE = 0.5
 _OPTIONAL_DEPTH = 3
@@ -88,7 +88,7 @@ def _text(schema, random):
         return _FORMATS[schema["format"]]
     if "pattern" in schema:
         try:
-            return rstr.Rstr(random).xeger(schema["pattern"])
+            return Xeger(random).xeger(schema["pattern"])
         except (re.error, KeyError):
             return ""
     text = random.choice(_TEXTS).ljust(schema.get("minLength", 0), "x")
