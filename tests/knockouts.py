@@ -139,7 +139,7 @@ KNOCKOUTS = [
     Knockout(
         "5 a proposal is not claimed",
         "gateway/gate/proposals/confirmation.py",
-        'await table.close(db, "done", this, outcome=answer.model_dump_json())\n        roles',
+        'await table.close(db, "done", this, outcome=answer.to_store())\n        roles',
         "roles",
         "confirming_at_once_again_and_after_a_restart",
     ),
@@ -811,9 +811,23 @@ KNOCKOUTS = [
     Knockout(
         "3 an MCP crash is a missing row",
         "gateway/backends/external/mcp_results.py",
-        '        return NoUsableAnswer("it crashed")',
-        "        pass",
+        "if (prefix and prefix.end() == len(text)) or _CRASH.search(text):",
+        "if False:",
         "crashes_missing_rows_and_lists",
+    ),
+    Knockout(
+        "3 an attachment rides past a row filter",
+        "gateway/backends/external/attachments.py",
+        "        return _withheld(tool, attachments, shown)\n",
+        "        pass\n",
+        "no_attachment_rides_past_a_row_filter",
+    ),
+    Knockout(
+        "4 an image passes unmasked",
+        "gateway/backends/external/attachments.py",
+        "elif attachment.media.type in tool.pass_unmasked:",
+        "elif True:",
+        "bytes_pass_only_where_a_reviewer_allows_them",
     ),
     Knockout(
         "3 a null row differs from a hidden one",

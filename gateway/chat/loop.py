@@ -121,6 +121,7 @@ async def converse(
                     carried = CarriedCall(call=call, data=data, steered=steered)
                     transcript.to_carry[-1].append(carried)
                 await context.add_result(call, data, still_to_come=len(calls) - number)
+                context.add_images(call, result.media)
         choice.end_step()
         context.count_tools(offer.definitions)
         if free_searches and {call.name for call in calls} == {offer.search_name}:

@@ -8,6 +8,7 @@ from typing import Protocol
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.gate.calls import ValidCall
+from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row, RowScope
 from doorward.gateway.policy.decision_types import AnyTool
 from doorward.tools import Letter, Result
@@ -35,6 +36,8 @@ class Output:
     changed: Sequence[Row] = ()
     letters: Sequence[Letter] = ()
     """The messages that go out if it commits. They are masked already."""
+    media: Sequence[Media] = ()
+    """The bytes that policy passes on unmasked. `result` describes each."""
 
 
 class Executor(Protocol):

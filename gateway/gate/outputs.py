@@ -56,6 +56,7 @@ def mask(call: ValidCall, output: Output) -> CallResult:
         reason=reason,
         rule=call.decision.rule,
         data=data,
+        media=output.media,
         changed=output.changed,
         letters=output.letters,
         found=found,

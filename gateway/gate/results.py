@@ -10,6 +10,7 @@ from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest, is_steered
 from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.masking.secret import Secret
+from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.gate.text import markdown, receipts
 from doorward.gateway.gate.tool_traits import traits
@@ -58,6 +59,7 @@ class CallResult:
     """Whether the call is allowed, and the client is to run it."""
     data: Any = field(default=None, repr=False)
     """The tool's result, masked."""
+    media: Sequence[Media] = ()
     changed: Sequence[Row] = ()
     letters: Sequence[Letter] = field(default=(), repr=False)
     found: Mapping[str, int] = field(default_factory=dict)
@@ -124,6 +126,8 @@ class CallResult:
             lines = [markdown.escape(self.refusal.message)]
             for candidate in self.refusal.candidates:
                 lines.append(f"- #{candidate.id}: {markdown.escape(candidate.label)}")
+            if self.refusal.service_error:
+                lines.append(receipts.error_in_words(self.refusal.service_error))
             return "\n".join(lines)
         if self.handed:
             return f"Your app was told to run {markdown.escape(self.name)}. It is told only once."

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.backends.external import hidden_rows
+from doorward.gateway.backends.external.attachments import Screened, screen
 from doorward.gateway.backends.external.paging import Pager
 from doorward.gateway.backends.external.responses import Answer, AnswerLeftOut, NoUsableAnswer
 from doorward.gateway.backends.external.services import Services
@@ -91,18 +92,27 @@ class ServiceExecutor(Executor):
         arguments = await _arguments(call)
         try:
             if tool.writes:
-                return Output(result=await self._write(call, tool, arguments))
-            return Output(result=await self._read(call, tool, arguments))
+                return await self._write(call, tool, arguments)
+            return await self._read(call, tool, arguments)
         except ServiceError as error:
             raise hidden_rows.screened(call.caller, tool, error) from None
 
-    async def _read(self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]) -> Data:
+    async def _read(
+        self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]
+    ) -> Output:
         pager = Pager(keys=self._keys, caller=call.caller, tool=tool)
         answer = await self._ask(call.caller, tool, pager.opened(arguments))
         data, rules = await _readable(call.caller, tool, answer.data)
         if tool.rows or rules:
             call.trace.enter("rows", *rules)
-        return Data(data=data, next_page=pager.next_page(arguments, answer, data))
+        parts = await _screened(call.caller, tool, answer, data)
+        result = Data(
+            data=data,
+            attachments=parts.passed,
+            left_out=parts.left_out,
+            next_page=pager.next_page(arguments, answer, data),
+        )
+        return Output(result=result, media=parts.media)
 
     async def _fetch(self, caller: Caller, tool: OutsideTool, arguments: Mapping[str, Any]) -> Any:
         return (await self._ask(caller, tool, arguments)).data
@@ -117,20 +127,28 @@ class ServiceExecutor(Executor):
 
     async def _write(
         self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]
-    ) -> DataReceipt:
+    ) -> Output:
         principal = call.caller.principal
         try:
             answer = await self._services.call(tool, principal, arguments, call.idempotency_key)
         except AnswerLeftOut as why:
-            return DataReceipt(summary=receipts.without_answer(tool, str(why)))
+            return Output(result=DataReceipt(summary=receipts.without_answer(tool, str(why))))
         except NoUsableAnswer:
             raise outcome_unknown(tool.name) from None
         try:
             data, _ = await _readable(call.caller, tool, answer.data)
         except Refusal:  # The write was sent all the same.
-            withheld = answer.data is not None
-            return DataReceipt(summary=receipts.summary(tool, answer.data, withheld=withheld))
-        return DataReceipt(summary=receipts.summary(tool, data), data=data)
+            withheld = answer.data is not None or bool(answer.attachments)
+            summary = receipts.summary(tool, answer.data, withheld=withheld)
+            return Output(result=DataReceipt(summary=summary))
+        parts = await _screened(call.caller, tool, answer, data)
+        receipt = DataReceipt(
+            summary=receipts.summary(tool, answer.attachments or data),
+            data=data,
+            attachments=parts.passed,
+            left_out=parts.left_out,
+        )
+        return Output(result=receipt, media=parts.media)
 
 
 def _outside(tool: AnyTool) -> OutsideTool:
@@ -144,6 +162,13 @@ async def _arguments(call: ValidCall) -> dict[str, Any]:
 
 async def _readable(caller: Caller, tool: OutsideTool, answer: Any) -> tuple[Any, list[Location]]:
     return await offload(partial(returned.readable, caller, tool, answer), answer)
+
+
+async def _screened(caller: Caller, tool: OutsideTool, answer: Answer, shown: Any) -> Screened:
+    if not answer.attachments:
+        return Screened()
+    screening = partial(screen, caller, tool, answer.attachments, answer.data, shown)
+    return await offload(screening, answer.data, [one.details for one in answer.attachments])
 
 
 def _digest(value: object) -> str:

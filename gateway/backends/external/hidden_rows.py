@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from doorward.gateway.backends.external.mcp_results import _returns_a_list
+from doorward.gateway.backends.external.mcp_results import returns_a_list
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.rows.returned import no_such_row
 from doorward.gateway.gate.rows.tenants import OrganisationFilter, Owner
@@ -84,7 +84,7 @@ def _lists(tool: OutsideTool) -> bool:
     operation = tool.pin.operation
     if operation and operation.path.endswith(("}", "}/", "}.json")):
         return False
-    return _returns_a_list(tool)
+    return returns_a_list(tool)
 
 
 def _reads_files(tool: OutsideTool) -> bool:

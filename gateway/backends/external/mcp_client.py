@@ -10,8 +10,12 @@ from functools import partial
 from typing import Any
 
 import httpx2
-from mcp import types
-from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    MCPError,
+    RequestTimeoutError,
+    SessionNotFoundError,
+)
 
 from doorward.gateway.backends.external import mcp_results, responses
 from doorward.gateway.backends.external.mcp_connection import (
@@ -20,7 +24,7 @@ from doorward.gateway.backends.external.mcp_connection import (
     cause_of,
     digest,
 )
-from doorward.gateway.backends.external.responses import NoUsableAnswer
+from doorward.gateway.backends.external.responses import Answer, NoUsableAnswer
 from doorward.gateway.backends.external.settings import Endpoint
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
@@ -28,6 +32,7 @@ from doorward.gateway.policy.catalog.external_tool import OutsideTool
 
 RELIST_SECONDS = 30.0
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_UNANSWERED = (ConnectionClosedError, RequestTimeoutError)
 
 
 class McpClient:
@@ -59,7 +64,7 @@ class McpClient:
 
     async def call(
         self, tool: OutsideTool, claim: str | None, arguments: Mapping[str, Any], key: str | None
-    ) -> Any:
+    ) -> Answer:
         """Calls a tool. It first lists the tools again for a write, or if the listing is stale."""
         connection = self._connection
         try:
@@ -81,8 +86,8 @@ class McpClient:
             self._listing_expires = 0
             raise _failure(tool, error) from None
         if result.get("isError"):
-            raise mcp_results.failure(tool, result)
-        return await offload(partial(mcp_results.data, tool, result), result)
+            raise await offload(partial(mcp_results.failure, tool, result), result)
+        return await offload(partial(mcp_results.answer, tool, result), result)
 
     async def aclose(self) -> None:
         if self._connection:
@@ -145,6 +150,6 @@ def _matches(tool: OutsideTool, digests: Mapping[str, str]) -> bool:
 def _failure(tool: OutsideTool, error: Exception) -> Exception:
     if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, _UNSENT):
         return responses.unavailable(tool.service, cause_of(error))
-    if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
-        return mcp_results.refusal(tool)
+    if isinstance(error, MCPError) and not isinstance(error, _UNANSWERED):
+        return mcp_results.protocol_failure(tool, error.error)
     return NoUsableAnswer(cause_of(error))

@@ -114,7 +114,9 @@ class McpConnection:
     async def _stdio(self) -> AsyncIterator[Any]:
         """Starts the server. It inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
         program, *words = self._endpoint.command
-        server = StdioServerParameters(command=program, args=words, env=dict(self._endpoint.env))
+        server = StdioServerParameters(
+            command=program, args=words, env=dict(self._endpoint.env), cwd=self._endpoint.folder
+        )
         async with AsyncExitStack() as stack:
             stderr = self._stderr or stack.enter_context(_devnull())
             incoming, outgoing = await stack.enter_async_context(stdio_client(server, stderr))

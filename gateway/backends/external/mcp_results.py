@@ -7,14 +7,23 @@ text block for each item, so that a list of one row looks like that row.
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from doorward.gateway.backends.external import responses
-from doorward.gateway.backends.external.responses import MAX_BYTES, NoUsableAnswer
+from doorward.gateway.backends.external import mcp_blocks, responses
+from doorward.gateway.backends.external.attachments import Attachment
+from doorward.gateway.backends.external.responses import MAX_BYTES, Answer, AnswerLeftOut
 from doorward.gateway.gate.text.identifiers import split_identifier
-from doorward.gateway.infra.errors import Refusal
+from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 
+if TYPE_CHECKING:
+    from mcp.types import ErrorData
+
+_NOT_RUN = (-32601, -32602)
+"""JSON-RPC's codes for an unknown method and for invalid parameters."""
+_BROKEN = (-32603, -32700)
+"""Its codes for an internal error and for a message that cannot be parsed."""
 _MAX_BLOCKS = 10_000
 _MAX_ERROR_LENGTH = 2000
 """How many characters of an error are read."""
@@ -34,8 +43,8 @@ _CRASH = re.compile(
     r"(?:error|fail|down|(?:is )?(?:unavailable|unreachable|offline))",
     re.I,
 )
-_MISSING = re.compile(r"not found|no such|not exist|\b404\b", re.I)
-_REFUSED = re.compile(r"invalid|required|must |denied|not allowed", re.I)
+_MISSING = re.compile(r"not found|no such|not exist|\bENOENT\b|\b404\b", re.I)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{4,}={0,2}")
 
 _LIST_WORDS = frozenset({"list", "search", "query", "filter", "browse", "all"})
 _ONE_ROW_WORDS = frozenset({"get", "read", "fetch", "show", "load", "lookup", "find", "current"})
@@ -46,42 +55,73 @@ _DESCRIBES_A_LIST = re.compile(r"\s*(?:lists? |(?:\w+ )?(?:a|the) list of )", re
 _PAGING = frozenset({"limit", "count", "n", "size", "page", "offset", "cursor"})
 
 
-def failure(tool: OutsideTool, result: Mapping[str, Any]) -> Exception:
-    """The exception for an error result. The error's text is only matched, and never passed on."""
-    if tool.writes:  # The write may have been done in part.
-        return NoUsableAnswer("it reported an error")
-    text = " ".join(_texts(result))[:_MAX_ERROR_LENGTH].strip()
+def failure(tool: OutsideTool, result: Mapping[str, Any]) -> Refusal:
+    """The refusal for a result that has `isError`. Only its words say what kind of error it is."""
+    texts, attachments = _blocks(result)
+    texts += (one.details["text"] for one in attachments if "text" in one.details)
+    if not texts and result.get("structuredContent") is not None:
+        texts = [json.dumps(result["structuredContent"], ensure_ascii=False)]
+    text = "\n".join(_without_encoded_bytes(result, texts))
+    return responses.service_error(tool, _reason(tool, text), text)
+
+
+def protocol_failure(tool: OutsideTool, error: "ErrorData") -> Refusal:
+    """The refusal for a JSON-RPC error."""
+    text = error.message
+    if error.data:
+        text = json.dumps({"message": text, "data": error.data}, ensure_ascii=False)
+    reason = _reason(tool, error.message)
+    if tool.writes and error.code in _NOT_RUN:
+        reason = Reason.INVALID
+    elif reason is Reason.INVALID and error.code in _BROKEN:
+        reason = Reason.BAD_ANSWER
+    return responses.service_error(tool, reason, text, status=f"MCP error {error.code}")
+
+
+def _reason(tool: OutsideTool, error: str) -> Reason:
+    text = error[:_MAX_ERROR_LENGTH].strip()
     if _BAD_ARGUMENTS.search(text):
-        return responses.invalid(tool.service)
+        return Reason.INVALID
+    if tool.writes:  # The write may have been done in part.
+        return Reason.BAD_ANSWER
     prefix = _SDK_PREFIX.match(text)
     if (prefix and prefix.end() == len(text)) or _CRASH.search(text):
-        return NoUsableAnswer("it crashed")
+        return Reason.BAD_ANSWER
     # A missing row must look like a hidden one, whatever words the server uses for it.
-    asks_for_one_row = tool.rows is not None and not _returns_a_list(tool)
-    if asks_for_one_row or prefix or _MISSING.search(text) or _REFUSED.search(text):
-        return refusal(tool, missing=bool(_MISSING.search(text)))
-    return NoUsableAnswer("it reported an error")
+    asks_for_one_row = tool.rows is not None and not returns_a_list(tool)
+    if asks_for_one_row or _MISSING.search(text):
+        return Reason.NOT_FOUND
+    return Reason.INVALID
 
 
-def refusal(tool: OutsideTool, *, missing: bool = False) -> Refusal:
-    """The refusal for a call that the server rejected on purpose."""
-    if not tool.writes and (missing or (tool.rows and not _returns_a_list(tool))):
-        return responses.no_such_row()
-    return responses.invalid(tool.service)
+def answer(tool: OutsideTool, result: Mapping[str, Any]) -> Answer:
+    """The result as JSON data, and what came beside that.
 
-
-def data(tool: OutsideTool, result: Mapping[str, Any]) -> Any:
-    """The result as JSON data."""
+    The data is the structured content. Without any, it is the text of the blocks and resources.
+    """
+    texts, attachments = _blocks(result)
+    resources = [one.details["text"] for one in attachments if "text" in one.details]
     structured = result.get("structuredContent")
     if structured is not None:
-        text = json.dumps(structured, ensure_ascii=False, separators=(",", ":"))
-        _check_size([text])
-        return _unwrapped(tool, responses.read_answer(text, is_json=True))
-    texts = _texts(result)
-    _check_size(texts)
-    items = [responses.read_answer(text) for text in texts]
+        texts = [json.dumps(structured, ensure_ascii=False, separators=(",", ":"))]
+    texts = _without_encoded_bytes(result, texts)
+    _check_size([*texts, *resources])
+    if structured is not None:
+        data = _unwrapped(tool, responses.read_answer(texts[0], is_json=True))
+        return Answer(data=data, attachments=attachments)
+    items = [responses.read_answer(text) for text in (*texts, *resources)]
+    attachments = [_without_text(one) for one in attachments]
+    if tool.rows:
+        rows = [item for item in items if not isinstance(item, str)]
+        if 0 < len(rows) < len(items):  # Such as "Found 2 tickets:", before the tickets.
+            items = rows
+            attachments.append(Attachment(type="text"))
+    return Answer(data=_joined(tool, items), attachments=attachments)
+
+
+def _joined(tool: OutsideTool, items: list[Any]) -> Any:
     if not items:
-        return [] if _returns_a_list(tool) else None
+        return [] if returns_a_list(tool) else None
     if len(items) == 1 and not _is_the_only_item(tool, items[0]):
         return items[0]
     return items
@@ -89,23 +129,43 @@ def data(tool: OutsideTool, result: Mapping[str, Any]) -> Any:
 
 def _check_size(texts: list[str]) -> None:
     if sum(len(text.encode(errors="replace")) for text in texts) > MAX_BYTES:
-        raise NoUsableAnswer(f"its answer is over {MAX_BYTES} bytes")
+        raise AnswerLeftOut(f"its answer is over {MAX_BYTES} bytes")
 
 
-def _texts(result: Mapping[str, Any]) -> list[str]:
+def _blocks(result: Mapping[str, Any]) -> tuple[list[str], list[Attachment]]:
+    """The result's text blocks, and its other blocks."""
     blocks = result.get("content", ())
     if len(blocks) > _MAX_BLOCKS:
-        raise NoUsableAnswer(f"its answer has over {_MAX_BLOCKS} blocks")
-    return [_text(block) for block in blocks]
+        raise AnswerLeftOut(f"its answer has over {_MAX_BLOCKS} blocks")
+    texts = []
+    attachments = []
+    for block in blocks:
+        match block:
+            case {"type": "text", "text": str(text)}:
+                texts.append(text)
+            case _:
+                attachments.append(mcp_blocks.attachment(block))
+    return texts, attachments
 
 
-def _text(block: Any) -> str:
-    match block:
-        case {"resource": {"text": str(text)}} | {"type": "text", "text": str(text)}:
-            return text
-        case {"type": "image" | "audio" | "resource" | "resource_link" as kind}:
-            return f"({kind} left out)"
-    raise NoUsableAnswer("its answer has a malformed block")
+def _without_text(attachment: Attachment) -> Attachment:
+    """What remains of a resource once its text is in the data."""
+    if "text" not in attachment.details:
+        return attachment
+    details = {key: value for key, value in attachment.details.items() if key != "text"}
+    return replace(attachment, details=details, is_in_data=True)
+
+
+def _without_encoded_bytes(result: Mapping[str, Any], texts: list[str]) -> list[str]:
+    """Servers repeat a block's base64 in the structured content, where it would evade masking."""
+    encoded = set(filter(None, map(mcp_blocks.encoded_bytes, result.get("content", ()))))
+    if not encoded:
+        return texts
+
+    def cut(found: re.Match[str]) -> str:
+        return "(see attachments or left_out)" if found[0] in encoded else found[0]
+
+    return [_BASE64.sub(cut, text) for text in texts]
 
 
 def _unwrapped(tool: OutsideTool, content: Any) -> Any:
@@ -118,7 +178,7 @@ def _unwrapped(tool: OutsideTool, content: Any) -> Any:
 
 def _is_the_only_item(tool: OutsideTool, block: Any) -> bool:
     """Whether a result's one block is an item of a list, and not the whole answer."""
-    if isinstance(block, list) or (tool.rows and tool.rows.at) or not _returns_a_list(tool):
+    if isinstance(block, list) or (tool.rows and tool.rows.at) or not returns_a_list(tool):
         return False
     if tool.many:
         return True
@@ -132,7 +192,7 @@ def _is_the_only_item(tool: OutsideTool, block: Any) -> bool:
     )
 
 
-def _returns_a_list(tool: OutsideTool) -> bool:
+def returns_a_list(tool: OutsideTool) -> bool:
     """Whether the tool returns a list, by policy or else by its pin. No answer changes it."""
     if tool.many is not None:
         return tool.many

@@ -3,10 +3,12 @@
 import logging
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from doorward.gateway.backends.external.attachments import Attachment
 from doorward.gateway.gate.refusals import outcome_unknown
 from doorward.gateway.infra.errors import Reason, Refusal, ServiceError
 from doorward.gateway.infra.strict_json import parse_json
@@ -38,6 +40,7 @@ class Answer:
     data: Any
     next_link: str | None = None
     """The address of the next page, from a `Link` header. It is never followed or passed on."""
+    attachments: Sequence[Attachment] = ()
 
 
 class NoUsableAnswer(Exception):
@@ -98,14 +101,6 @@ def service_error(
         message += " Nothing was done."
     unmasked = read_answer(text[:MAX_ERROR_LENGTH])
     return ServiceError(reason, message, unmasked=unmasked, cause=happened)
-
-
-def no_such_row() -> Refusal:
-    return Refusal(Reason.NOT_FOUND, "No such row.", cause="the service found none")
-
-
-def invalid(service: str) -> Refusal:
-    return Refusal(Reason.INVALID, f"{service} refused the arguments.")
 
 
 def unavailable(service: str, cause: str) -> Refusal:

@@ -66,7 +66,7 @@ class Services:
         claim = endpoint.claim(principal, tool.pin.remote_name or tool.name)
         try:
             transport = await self._transport(tool, endpoint)
-            answer = await transport.call(tool, claim, arguments, key)
+            return await transport.call(tool, claim, arguments, key)
         except ServiceError as error:
             variables = [value for value in endpoint.env.values() if len(value) >= _SHORTEST_KEY]
             secrets = [*endpoint.secrets, *variables, claim or ""]
@@ -78,7 +78,6 @@ class Services:
             log = logging.getLogger("doorward")
             log.error("The service %s gave %s no usable answer: %s.", tool.service, tool.name, lost)
             raise
-        return answer if isinstance(answer, Answer) else Answer(data=answer)
 
     async def aclose(self) -> None:
         while self._apis:

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.held_call import approval_by
 from doorward.gateway.gate.masking.placeholders import Placeholders
+from doorward.gateway.gate.media import MediaList
 from doorward.gateway.gate.proposals.table import AWAITING_APPROVAL, AWAITING_CLIENT
 from doorward.gateway.gate.provenance.ledger import Ledger
 from doorward.gateway.gate.results import CallResult, Decision
@@ -31,6 +32,11 @@ class Confirmed(BaseModel):
     """Of the first call."""
     results: list[dict[str, Any]]
     calls: list[Decision]
+    media: MediaList = []
+    """Only in the answer to the yes that ran the calls."""
+
+    def to_store(self) -> str:
+        return self.model_dump_json(exclude={"media"})
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ def confirmed(results: Sequence[CallResult]) -> Confirmed:
         result=data[0],
         results=data,
         calls=[result.decision() for result in results],
+        media=[media for result in results for media in result.media],
     )
 
 

@@ -206,7 +206,7 @@ class Confirmations:
         """Marks the proposal as done, so that a repeat gets this answer and runs nothing."""
         answer = answers.confirmed(results)
         this = proposals.c.id == row.id
-        await table.close(db, "done", this, outcome=answer.model_dump_json())
+        await table.close(db, "done", this, outcome=answer.to_store())
         roles = roles_of(caller)
         if roles != row.roles:  # From now on they guard the receipt.
             await db.execute(proposals.update().where(this).values(roles=roles))
@@ -227,7 +227,7 @@ class Confirmations:
         try:
             async with self._database.write() as db:
                 this = proposals.c.id == row.id
-                await table.close(db, "done", this, outcome=answer.model_dump_json())
+                await table.close(db, "done", this, outcome=answer.to_store())
                 await self._on_settled(db, caller, row.conversation_id, settlement)
                 await self._trail.append(db, to_record)
         except Refusal:  # A result leaves only with its record, and the trail has only intents.

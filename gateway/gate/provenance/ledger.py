@@ -53,9 +53,10 @@ class Ledger:
         """
         self.addresses.add_result(result)
         marked = self._marks.fields_of(tool)
-        if tool in self._marks.tools or (
-            marked and _may_hide_marked_fields(result.get("data"), marked)
-        ):
+        # Anyone may have written a resource, or the text in an image, and no mark can name them.
+        has_attachments = "data" in result and ("attachments" in result or "left_out" in result)
+        may_hide_marks = marked and _may_hide_marked_fields(result.get("data"), marked)
+        if tool in self._marks.tools or has_attachments or may_hide_marks:
             self.seen_untrusted = True
         else:
             trusted = list(self._trusted_texts(result, marked))

@@ -42,10 +42,13 @@ def error_in_words(error: ServiceText) -> str:
 def in_words(receipt: Mapping[str, Any]) -> str:
     """Renders a masked receipt as Markdown, with as much of the answer as fits in a message."""
     summary_text = markdown.escape(receipt["summary"])
-    if receipt["data"] is None:
+    answer = receipt["data"]
+    if parts := {key: receipt[key] for key in ("left_out", "attachments") if key in receipt}:
+        answer = parts if answer is None else {"data": answer} | parts
+    if answer is None:
         return summary_text
     abridger = _Abridger(_MAX_TEXT)
-    lines = "\n".join(_lines(_as_prose(abridger.abridged(receipt["data"])), "Result"))
+    lines = "\n".join(_lines(_as_prose(abridger.abridged(answer)), "Result"))
     words = f"{summary_text} It answered:\n{lines}"
     return f"{words}\n\n{_CUT}" if abridger.has_cut else words
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -28,14 +28,23 @@ class Pin(BaseModel, frozen=True, extra="forbid"):
     """The operation's own title, which a preview shows."""
 
 
+_Parts = Annotated[list[dict[str, Any]], Field(exclude_if=lambda parts: not parts)]
+
+
 class Data(Result):
     data: Any = None
+    attachments: _Parts = []  # noqa: RUF012
+    """The resources, links and media of an MCP result that are passed on."""
+    left_out: _Parts = []  # noqa: RUF012
+    """Those that are not, each with its reason."""
     next_page: dict[str, Any] | str | None = Field(default=None, exclude_if=lambda way: way is None)
     """The same tool's arguments for the next page, or why there are none."""
 
 
 class DataReceipt(Receipt):
     data: Any = None
+    attachments: _Parts = []  # noqa: RUF012
+    left_out: _Parts = []  # noqa: RUF012
 
 
 @dataclass(frozen=True)

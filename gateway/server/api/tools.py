@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from doorward.gateway.gate import tool_schemas
+from doorward.gateway.gate.media import MediaList
 from doorward.gateway.gate.proposals.answers import Confirmed
 from doorward.gateway.gate.proposals.store import ActionStatus, PendingAction
 from doorward.gateway.gate.results import CallResult
@@ -33,6 +34,7 @@ class Listing(BaseModel):
 
 class Returned(BaseModel):
     result: dict[str, Any]
+    media: MediaList = []
 
 
 class Proposed(BaseModel):
@@ -73,7 +75,7 @@ async def answer(gateway: Gateway, result: CallResult) -> Response:
     if result.held:
         pending = await gateway.proposals.propose(result.caller, [result.held])
         return as_json(Proposed(pending_action=pending), 202, decision)
-    return as_json(Returned(result=result.data), 200, decision)
+    return as_json(Returned(result=result.data, media=list(result.media)), 200, decision)
 
 
 @router.get("/actions")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from cryptography.fernet import InvalidToken
@@ -10,6 +11,7 @@ from pydantic_core import to_json
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.held_call import HeldCall
+from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.proposals.answers import CANCELLED
 from doorward.gateway.gate.proposals.store import PendingAction
 from doorward.gateway.gate.proposals.table import AWAITING_APPROVAL
@@ -46,7 +48,7 @@ class Calls:
             if result.refusal:
                 return _refused(result.refusal, decision)
             if result.held is None:
-                return _result(result.data, decision)
+                return _result(result.data, decision, media=result.media)
             pending = await gateway.proposals.propose(caller, [result.held])
         except Exception as error:  # noqa: BLE001 - the SDK would log its text
             return _refused(error)
@@ -78,7 +80,10 @@ class Calls:
             return _refused(confirmed)
         self._gateway.snapshots.forget(caller)
         return _result(
-            confirmed.result, confirmed.calls[0], is_error=confirmed.outcome != "allowed"
+            confirmed.result,
+            confirmed.calls[0],
+            is_error=confirmed.outcome != "allowed",
+            media=confirmed.media,
         )
 
     def _seal(self, proposal_id: str, call: types.CallToolRequestParams) -> str:
@@ -123,13 +128,28 @@ def _refused(error: Exception, decision: Decision | None = None) -> types.CallTo
     return _result(problem, decision, is_error=True)
 
 
+def _block(media: Media) -> types.ContentBlock:
+    if media.type == "image":
+        return types.ImageContent(data=media.data, mime_type=media.mime_type)
+    if media.type == "audio":
+        return types.AudioContent(data=media.data, mime_type=media.mime_type)
+    # The resource's own address may hold a protected value. The result has it, masked.
+    uri = f"urn:sha256:{hashlib.sha256(media.data.encode()).hexdigest()}"
+    blob = types.BlobResourceContents(uri=uri, blob=media.data, mime_type=media.mime_type)
+    return types.EmbeddedResource(resource=blob)
+
+
 def _result(
-    data: dict[str, Any], decision: Decision | None = None, *, is_error: bool = False
+    data: dict[str, Any],
+    decision: Decision | None = None,
+    *,
+    is_error: bool = False,
+    media: Sequence[Media] = (),
 ) -> types.CallToolResult:
     """`McpServer` sends the same JSON as the structured content too."""
     text = to_json(data, inf_nan_mode="null").decode()
     return types.CallToolResult(
-        content=[types.TextContent(text=text)],
+        content=[types.TextContent(text=text), *map(_block, media)],
         is_error=is_error,
         _meta={"doorward/decision": decision.model_dump(mode="json")} if decision else None,
     )

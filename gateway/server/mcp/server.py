@@ -92,7 +92,7 @@ class McpServer:
 
 def _add_structured_content(context: _Context, result: types.CallToolResult) -> None:
     """The SDK would copy it four times on the event loop, so it only gets a stand-in."""
-    (block,) = result.content
+    block = result.content[0]
     assert isinstance(block, types.TextContent) and context.request is not None  # noqa: S101
     result.structured_content = {secrets.token_hex(): 0}
     context.request.state.stand_ins[to_json(result.structured_content)] = block.text.encode()

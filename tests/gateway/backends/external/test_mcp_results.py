@@ -137,31 +137,31 @@ def block(text):
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_one_block_is_a_list_only_for_a_tool_that_lists(called, text, is_list):
-    assert isinstance(mcp_results.data(called, block(text)), list) == is_list
+    assert isinstance(mcp_results.answer(called, block(text)).data, list) == is_list
 
 
 @pytest.mark.parametrize(
     ("text", "of_a_lookup", "of_a_list"),
     [
-        ("Error executing tool a: Error executing tool b", "failed", "failed"),
-        ("Error executing tool a: division by zero", "failed", "failed"),
-        ("connect ECONNREFUSED 127.0.0.1:5432", "failed", "failed"),
-        ("Cannot read properties of undefined (reading 'id')", "failed", "failed"),
+        ("Error executing tool a: Error executing tool b", 502, 502),
+        ("Error executing tool a: division by zero", 502, 502),
+        ("connect ECONNREFUSED 127.0.0.1:5432", 502, 502),
+        ("Cannot read properties of undefined (reading 'id')", 502, 502),
         ("Error executing tool a: 1 validation error for aArguments", 422, 422),
         ("Error executing tool a: Give a later date.", 404, 422),
-        ("Error executing tool a: 'dict' object has no attribute 'team'", "failed", "failed"),
-        ("Error executing tool a: database unavailable", "failed", "failed"),
-        ("rows.map is not a function", "failed", "failed"),
-        ("Request failed with status code 503", "failed", "failed"),
+        ("Error executing tool a: 'dict' object has no attribute 'team'", 502, 502),
+        ("Error executing tool a: database unavailable", 502, 502),
+        ("rows.map is not a function", 502, 502),
+        ("Request failed with status code 503", 502, 502),
         ("Ticket 503 not found", 404, 404),
         ("Project 9 not found", 404, 404),
-        ("Kein Ticket", 404, "failed"),
+        ("Kein Ticket", 404, 422),
     ],
 )
 def test_an_error_of_any_server_is_read_by_its_words(text, of_a_lookup, of_a_list):
     def meaning(name):
         error = mcp_results.failure(tool(name, returns="Ticket"), block(text))
-        return "failed" if isinstance(error, NoUsableAnswer) else error.reason.status
+        return error.reason.status
 
     assert meaning("get_ticket") == of_a_lookup
     assert meaning("list_tickets") == of_a_list
@@ -169,7 +169,7 @@ def test_an_error_of_any_server_is_read_by_its_words(text, of_a_lookup, of_a_lis
 
 def test_a_result_of_countless_blocks_is_no_answer():
     with pytest.raises(NoUsableAnswer, match="over 10000 blocks"):
-        mcp_results.data(tool("search"), {"content": block("1")["content"] * 10_001})
+        mcp_results.answer(tool("search"), {"content": block("1")["content"] * 10_001})
 
 
 def test_only_an_mcp_tool_may_say_that_it_gives_many(tmp_path):
