@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -11,6 +12,7 @@ from doorward.gateway.backends.external import openapi_bodies, responses
 from doorward.gateway.backends.external.openapi_styles import (
     form_pairs,
     invalid,
+    other_keys,
     path_text,
     plain_text,
     spelling,
@@ -43,7 +45,7 @@ def build_request(tool: OutsideTool, endpoint: Endpoint, arguments: Mapping[str,
     """Raises a `Refusal` for arguments that the service could read otherwise than the rules did."""
     operation = tool.pin.operation
     assert operation is not None  # noqa: S101
-    target = _path(tool, operation, arguments) + _query(operation, endpoint, arguments)
+    target = _path(tool, operation, arguments) + _query(tool, operation, endpoint, arguments)
     if len(target) > _MAX_URL:
         raise Refusal(Reason.TOO_LARGE, f"The arguments make a URL of over {_MAX_URL} characters.")
     headers = _headers(tool, operation, endpoint, arguments)
@@ -93,15 +95,17 @@ def _quoted(literal: re.Match[str]) -> str:
     return quote(literal[0], safe="/:@!$&'()*+,;=")
 
 
-def _query(operation: Operation, endpoint: Endpoint, arguments: Mapping[str, Any]) -> str:
-    names = {argument: operation.sent_as.get(argument, argument) for argument in operation.query}
-    # Many servers read the path, the query and a form as one set of parameters.
-    others = {*names.values(), *endpoint.query, *SLOT.findall(operation.path), *arguments}
+def _query(
+    tool: OutsideTool, operation: Operation, endpoint: Endpoint, arguments: Mapping[str, Any]
+) -> str:
+    declared = tool.pin.input_schema.get("properties", {})
     credentials = set(map(spelling, endpoint.query))
     pairs = []
-    for argument, name in names.items():
+    for argument in operation.query:
+        name = operation.sent_as.get(argument, argument)
         value = arguments.get(argument)
         if value is not None and spelling(name) not in credentials:
+            others = chain(endpoint.query, other_keys(argument, declared, operation.styles))
             pairs += form_pairs(name, value, operation.styles.get(argument), others)
     pairs += endpoint.query.items()
     return f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""

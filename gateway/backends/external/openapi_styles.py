@@ -6,7 +6,7 @@ holds its own delimiter is refused, because the service would read items that no
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -55,7 +55,7 @@ def path_text(name: str, value: Any, style: Style) -> str:
     return expand(template, {variable: expanded})
 
 
-def form_pairs(name: str, value: Any, style: Style | None, others: Collection[str]) -> list[Pair]:
+def form_pairs(name: str, value: Any, style: Style | None, others: Iterable[str]) -> list[Pair]:
     """The keys and values of one query parameter or form field, not yet percent-encoded.
 
     `others` are the names of the other parameters or fields, which it must not be able to set.
@@ -74,9 +74,20 @@ def form_pairs(name: str, value: Any, style: Style | None, others: Collection[st
     return [(name, plain_text(name, item)) for item in _items(value)]
 
 
+def other_keys(own: str, declared: Mapping[str, Any], styles: Mapping[str, Style]) -> Iterator[str]:
+    """The keys that a tool's other arguments use, wherever they go: servers often merge them."""
+    for name, schema in declared.items():
+        if name != own:
+            yield name
+            if name in styles and styles[name].explode:
+                yield from schema.get("properties", ())
+
+
 def check_key(name: str, key: str) -> None:
     if not key or re.search(r"[\[\]\x00-\x1f]", key):
         raise invalid(name, "a key cannot be empty, or hold [, ] or a control character")
+    if key == "_method":
+        raise invalid(name, "a key cannot be _method, which servers read as the request's method")
 
 
 def spelling(key: str) -> str:
@@ -118,9 +129,9 @@ def _bracketed(name: str, key: str, value: Any) -> Iterator[Pair]:
         yield key, _field_text(name, value)
 
 
-def _exploded(name: str, value: Mapping[str, Any], others: Collection[str]) -> Iterator[Pair]:
+def _exploded(name: str, value: Mapping[str, Any], others: Iterable[str]) -> Iterator[Pair]:
     """An object whose keys stand beside the other parameters."""
-    taken = {spelling(other) for other in others if other != name}
+    taken = {spelling(other) for other in others}
     for key, part in value.items():
         check_key(name, key)
         if spelling(key) in taken:

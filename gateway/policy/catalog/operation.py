@@ -22,7 +22,7 @@ class Style(BaseModel, frozen=True, extra="forbid"):
 
 
 class Body(BaseModel, frozen=True, extra="forbid"):
-    media_type: str = Field(JSON, pattern=MEDIA_TYPE)
+    media_type: str = Field(default=JSON, pattern=MEDIA_TYPE)
     argument: str | None = None
     """The one argument that is the whole body. Without it, each argument is a field."""
     styles: dict[str, Style] = {}

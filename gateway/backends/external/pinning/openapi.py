@@ -21,7 +21,7 @@ from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.catalog.operation import Operation
 
 _METHODS = ("get", "query", "post", "put", "patch", "delete")
-_ENDS_IN_A_SLOT = re.compile(r"\}(\.\w+)?/?$")
+_SAYS_UPDATE = re.compile(r"(?<![a-z])(update|edit|modify)(?![a-z])|(Update|Edit|Modify)(?![a-z])")
 
 
 def from_openapi(spec: Any, selection: Selection = EVERYTHING) -> Offers:
@@ -39,8 +39,8 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         raise Unsupported("its path has an empty or dot segment, or one of \\ ? # %")
     _check_servers(spec, operation.get("servers") or item.get("servers"))
     # The gateway fills in defaults, and in an update they would overwrite what was left out.
-    is_about_a_row = "requestBody" in operation and _ENDS_IN_A_SLOT.search(path)
-    is_update = method == "patch" or (method == "post" and is_about_a_row)
+    title = f"{operation.get('operationId')} {operation.get('summary')}"
+    is_update = method == "patch" or (method == "post" and _SAYS_UPDATE.search(title))
     inline = Inliner(spec, defaults=not is_update)
     listed = [*(item.get("parameters") or ()), *(operation.get("parameters") or ())]
     arguments = read_parameters(spec, path, listed, inline)

@@ -13,6 +13,7 @@ from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.settings import SetupError, load_settings
 from doorward.gateway.policy.catalog.input_models import input_of
 from doorward.gateway.policy.decision_facts import as_sent
+from tests.support.outside import HELPDESK, pin
 
 FORM = "application/x-www-form-urlencoded"
 TEXT = {"type": "string"}
@@ -103,6 +104,7 @@ def test_a_parameter_is_written_in_its_style(place, style, explode, value, expec
         ("query", "deepObject", True, {"a][b": 1}),
         ("query", "deepObject", True, {"": 1}),
         ("query", "form", True, {"Owner.ID": "bob"}),
+        ("query", "form", True, {"_method": "DELETE"}),
         ("query", "form", True, {"a[b]": "bob"}),
         ("path", "simple", False, ["a,b"]),
         ("path", "simple", False, ["a/b"]),
@@ -116,6 +118,21 @@ def test_a_parameter_is_written_in_its_style(place, style, explode, value, expec
 def test_a_value_cannot_become_other_items_or_keys(case):
     with pytest.raises(Refusal, match=r"^c: "):
         styled(*case)
+
+
+def test_an_exploded_object_cannot_set_the_keys_of_another():
+    schemas = {"filter": record(owner=TEXT), "extra": MAP}
+    tool = Tool(parameters=[{"name": n, "in": "query", "schema": schemas[n]} for n in schemas])
+    assert tool.send({"filter": {"owner": "ann"}}).target == "/things?owner=ann"
+    with pytest.raises(Refusal, match="another parameter"):
+        tool.send({"extra": {"owner": "bob"}})
+
+
+def test_a_default_neither_overwrites_in_an_update_nor_counts_in_a_constraint():
+    schema = record(a=TEXT | {"default": "x"}, b=TEXT)
+    assert Tool(requestBody=body(schema), summary="Add credit").sends_json() == {"a": "x"}
+    assert Tool(requestBody=body(schema), summary="Edit it").sends_json() == {}
+    assert Tool(requestBody=body(schema | {"maxProperties": 1})).sends_json(b="y") == {"b": "y"}
 
 
 def test_a_content_parameter_is_json():
@@ -279,3 +296,16 @@ def test_a_path_may_repeat_the_server_but_not_replace_it():
     for servers in ([], [{"url": "https://api.test/", "description": "Live"}]):
         offers = from_openapi({"openapi": "3.0.0", "servers": servers, "paths": paths})
         assert (list(offers.tools), list(offers.skipped)) == (["api"], ["files"])
+
+
+async def test_declared_headers_and_segments_are_sent_and_checked_before_the_yes(new_desk):
+    declared = "      put_file: {kind: write, segments: [path], headers: {version: If-Match}}\n"
+    pins = {"put_file": pin("PUT /files/{path}", path="string", text="string")}
+    desk = await new_desk(HELPDESK + declared, pins)
+    for wrong in ({"path": "a/../b"}, {"path": "a", "version": "1\nHost: b"}):
+        refused = await desk.call("ann", "put_file", text="x", **wrong)
+        assert refused.json()["error"]["code"] == "invalid_arguments"
+    await desk.write("ann", "put_file", path="docs/a.md", text="x", version='"7"')
+    (sent,) = desk.service.writes
+    assert sent.target == "/files/docs/a.md"
+    assert (sent.headers["if-match"], sent.body) == ('"7"', {"text": "x"})
