@@ -26,6 +26,7 @@ ENTRIES = {
 }
 _OF_CALLS = ("call", "role")
 """The last parameter of each entry that is asked about a call."""
+CALL_ENTRIES = frozenset(name for name, takes in ENTRIES.items() if takes.endswith(_OF_CALLS))
 
 
 def compile_rules(
@@ -97,8 +98,19 @@ def _subjects(
             for name in role.values or schema.pack.roles:
                 yield (*subject, name), (*of_call, Known(name, role))
     else:
-        for name, call in schema.calls.items():
-            yield (clause.name, name), (actor, Path("call", (), (call,)))
+        for name in _tools_to_try(clause, schema):
+            yield (clause.name, name), (actor, Path("call", (), (schema.calls[name],)))
+
+
+def _tools_to_try(clause: Clause, schema: Schema) -> Collection[str]:
+    """Skips the tools that a rule's first condition excludes, or each rule would cost every tool.
+
+    The first tool is always tried, so that a misspelt name is reported.
+    """
+    named = syntax.only_tools(clause)
+    if named is None:
+        return schema.calls
+    return [name for at, name in enumerate(schema.calls) if at == 0 or name in named]
 
 
 def _fixed(name: str, schema: Schema) -> Mapping[str, object]:

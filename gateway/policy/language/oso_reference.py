@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from doorward.gateway.policy.language import oso_values
-from doorward.gateway.policy.language.checker import ENTRIES
+from doorward.gateway.policy.language.checker import CALL_ENTRIES, ENTRIES
 from doorward.gateway.policy.language.tree import Subject
 from doorward.gateway.policy.language.types import Schema, Type, plain
 
@@ -34,6 +34,13 @@ def is_installed() -> bool:
     return find_spec("oso") is not None
 
 
+def _stub(entry: str) -> str:
+    parameters = ["_" for _ in ENTRIES[entry].split(",")]
+    if entry in CALL_ENTRIES:
+        parameters.append("_")
+    return f"{entry}({', '.join(parameters)}) if false;"
+
+
 class Reference:
     def __init__(self, text: str, schema: Schema) -> None:
         from oso import Oso, OsoError
@@ -45,15 +52,12 @@ class Reference:
         self._rows = {name: type(name, (row,), {}) for name in schema.rows}
         self._others = {name: type(name, (_Record,), {}) for name in ("Principal", "Call")}
         # oso fails on a rule that has no clause, and prints a warning if `allow` has none.
-        stubs = "".join(
-            f"{name}({', '.join('_' for _ in parameters.split(','))}) if false;"
-            for name, parameters in ENTRIES.items()
-        )
+        stubs = "".join(map(_stub, ENTRIES))
         try:
             for registered in (row, *self._rows.values(), *self._others.values()):
                 self._oso.register_class(registered)
             self._oso.register_class(oso_values.Builtins, name=oso_values.BUILTINS)
-            self._oso.load_str(f"{oso_values.with_builtins(text)}\n{stubs}")
+            self._oso.load_str(f"{oso_values.with_builtins(text, CALL_ENTRIES)}\n{stubs}")
         except OsoError as error:
             raise Rejected(str(error).partition("\n")[0]) from None
 
@@ -76,7 +80,8 @@ class Reference:
         elif entry in ("allow", "forbid"):
             arguments += [*rest, self.show(target, self._schema.rows[name])]
         else:
-            arguments += [self._others["Call"](self, target, self._schema.calls[name]), *rest]
+            call = self._others["Call"](self, target, self._schema.calls[name])
+            arguments = [name, *arguments, call, *rest]
         try:
             return bool(self._oso.query_rule_once(entry, *arguments))
         except self._error as error:

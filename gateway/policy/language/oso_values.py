@@ -1,6 +1,8 @@
 """Gives oso what Polar lacks: exact decimals, dates written as text, and the tests of addresses."""
 
+import json
 import re
+from collections.abc import Collection
 from datetime import date, datetime
 from decimal import Decimal
 from functools import total_ordering
@@ -63,8 +65,12 @@ def shown(value: Any) -> Any:
     return _Moment(value) if isinstance(value, date) else value
 
 
-def with_builtins(text: str) -> str:
-    """The file with calls of `Builtins` for its exact numbers, and the tests of addresses."""
+def with_builtins(text: str, by_tool: Collection[str]) -> str:
+    """The file with calls of `Builtins` for its exact numbers, and the tests of addresses.
+
+    The rules named in `by_tool` take the tool's name first. oso indexes rules by it, and so does
+    not try each tool's rules on every call.
+    """
     clauses, _ = syntax.parse(syntax.Source("", text))
     characters = [*text]
     terms = [term for clause in clauses for term in syntax.terms(clause.body)]
@@ -83,6 +89,12 @@ def with_builtins(text: str) -> str:
         characters[name_at : name_at + len("forall")] = " (not("
         characters[comma] = ") and not ("
         characters[end] = ")))"
+    for clause in clauses:
+        if clause.name in by_tool:
+            named = syntax.only_tools(clause) or ()
+            key = json.dumps(*named) if len(named) == 1 else "_"
+            start = clause.parameters[0].term.at
+            characters[start] = f"{key}, {characters[start]}"
     for name in addresses.ADDRESS_TESTS.keys() - {clause.name for clause in clauses}:
         for count in range(2, 3 + addresses.MAX_SEGMENTS):
             values = ", ".join(f"v{index}" for index in range(count))

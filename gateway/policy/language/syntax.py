@@ -154,6 +154,28 @@ def leaves(goal: Goal) -> Iterator[Test | Use]:
         yield goal
 
 
+def only_tools(clause: Clause) -> frozenset[str] | None:
+    """The tools to which a rule about calls limits itself in its first condition, if it does."""
+    call = clause.parameters[1].term
+    return _tools_in(clause.body, call.name) if isinstance(call, Variable) else None
+
+
+def _tools_in(goal: Goal, call: str) -> frozenset[str] | None:
+    match goal:
+        case Logic("and", (first, *_)):
+            return _tools_in(first, call)
+        case Logic("or", parts):
+            sides = [_tools_in(part, call) for part in parts]
+            return None if None in sides else frozenset().union(*filter(None, sides))
+        case Test(_, Variable(_, name, ((_, "tool"),)), operator, right) if name == call:
+            if operator in ("=", "==") and isinstance(right, Literal):
+                return frozenset([str(right.value)])
+            if operator == "in" and isinstance(right, Items):
+                listed = [str(item.value) for item in right.items if isinstance(item, Literal)]
+                return frozenset(listed) if len(listed) == len(right.items) else None
+    return None
+
+
 def terms(goal: Goal) -> Iterator[Term]:
     """Every term of a goal, with those inside lists and arithmetic."""
     for leaf in leaves(goal):
