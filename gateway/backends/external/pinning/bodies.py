@@ -160,7 +160,10 @@ def _add_fields(arguments: Arguments, found: body_fields.Fields) -> tuple[str, .
 
 
 def _repeats(arguments: Arguments, name: str, found: body_fields.Fields) -> bool:
-    """Whether the body needs a field that the parameter of the same name can give."""
-    wanted = found.wanted if _NAMES_A_ROW.search(name) else found.required
+    """Whether a field takes the value of the parameter of the same name."""
     own_types = types(found.fields[name])
-    return name in wanted and (not own_types or types(arguments.properties[name]) <= own_types)
+    if own_types and not types(arguments.properties[name]) <= own_types:
+        return False
+    if _NAMES_A_ROW.search(name):
+        return name in found.wanted or not found.constraints
+    return name in found.required

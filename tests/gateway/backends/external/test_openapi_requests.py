@@ -201,7 +201,9 @@ def test_a_body_cannot_name_another_row_than_the_path_does():
     tool = Tool("put /x/{id}", requestBody=body(record("id", id=TEXT)))
     assert tool.sends_json(id="1") == {"id": "1"}
     assert tool.pin.input_schema["properties"].keys() == {"id"}
-    tool = Tool("put /x/{id}", requestBody=body(record(id=TEXT, note=TEXT)))
+    tool = Tool("post /x/{owner}", requestBody=body(record(owner=TEXT)))
+    assert tool.sends_json(owner="ann") == {"owner": "ann"}
+    tool = Tool("put /x/{id}", requestBody=body(record(id={"type": "integer"}, note=TEXT)))
     assert tool.sends_json(id="1", note="a") == {"note": "a"}
     assert tool.left_out.keys() == {"id"}
 
