@@ -15,7 +15,7 @@ from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.gate.text import markdown, receipts
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.gate.trace import Stage
-from doorward.gateway.infra.errors import Reason, Refusal, cite
+from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Origins
 from doorward.gateway.policy.decision_facts import as_sent
@@ -106,6 +106,8 @@ class CallResult:
     def outcome(self) -> str:
         if self.reason is Reason.UNKNOWN:
             return "unknown"
+        if isinstance(self.refusal, ServiceError):
+            return "failed"
         if self.refusal:
             return "denied" if self.reason in _DENIALS else "failed"
         return "pending" if self.held else "allowed"

@@ -54,7 +54,7 @@ OnSettled = Callable[[AsyncConnection, Caller, str | None, Settlement], Awaitabl
 
 
 def confirmed(results: Sequence[CallResult]) -> Confirmed:
-    data = [result.data or {"summary": result.in_words()} for result in results]
+    data = [result.data or _without_data(result) for result in results]
     outcome = next((result.outcome for result in results if result.refusal), "allowed")
     paragraphs = [result.in_words() for result in results]
     if approvals := results[0].request.approvals:
@@ -91,6 +91,11 @@ def settlement(answer: Confirmed, results: Sequence[CallResult]) -> Settlement:
     return Settlement(text=answer.receipt, calls=answer.calls, untrusted=untrusted)
 
 
+def _without_data(result: CallResult) -> dict[str, Any]:
+    quoted = result.refusal.quoted() if result.refusal else {}
+    return {"summary": result.in_words(), **quoted}
+
+
 def _approved_by(approvals: Mapping[str, str]) -> str:
     return f"Approved by {' and '.join(map(markdown.escape, approvals.values()))}."
 
@@ -99,6 +104,8 @@ def _shows_untrusted_text(result: CallResult) -> bool:
     """A receipt quotes its call, and that of an outside write holds the service's answer too."""
     tool = result.tool
     if result.origins.seen_untrusted or tool is None or not tool.writes:
+        return True
+    if result.refusal and result.refusal.service_error:
         return True
     if not (traits(tool).quotes_answer and result.data):
         return False

@@ -250,7 +250,7 @@ class Confirmations:
                 row = await table.lock(db, caller, proposal_id)
                 if row.state == "done":
                     return  # It committed with its records, and only the commit's answer was lost.
-            if refusal.reason.status < 500:
+            if not refusal.is_temporary:
                 await table.close(db, Reason.STALE, proposals.c.id == proposal_id, table.IS_OPEN)
             await self._trail.append(db, to_record)
 
