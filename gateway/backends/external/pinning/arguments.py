@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from doorward.gateway.backends.external.openapi_request import SLOT
-from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported, follow
+from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
 from doorward.gateway.backends.external.settings import KEY_HEADER, PRINCIPAL_HEADER
 from doorward.gateway.policy.catalog.operation import Style, is_json
 
@@ -63,9 +63,7 @@ class Arguments:
 def read_parameters(
     spec: dict[str, Any], path: str, listed: list[Any], inline: Inliner
 ) -> Arguments:
-    """`listed` has the path's parameters and then the operation's, which override them."""
-    followed = [follow(spec, one) for one in listed]
-    parameters = {(one["in"], one["name"]): one for one in followed}
+    parameters = {(one["in"], one["name"]): one for one in listed}
     slots = SLOT.findall(path)
     for slot in slots:
         parameters.setdefault(("path", slot), {"in": "path", "schema": {"type": "string"}})

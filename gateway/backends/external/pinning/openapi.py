@@ -15,7 +15,7 @@ from doorward.gateway.backends.external.pinning.discovered import (
     result_schema,
 )
 from doorward.gateway.backends.external.pinning.operations import read_operations
-from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported, follow
+from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
 from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
 from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.catalog.operation import Operation
@@ -27,7 +27,8 @@ _SAYS_UPDATE = re.compile(r"(?<![a-z])(update|edit|modify)(?![a-z])|(Update|Edit
 def from_openapi(spec: Any, selection: Selection = EVERYTHING) -> Offers:
     offers = read_operations(spec, _offer, selection)
     with suppress(*MALFORMED):
-        offers.url = _service_url(spec)
+        if offers.url == "/":  # Some documents name their server only on each path.
+            offers.url = _service_url(spec)
     return offers
 
 
@@ -42,9 +43,8 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
     title = f"{operation.get('operationId')} {operation.get('summary')}"
     is_update = method == "patch" or (method == "post" and _SAYS_UPDATE.search(title))
     inline = Inliner(spec, defaults=not is_update)
-    listed = [*(item.get("parameters") or ()), *(operation.get("parameters") or ())]
-    arguments = read_parameters(spec, path, listed, inline)
-    body = add_body(arguments, follow(spec, operation.get("requestBody") or {}), inline, method)
+    arguments = read_parameters(spec, path, operation["parameters"], inline)
+    body = add_body(arguments, operation.get("requestBody", {}), inline, method)
     summary = str(operation.get("summary") or "").strip()
     texts = (summary, str(operation.get("description") or "").strip())
     placing = {
@@ -93,6 +93,6 @@ def _result(spec: dict[str, Any], operation: dict[str, Any]) -> Any:
     with suppress(Unsupported, *MALFORMED):
         for status, response in operation["responses"].items():
             if status.startswith("2"):
-                content = follow(spec, response)["content"]
+                content = response["content"]
                 return result_schema(spec, content[best_media_type(content)]["schema"])
     return None
