@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from doorward.gateway.gate import overwrites, tool_schemas
 from doorward.gateway.gate.calls import ArgumentReader, CallRequest, ValidCall
+from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.masking.placeholders import Placeholders
 from doorward.gateway.gate.provenance.ledger import Ledger
 from doorward.gateway.gate.provenance.origins import at_worst
@@ -32,11 +33,13 @@ def validate_call(
     data = read()
     if is_new:
         data = tool_schemas.without_empty_nulls(tool, data, from_model=placeholders is not None)
+        refuse_fixed(tool, data)
     if placeholders and not traits(tool).is_reply:
         data = _fill_placeholders(placeholders, tool, data)
     quoted_masks = overwrites.refuse_masks(caller, tool, data, nulls=is_new)
     strict = caller.channel == "api" and is_new  # Models write "12" for 12.
-    arguments = validate(tool.input, with_organisation(caller, tool, data), strict=strict)
+    filled = with_organisation(caller, tool, with_fixed(caller, tool, data))
+    arguments = validate(tool.input, filled, strict=strict)
     request.trace.arguments = arguments
     origins = _origins(request, tool, data, ledger)
     request.trace.origins = origins

@@ -39,7 +39,9 @@ def describe(
     An argument that names a row is given as its label. `ids` has those whose label is shared.
     `code` is the check code of the arguments that are masked, if any are.
     """
-    lines = [f"**{markdown.literal(notation.label(tool.name))}**"]
+    title = traits(tool).title
+    heading = markdown.escape(title) if title else markdown.literal(notation.label(tool.name))
+    lines = [f"**{heading}**"]
     lines += _arguments(tool, arguments, ids, doubted)
     left_out = [name for name in traits(tool).replaced_fields if name not in arguments]
     if left_out:

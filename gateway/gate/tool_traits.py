@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from doorward.gateway.gate.text import money
 from doorward.gateway.policy.catalog.builtin_tools import BuiltinTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.catalog.fixed_arguments import without_arguments
 from doorward.gateway.policy.catalog.input_models import takes_null
 from doorward.gateway.policy.decision_types import AnyTool
 
@@ -21,9 +22,14 @@ class ToolTraits:
     nullable: frozenset[str]
     """The arguments for which null is a value."""
     pinned_schema: Mapping[str, Any] | None = None
-    """The schema that a reviewer accepted. Without one, it is made from the tool's input model."""
+    """The schema that a reviewer accepted, less the fixed arguments.
+
+    Without one, the schema is made from the tool's input model.
+    """
+    title: str | None = None
+    """What a preview calls it, if not by its name."""
     url_arguments: frozenset[str] = frozenset()
-    """The arguments that go in a URL's query, which has no way to hold a null."""
+    """The arguments that go in a URL's query or a header, which have no way to hold a null."""
     replaced_fields: tuple[str, ...] = ()
     """The fields that it may clear when they are left out, since it replaces its whole row."""
     changes_existing: bool = False
@@ -58,9 +64,11 @@ def traits(tool: AnyTool) -> ToolTraits:
 
 
 def _of_outside_tool(tool: OutsideTool) -> ToolTraits:
+    hidden = {fixed.name for fixed in tool.fixed}
     common = ToolTraits(
+        title=tool.title,
         nullable=takes_null(tool.input),
-        pinned_schema={"type": "object", **tool.pin.input_schema},
+        pinned_schema={"type": "object", **without_arguments(tool.pin.input_schema, hidden)},
         fetches_target=tool.fetch is not None,
         currency=None,
         dumps_exactly=True,
@@ -71,7 +79,7 @@ def _of_outside_tool(tool: OutsideTool) -> ToolTraits:
     operation = tool.pin.operation
     if operation is None:
         return common
-    in_query = frozenset(operation.query)
+    in_query = frozenset({*operation.query, *tool.headers})
     names = (field.alias or name for name, field in tool.input.model_fields.items())
     in_body = [
         name for name in names if name not in in_query and f"{{{name}}}" not in operation.path

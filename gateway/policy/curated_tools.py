@@ -30,8 +30,12 @@ def curated_pin(name: str, declared: Declared, pin: Pin) -> Pin:
         return pin
     properties = dict(pin.input_schema.get("properties", {}))
     for argument, header in declared.headers.items():
-        properties.setdefault(argument, {"type": "string", "description": f"The {header} header"})
+        properties.setdefault(argument, header_schema(header))
     return pin.model_copy(update={"input_schema": {**pin.input_schema, "properties": properties}})
+
+
+def header_schema(header: str) -> dict[str, str]:
+    return {"type": "string", "description": f"The {header} header"}
 
 
 def title_of(declared: Declared, pin: Pin) -> str | None:
@@ -72,19 +76,27 @@ def _as_read(title: str) -> str:
 def fixed_arguments(
     tool: OutsideTool, declared: Declared, lines: Mapping[str, int]
 ) -> tuple[FixedArgument, ...]:
-    """`argument_faults` reports those that the tool lacks."""
-    return tuple(
-        FixedArgument(
+    """An operation may take one name twice, as in its path and its body. Then both are fixed.
+
+    `argument_faults` reports the names that the tool lacks.
+    """
+    sent_as = tool.pin.operation.sent_as if tool.pin.operation else {}
+    by_sent_name = {sent_as.get(key, key): key for key in declared.fixed}
+    found = []
+    for name, rule_name in _rule_names(tool).items():
+        key = name if name in declared.fixed else by_sent_name.get(sent_as.get(name, name))
+        if key is None:
+            continue
+        fixed = FixedArgument(
             name=name,
             rule_name=rule_name,
-            claim=declared.fixed[name].claim,
-            constant=declared.fixed[name].value,
+            claim=declared.fixed[key].claim,
+            constant=declared.fixed[key].value,
             schema=schema_of(name, tool.pin.input_schema),
-            location=Location(TOOLS, lines[name]),
+            location=Location(TOOLS, lines[key]),
         )
-        for name, rule_name in _rule_names(tool).items()
-        if name in declared.fixed
-    )
+        found.append(fixed)
+    return tuple(found)
 
 
 def argument_faults(

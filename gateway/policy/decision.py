@@ -6,7 +6,7 @@ the same functions, so a prediction cannot differ from what the gate does. Nothi
 `decide` makes these checks in order, and the first denial ends it:
 
     alias, known tool, allowlist, scope, grant, tier, narrowing, client    (`admit`)
-    call rules, organisation, confirmation, approval                       (these read arguments)
+    fixed arguments, call rules, organisation, confirmation, approval      (these read arguments)
 
 A call that passes may still name rows. `row_checks` tells a prediction what must be allowed on
 them. `decide_row` judges a service's row for the gate, and the database judges a stored one by the
@@ -20,6 +20,7 @@ A further check is one `Check`, one function, and one line in `_admit` or in `_a
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from doorward.gateway.policy import tenancy
 from doorward.gateway.policy.catalog import builtin_tools
@@ -31,12 +32,14 @@ from doorward.gateway.policy.decision_facts import (
     UnknownArgument,
     WholeCall,
     call_facts,
+    fixed_values,
     identity_of,
     known_as_sent,
     known_fields,
     match_rules,
     org_id_of,
     org_id_path,
+    with_fixed_values,
 )
 from doorward.gateway.policy.decision_types import (
     AnyPrincipal,
@@ -120,6 +123,11 @@ def _admit(
 def _argument_checks(
     policy: Policy, principal: AnyPrincipal, tool: AnyTool, call: RequestedCall
 ) -> Iterator[Step]:
+    if tool.name in policy.fixed:
+        yield _check_fixed(policy, principal, tool, call)
+        if not isinstance(call.arguments, Arguments):  # Else the gate has filled them in.
+            filled = with_fixed_values(policy, principal, tool.name, call.arguments or {})
+            call = replace(call, arguments=filled)
     facts = call_facts(policy, principal, tool, call)
     yield _check_call_rules(policy, facts)
     if policy.organisations and isinstance(tool, OutsideTool):
@@ -191,6 +199,32 @@ def _check_client(tool: AnyTool, client_tools: frozenset[str] | None) -> Step:
     if client_tools is None:
         return Step(Check.CLIENT, "undecided", missing="the client's list of tools")
     return _require(Check.CLIENT, tool.name in client_tools)
+
+
+def _check_fixed(
+    policy: Policy, principal: AnyPrincipal, tool: AnyTool, call: RequestedCall
+) -> Step:
+    """The principal must have each claim that an argument is fixed to, and no value may differ."""
+    given = dict(call.arguments or {})
+    arguments = policy.fixed[tool.name]
+    known = set()
+    for fixed, value in fixed_values(arguments, principal):
+        known.add(fixed.name)
+        is_comparable = isinstance(value, str | int)  # Validation may reshape other values.
+        if value is None or (is_comparable and given.get(fixed.rule_name, value) != value):
+            lines = (fixed.location,)
+            return Step(Check.FIXED, "denied", lines, passes_if=False, argument=fixed.name)
+
+    actor = tree.Path("actor", (), (policy.schema.principal,))
+    unknown = [fixed for fixed in arguments if fixed.name not in known]
+    conditions: list[tree.Expr] = []
+    for fixed in unknown:
+        claim = actor.then(str(fixed.claim))
+        if isinstance(given.get(fixed.rule_name), str) and claim.type.kind == "text":
+            conditions.append(tree.one_of(claim, [given[fixed.rule_name]]))
+        elif claim.type.nullable:
+            conditions.append(tree.negate(tree.IsNil(claim)))
+    return _residual(Check.FIXED, tree.all_of(conditions), tuple(one.location for one in unknown))
 
 
 def _check_call_rules(policy: Policy, facts: CallFacts) -> Step:

@@ -1,6 +1,6 @@
 """The facts that the decision's checks read, whether all of them are known or only some."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from doorward.gateway.policy import clock
+from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.decision_types import (
     AnyPrincipal,
     AnyTool,
@@ -59,6 +60,27 @@ def known_fields(policy: Policy, principal: AnyPrincipal) -> Mapping[str, Any]:
 
 def org_id_path(policy: Policy) -> tree.Path:
     return tree.Path("actor", (), (policy.schema.principal,)).then("org_id")
+
+
+def fixed_values(
+    arguments: Iterable[FixedArgument], principal: AnyPrincipal
+) -> Iterator[tuple[FixedArgument, Any]]:
+    """Each fixed argument whose value is known. The value is None if its claim is missing."""
+    for fixed in arguments:
+        if fixed.claim is None:
+            yield fixed, fixed.constant
+        elif isinstance(principal, Principal):
+            yield fixed, fixed.from_claim(getattr(principal, fixed.claim))
+        elif fixed.claim in principal.known:
+            yield fixed, fixed.from_claim(principal.known[fixed.claim])
+
+
+def with_fixed_values(
+    policy: Policy, principal: AnyPrincipal, tool: str, arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The known arguments of a call, with those that the gate would fill in."""
+    values = fixed_values(policy.fixed.get(tool, ()), principal)
+    return {**arguments, **{fixed.rule_name: value for fixed, value in values}}
 
 
 class WholeCall(NamedTuple):

@@ -26,6 +26,7 @@ class Check(StrEnum):
     TIER = "tier"
     NARROWING = "narrowing"
     CLIENT = "client"
+    FIXED = "fixed"
     RULES = "rules"
     ORGANISATION = "organisation"
     CONFIRMATION = "confirmation"

@@ -187,15 +187,13 @@ def _fetch_faults(tool: OutsideTool) -> Iterator[Fault]:
             known = _arguments(owner)
             if name not in known:
                 yield (key,), f'{owner.name} has no argument "{name}"{did_you_mean(name, known)}'
-    filled = {fixed.name: fixed for fixed in reader.fixed}
-    own = {fixed.name: fixed for fixed in tool.fixed}
+    filled = {fixed.name: fixed.source for fixed in reader.fixed}
+    own = {fixed.name: fixed.source for fixed in tool.fixed}
     for name, required in _arguments(reader).items():
         if name in given:
             continue
         if required and name not in filled:
             yield (), f'{reader.name} needs "{name}"'
-        elif (
-            name in filled and name in _arguments(tool) and not filled[name].is_like(own.get(name))
-        ):
+        elif name in filled and name in _arguments(tool) and filled[name] != own.get(name):
             message = f'{reader.name} fixes "{name}", so it could fetch another row than is written'
             yield (), f"{message}: fix it alike here, or add `{name}: {name}`"

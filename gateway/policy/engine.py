@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, FromClause
 
 from doorward.gateway.policy import clock
 from doorward.gateway.policy.bounded_cache import BoundedCache
+from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.files.agents import Agents, name_of
 from doorward.gateway.policy.files.fields import Fields, field_names
 from doorward.gateway.policy.files.folder import AGENTS, POLAR, Texts
@@ -94,6 +95,8 @@ class Policy:
     schema: Schema
     grants: Grants
     rules: tree.Rules
+    fixed: Mapping[str, Sequence[FixedArgument]]
+    """The fixed arguments of each tool that has any."""
 
     @property
     def library(self) -> Library | None:

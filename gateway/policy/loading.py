@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from doorward.gateway.policy.cases.reader import Case, parse_cases
 from doorward.gateway.policy.catalog.builtin_tools import BUILTIN_TOOLS
+from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.declared_tools import extend
 from doorward.gateway.policy.engine import Policy
 from doorward.gateway.policy.files.agents import Agents, check_names, parse_agents
@@ -33,6 +34,7 @@ from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.policy.language.checker import compile_rules
 from doorward.gateway.policy.language.types import Schema
 from doorward.gateway.policy.problems import PolicyError, Problem
+from doorward.gateway.policy.stale_names import gather_stale_names
 from doorward.gateway.policy.total_rules import compile_totals
 from doorward.tools import Pack
 
@@ -47,6 +49,13 @@ def compile_policy(texts: Texts, pack: Pack) -> Policy:
 
 def compile_with_cases(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
     """Also reads the case files named in `tests`. One `PolicyError` lists every problem."""
+    try:
+        return _compile(texts, pack, tests)
+    except PolicyError as error:
+        raise PolicyError(gather_stale_names(texts, error.problems)) from None
+
+
+def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
     problems = list(texts.unread)
     pack, agents = _declarations(texts, pack)
 
@@ -98,6 +107,7 @@ def compile_with_cases(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[
         schema=schema,
         grants=grants,
         rules=rules,
+        fixed={tool.name: fixed_of(tool) for tool in pack.tools if fixed_of(tool)},
     )
     return policy, cases
 

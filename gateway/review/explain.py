@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.caller import Caller
+from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.overwrites import refuse_masks
 from doorward.gateway.gate.provenance.origins import at_worst
 from doorward.gateway.gate.rows.hooks import RowScopes
@@ -19,7 +20,7 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.infra.strict_json import quotable, validate
 from doorward.gateway.policy import Origins
-from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.catalog.external_tool import OutsideTool, fixed_of
 from doorward.gateway.policy.decision import admit, decide, decide_permission
 from doorward.gateway.policy.decision_types import (
     AnyTool,
@@ -110,6 +111,13 @@ class _Explainer:
         tool = admission.tool
         assert tool is not None  # noqa: S101 - an unknown tool is denied
 
+        given = tool_schemas.without_empty_nulls(tool, given, from_model=caller.channel == "chat")
+        refuse_fixed(tool, given)
+        fixed = [findings.of_fixed(who, argument) for argument in fixed_of(tool)]
+        for finding in fixed:
+            yield finding
+        if any(finding.outcome == "unknown" for finding in fixed):
+            return  # Without that value, the arguments cannot be validated.
         arguments, origins = await offload(partial(self._validate, tool, given), given)
         yield ok("arguments", "they are valid")
         stored = None if isinstance(tool, OutsideTool) else self.stored
@@ -146,6 +154,9 @@ class _Explainer:
     ) -> Iterator[Finding]:
         who = self.who
         steps = {step.check: step for step in decision.trace}
+        if decision.reason is Check.FIXED:
+            says = f"{decision.deciding.argument} cannot hold its fixed value"
+            yield Finding(layer="arguments", outcome="denied", says=says)
         yield findings.of_call_rules(who, tool, call, steps[Check.RULES])
         if Check.ORGANISATION in steps:
             yield from findings.of_organisation(who, tool, steps[Check.ORGANISATION])
@@ -162,9 +173,9 @@ class _Explainer:
 
     def _validate(self, tool: AnyTool, given: Mapping[str, Any]) -> tuple[Arguments, Origins]:
         caller = self.who.caller
-        given = tool_schemas.without_empty_nulls(tool, given, from_model=caller.channel == "chat")
         refuse_masks(caller, tool, given)
-        arguments = validate(tool.input, with_organisation(caller, tool, given), strict=False)
+        filled = with_organisation(caller, tool, with_fixed(caller, tool, given))
+        arguments = validate(tool.input, filled, strict=False)
         names = tool.input.model_fields
         for name in self.origins.unsourced:
             if name not in names:

@@ -13,8 +13,9 @@ from doorward.gateway.infra.errors import Reason, Refusal, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.decision import decide_reveal, decide_row, decide_shown, row_checks
-from doorward.gateway.policy.decision_facts import by_rule_names, known_fields
+from doorward.gateway.policy.decision_facts import by_rule_names, fixed_values, known_fields
 from doorward.gateway.policy.decision_types import AnyPrincipal, AnyTool, Check, RequestedCall, Step
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.language import tree
@@ -113,6 +114,19 @@ def of_refusal(refusal: Refusal) -> Finding:
     layer = "arguments" if refusal.reason is Reason.INVALID else "rows"
     outcome: Outcome = "denied" if refusal.reason is Reason.NOT_FOUND else "failed"
     return Finding(layer=layer, outcome=outcome, says=says)
+
+
+def of_fixed(who: PartialCaller, fixed: FixedArgument) -> Finding:
+    says = f"{fixed.name} is fixed to {fixed.source}"
+    known = [value for _, value in fixed_values([fixed], who.principal)]
+    outcome: Outcome = "allowed"
+    if not known:
+        outcome = "unknown"
+        says += ", which was not given"
+    elif known == [None]:
+        outcome = "denied"
+        says += ", which they lack"
+    return Finding(layer="arguments", outcome=outcome, says=says, rule=cite(fixed.location))
 
 
 def of_total(policy: Policy, name: str, value: Decimal | int) -> Finding:

@@ -11,6 +11,7 @@ from typing import Literal
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.gate.fixed_arguments import LACKS_CLAIM
 from doorward.gateway.gate.rows.resolve import NO_SUCH_ROW
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.infra.errors import Reason
@@ -74,7 +75,7 @@ class RecordedCall:
             return not self.call.arguments  # Only valid ones are recorded.
         if self.reason == Reason.NOT_FOUND:
             return self.cause == NO_SUCH_ROW or self.unreadable is not None
-        return self.reason == Reason.AMBIGUOUS
+        return self.reason == Reason.AMBIGUOUS or self.cause == LACKS_CLAIM
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ def _declaration(policy: Policy, name: str) -> object:
         return None
     fetch = tool.fetch and (_declaration(policy, tool.fetch.tool.name), tool.fetch.arguments)
     kept_apart = policy.organisations and policy.organisations.for_tool(name)
-    return tool.service, tool.via, tool.pin, tool.kind, tool.action, tool.rows, fetch, kept_apart
+    request = tool.service, tool.via, tool.pin, tool.fixed, tool.headers, tool.segments
+    return request, tool.kind, tool.action, tool.rows, fetch, kept_apart
 
 
 @dataclass(frozen=True)

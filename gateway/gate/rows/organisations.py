@@ -1,17 +1,19 @@
 """Keeps the arguments and the result of an external tool within the caller's organisation."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
 
 from doorward.gateway.gate.caller import Caller
+from doorward.gateway.gate.fixed_arguments import for_fetch
 from doorward.gateway.gate.rows.tenants import OrganisationFilter, Owner
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.policy import Location
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.catalog.fixed_arguments import as_schema_type
 from doorward.gateway.policy.files.fields import normalize_name
 from doorward.gateway.policy.files.organisations import Check
 
@@ -53,30 +55,10 @@ def with_organisation(caller: Caller, tool: object, data: Mapping[str, Any]) -> 
             or name == organisations.of(tool.name).argument
         )
         if names_organisation and data.get(name) is None:
-            filled[name] = _as_schema_type(
+            filled[name] = as_schema_type(
                 org_id, tool.pin.input_schema.get("properties", {}).get(name)
             )
     return filled
-
-
-def _as_schema_type(org_id: str, schema: Any) -> Any:
-    """The id in the type that an argument's schema asks for."""
-    for option in _alternatives(schema):
-        stated = option.get("type", [])
-        kinds = [stated] if isinstance(stated, str) else stated
-        if "array" in kinds:
-            return [_as_schema_type(org_id, option.get("items"))]
-        if {"integer", "number"}.intersection(kinds) and org_id.isdecimal():
-            return int(org_id)
-    return org_id
-
-
-def _alternatives(schema: Any) -> Iterator[Mapping[str, Any]]:
-    if isinstance(schema, Mapping):
-        yield schema
-        for keyword in ("anyOf", "oneOf", "allOf"):
-            for branch in schema.get(keyword, ()):
-                yield from _alternatives(branch)
 
 
 async def judge_references(
@@ -89,8 +71,9 @@ async def judge_references(
         reader = caller.policy.pack.tools_by_name[check.read]
         assert isinstance(reader, OutsideTool)  # noqa: S101
         for asked in _fetches(check, arguments):
+            filled = with_organisation(caller, reader, for_fetch(caller, reader, asked))
             try:
-                answer = await read(reader, with_organisation(caller, reader, asked))
+                answer = await read(reader, filled)
             except Refusal as refusal:
                 if check.may_be_new and refusal.reason is Reason.NOT_FOUND:
                     continue

@@ -9,6 +9,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field, model_validator
 
 from doorward.gateway.policy import clock
+from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.files import yaml_reader
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.files.yaml_reader import Strict, parse_yaml
@@ -201,6 +202,8 @@ class _Reader:
             for name, field in tool.input.model_fields.items()
             if not field.is_required() and not field.default_factory_takes_validated_data
         }
+        for fixed in fixed_of(tool):
+            defaults.pop(fixed.rule_name, None)
         types = self._schema.calls[tool_name].fields["args"]
         # The gateway cannot see an MCP client's conversation, so it assumes the worst of a call.
         over_mcp = call.channel == "mcp"

@@ -14,6 +14,7 @@ from doorward.gateway.policy.cases.defaults import call_of, principal_of, row_of
 from doorward.gateway.policy.cases.reader import Case
 from doorward.gateway.policy.catalog.external_tool import has_no_effect
 from doorward.gateway.policy.decision import decide, decide_permission, decide_reveal, decide_row
+from doorward.gateway.policy.decision_facts import with_fixed_values
 from doorward.gateway.policy.decision_types import (
     Check,
     PartialPrincipal,
@@ -44,6 +45,7 @@ _WITHOUT_A_RULE = {
     Check.SCOPE: "the tool's scope",
     Check.TIER: "the tier",
     Check.NARROWING: "the page",
+    Check.FIXED: "`fixed` in tools.yaml",
     Check.ORGANISATION: "organisations.yaml",
 }
 
@@ -149,6 +151,8 @@ def _disagreements(
     reference: Reference | None,
 ) -> Iterator[str]:
     """Asks the compiled rules, which the gate runs, and oso, with the gaps of a case filled."""
+    if any(step.check is Check.FIXED and step.outcome == "denied" for step in trace):
+        return  # No rule was read.
     schema = policy.schema
     name = case.about[0]
     actor = principal_of(schema, principal.known)
@@ -163,7 +167,8 @@ def _disagreements(
             holds["allow"] = verdict.allowed
         passes[Check.ROW] = verdict.allowed
     elif case.asks == "call":
-        target = call_of(schema, name, case.given["call"])
+        arguments = with_fixed_values(policy, principal, name, case.given["call"]["args"])
+        target = call_of(schema, name, {**case.given["call"], "args": arguments})
         forbidding = policy.forbidding(actor, target)
         if forbidding and holds_calls(policy.rules, forbidding):
             reference = None  # Such a rule forbids only an ambiguous address.

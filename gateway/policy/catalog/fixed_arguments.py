@@ -1,5 +1,6 @@
 """Arguments that the gateway fills in, from the principal or with a constant."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,15 +25,15 @@ class FixedArgument:
     schema: Any
     location: Location = field(compare=False)
 
-    def is_like(self, other: "FixedArgument | None") -> bool:
-        """Whether the two take their value from the same source."""
-        return other is not None and (self.claim, self.constant) == (other.claim, other.constant)
-
-    def value_for(self, claims: Mapping[str, Any]) -> Any:
-        """None if the claim is null or empty, which a service could read as "every row"."""
+    @property
+    def source(self) -> str:
+        """Where its value comes from, in words."""
         if self.claim is None:
-            return self.constant
-        value = claims[self.claim]
+            return json.dumps(self.constant, sort_keys=True)
+        return f"the claim {self.claim}"
+
+    def from_claim(self, value: Any) -> Any:
+        """None if the claim is null or empty, which a service could read as "every row"."""
         if isinstance(value, list | tuple | set | frozenset):
             value = sorted(value)
         if value in (None, []) or not str(value).strip():

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.cases.defaults import principal_of, requested_call_of, row_of
 from doorward.gateway.policy.catalog.external_tool import has_no_effect
+from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.decision import (
     admit,
     decide,
@@ -26,6 +27,7 @@ from doorward.gateway.policy.proofs.merge_types import merged, retyped
 from doorward.tools import Principal
 
 _FILES_WITH_TYPES = (TOOLS, PINS, AGENTS, LIMITS)
+_KINDS_OF_CONSTANTS = {str: "text", int: "integer", bool: "boolean"}
 Kind = Literal["row", "grant", "call", "unconfirmed", "unapproved", "reveal"]
 
 
@@ -66,8 +68,17 @@ class Answer:
 class AccessFormulas:
     """The formulas read `assigned_roles` and never `roles`, so two revisions can be compared."""
 
-    def __init__(self, policy: Policy, other: Policy | None = None) -> None:
-        """With `other`, the solver ranges over what either revision declares."""
+    def __init__(
+        self,
+        policy: Policy,
+        other: Policy | None = None,
+        other_names: Mapping[str, str] | None = None,
+    ) -> None:
+        """With `other`, the solver ranges over what either revision declares.
+
+        `other_names` has what the other revision calls each tool that was renamed.
+        """
+        self._other_names = other_names or {}
         self.policy = policy
         self.schema = policy.schema
         self._schemas = [self.schema]
@@ -83,7 +94,9 @@ class AccessFormulas:
         if access.kind == "row":
             found["row"] = [s.rows[access.name] for s in self._schemas if access.name in s.rows]
         elif access.kind in ("call", "unconfirmed", "unapproved"):
-            found["call"] = [s.calls[access.name] for s in self._schemas if access.name in s.calls]
+            names = access.name, self._other_names.get(access.name, access.name)
+            sides = zip(self._schemas, names, strict=False)
+            found["call"] = [schema.calls[name] for schema, name in sides if name in schema.calls]
         return {
             root: merged(of, others[0], root, {}) if others else of
             for root, (of, *others) in found.items()
@@ -109,7 +122,8 @@ class AccessFormulas:
                 return all_of([self._granted(name), self._on_allowlist(name)])
             case "call":
                 granted = self.allows(Access("grant", name))
-                return all_of([granted, negate(self.any_rule("forbid_call", name))])
+                fixed = (self._is_filled(name, one) for one in self._unnarrowed.fixed.get(name, ()))
+                return all_of([granted, *fixed, negate(self.any_rule("forbid_call", name))])
             case "unconfirmed":
                 runs = self.allows(Access("call", name))
                 if has_no_effect(self.policy.pack.tools_by_name.get(name)):
@@ -143,8 +157,33 @@ class AccessFormulas:
 
     @cached_property
     def _unnarrowed(self) -> Policy:
-        """Proofs leave out tiers and organisations.yaml, which can only narrow what is allowed."""
-        return replace(self.policy.in_tier(None), organisations=None)
+        """Proofs leave out tiers and organisations.yaml, which can only narrow what is allowed.
+
+        So can a fixed argument that no formula states, such as a text claim sent as a number.
+        """
+        fixed = {
+            tool: [one for one in arguments if self._can_state(tool, one)]
+            for tool, arguments in self.policy.fixed.items()
+        }
+        return replace(self.policy.in_tier(None), organisations=None, fixed=fixed)
+
+    def _can_state(self, tool: str, fixed: FixedArgument) -> bool:
+        kind = self._argument(tool, fixed).type.kind
+        if fixed.claim is None:
+            return kind == _KINDS_OF_CONSTANTS.get(type(fixed.constant))
+        return kind == self.actor.then(fixed.claim).type.kind and kind in ("text", "integer")
+
+    def _is_filled(self, tool: str, fixed: FixedArgument) -> Expr:
+        argument = self._argument(tool, fixed)
+        if fixed.claim is None:
+            return tree.one_of(argument, [fixed.constant])
+        claim = self.actor.then(fixed.claim)
+        is_null = claim.type.nullable and tree.IsNil(claim)
+        is_empty = claim.type.kind == "text" and tree.one_of(claim, [""])
+        return all_of([negate(is_null), negate(is_empty), tree.compare("=", argument, claim)])
+
+    def _argument(self, tool: str, fixed: FixedArgument) -> tree.Path:
+        return tree.Path("call", (), (self.schema.calls[tool],)).then("args").then(fixed.rule_name)
 
     def any_rule(self, *subject: str) -> Expr:
         return any_of(self.expand(rule.condition) for rule in self.policy.rules.get(subject, ()))

@@ -1,7 +1,8 @@
 """Compares, with the solver, what the rules and grants of two revisions allow."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from doorward.gateway.policy import Policy, PolicyError
@@ -16,6 +17,7 @@ from doorward.gateway.policy.proofs.solver import Solver, Undecided
 from doorward.gateway.policy.proofs.witnesses import Witness, witnesses
 from doorward.gateway.review.diff.changes import Effect, PolicyChange, example
 from doorward.gateway.review.diff.fields import protected_by_both
+from doorward.gateway.review.diff.renames import NewNames
 
 _TOPICS = {
     "grant": "grants",
@@ -39,14 +41,16 @@ class _Difference(NamedTuple):
 
 
 class AccessComparison:
-    def __init__(self, old: Policy, new: Policy, solver: Solver) -> None:
-        self._old = AccessFormulas(old, new)
-        self._new = AccessFormulas(new, old)
+    def __init__(self, old: Policy, new: Policy, solver: Solver, new_names: NewNames) -> None:
+        self._new_names = new_names
+        self._old_names = {now: was for was, now in new_names.items()}
+        self._old = AccessFormulas(old, new, new_names)
+        self._new = AccessFormulas(new, old, self._old_names)
         self._solver = solver
 
     def changes(self) -> Iterator[PolicyChange]:
         for access in self._accesses():
-            yield from self._compare(access, access, str(access))
+            yield from self._compare(_named(access, self._old_names), access, str(access))
         # Values are followed from class to class, so renaming a class changes nothing.
         protected = protected_by_both(self._old.policy.fields, self._new.policy.fields)
         for (old_class, new_class), values in protected.items():
@@ -65,7 +69,7 @@ class AccessComparison:
             guarded: dict[Access, list[Expr]] = defaultdict(list)
             for invariant in invariants(new):
                 for access, condition in invariant.violations:
-                    guarded[access].append(self._new.expand(condition))
+                    guarded[_named(access, self._old_names)].append(self._new.expand(condition))
             for invariant in invariants(old):
                 if case := self._unguarded_case(invariant, guarded):
                     summary = f'"{invariant.name}" is dropped or weakened'
@@ -77,7 +81,7 @@ class AccessComparison:
     def _accesses(self) -> Iterator[Access]:
         old = self._old.schema
         new = self._new.schema
-        tools = new.calls | old.calls
+        tools = [name for name in new.calls | old.calls if name not in self._new_names]
         for name in [*tools, *FEATURES]:
             yield Access("grant", name)
         for name in new.rows | old.rows:
@@ -87,8 +91,8 @@ class AccessComparison:
             for name in tools:
                 yield Access(kind, name)
         for name in tools:
-            named = (side.policy.approvers.get(name, ()) for side in (self._old, self._new))
-            for role in sorted(set().union(*named)):
+            before = self._old.policy.approvers.get(self._old_names.get(name, name), ())
+            for role in sorted({*before, *self._new.policy.approvers.get(name, ())}):
                 yield Access("unapproved", name, role)
 
     def _compare(self, was: Access, now: Access, what: str) -> Iterator[PolicyChange]:
@@ -98,8 +102,11 @@ class AccessComparison:
             return
         passes_earlier = []
         if now.kind in _EARLIER_CHECK:
-            earlier = Access(_EARLIER_CHECK[now.kind], now.name)
-            passes_earlier = [self._old.allows(earlier), self._new.allows(earlier)]
+            earlier = _EARLIER_CHECK[now.kind]
+            passes_earlier = [
+                self._old.allows(Access(earlier, was.name)),
+                self._new.allows(Access(earlier, now.name)),
+            ]
         differences: dict[Effect, Expr] = {
             "widens": all_of([*passes_earlier, after, negate(before)]),
             "tightens": all_of([*passes_earlier, before, negate(after)]),
@@ -150,6 +157,13 @@ class AccessComparison:
             if witness := next(witnesses(self._solver, self._old, access, gap), None):
                 return f"{access}, when {witness}"
         return None
+
+
+def _named(access: Access, names: Mapping[str, str]) -> Access:
+    """The same access under the name that the other revision has for its tool."""
+    if access.kind in ("row", "reveal"):
+        return access
+    return replace(access, name=names.get(access.name, access.name))
 
 
 def _condition_for(roles: Sequence[str], allows: Expr) -> str:

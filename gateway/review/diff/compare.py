@@ -1,6 +1,7 @@
 """Finds who gained or lost what between two revisions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.files import folder
@@ -12,6 +13,7 @@ from doorward.gateway.review.diff import (
     identity,
     limits,
     organisations,
+    renames,
     totals,
 )
 from doorward.gateway.review.diff.access import AccessComparison
@@ -35,19 +37,22 @@ _COMPARED_FILES = {
 
 def diff(old: Policy, new: Policy, seconds: float = SECONDS) -> list[PolicyChange]:
     """Compares rules and grants with the solver, for up to `seconds`, and the rest key by key."""
-    access = AccessComparison(totals.aligned(old, new), new, Solver(seconds))
+    new_names = renames.renamed_tools(old, new)
+    renamed = renames.with_new_names(old, new_names)
+    aligned = totals.aligned(replace(old, limits=renamed.limits), new)
+    access = AccessComparison(aligned, new, Solver(seconds), new_names)
     return [
         *access.changes(),
         *_approvers(old, new),
-        *fields.changes(old, new),
-        *limits.changes(old, new),
-        *totals.changes(old, new),
+        *fields.changes(renamed, new),
+        *limits.changes(renamed, new),
+        *totals.changes(renamed, new),
         *agents.changes(old.agents, new.agents),
-        *_pages(old, new),
+        *_pages(renamed, new),
         *identity.changes(old.identity, new.identity, has_pack=not new.pack.is_empty),
         *_other_files(old, new),
-        *external_tools.changes(old, new),
-        *organisations.changes(old, new),
+        *external_tools.changes(old, new, new_names),
+        *organisations.changes(renamed, new),
         *access.weakened_invariants(),
     ]
 

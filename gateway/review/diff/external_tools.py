@@ -7,18 +7,21 @@ from typing import Any
 
 from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.curated_tools import header_schema
 from doorward.gateway.policy.files.folder import TOOLS
 from doorward.gateway.policy.files.tools import Declarations, Declared
 from doorward.gateway.policy.files.yaml_reader import parse_yaml
 from doorward.gateway.review.diff.changes import Effect, PolicyChange, effect_of
+from doorward.gateway.review.diff.renames import NewNames
 
 _MAX_QUOTED = 300
 _ABSENT = object()
+_LISTS = ("headers", "segments", "pass_unmasked")
 _KINDS = ("write", "read", "no_effect")
 """From the one that is confirmed most often."""
 
 
-def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
+def changes(old: Policy, new: Policy, new_names: NewNames) -> Iterator[PolicyChange]:
     """What a new tool or role may do is reported with the grants and the rules."""
     before = _declarations(old)
     after = _declarations(new)
@@ -33,20 +36,29 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
             now = after.rows[row][name]
             if was != now:
                 yield _change("unknown", f"the type of {row}.{name} changes", was, now)
-    old_tools = _tools(old)
+    old_entries = before.tools
+    new_entries = after.tools
+    old_tools = {new_names.get(name, name): tool for name, tool in _tools(old).items()}
     new_tools = _tools(new)
     for name in old_tools | new_tools:
         if name in old_tools and name in new_tools:
-            yield from _pin_changes(old_tools[name], new_tools[name])
-            yield from _declaration_changes(name, before.tools[name][1], after.tools[name][1])
+            old_tool = old_tools[name]
+            if old_tool.name != name:
+                yield _rename(old, old_tool.name, name)
+            yield from _pin_changes(old_tool, new_tools[name])
+            yield from _fixed_changes(old_tool, new_tools[name])
+            old_entry = _with_new_reader(old_entries[old_tool.name][1], new_names)
+            yield from _declaration_changes(name, old_entry, new_entries[name][1])
         elif name in new_tools:
             details = [("pin", _quoted(new_tools[name].description))]
+            details += [("fixed", f"{one.name} to {one.source}") for one in new_tools[name].fixed]
             if new_tools[name].no_effect:
                 summary = f"{name} is declared as having no effect, so it is never confirmed"
                 yield PolicyChange("widens", "tools", summary, details)
             else:
                 summary = f"{name} is declared, as a {new_tools[name].kind}"
                 yield PolicyChange("neutral", "tools", summary, details)
+            yield from _list_changes(name, Declared(kind="read"), new_entries[name][1])
         else:
             yield PolicyChange("neutral", "tools", f"{name} is no longer declared")
 
@@ -109,8 +121,61 @@ def _pin_changes(old: OutsideTool, new: OutsideTool) -> Iterator[PolicyChange]:
         was = f"{old.service}, via {old.via}"
         now = f"{new.service}, via {new.via}"
         yield _change("widens", f"{new.name} goes to another service", was, now)
-    for path, was, now in _differences("", old.pin.model_dump(), new.pin.model_dump()):
+    for path, was, now in _differences("", _pinned(old), _pinned(new)):
         yield _change("widens", f"the pin of {new.name} changes at {path}", was, now)
+
+
+def _pinned(tool: OutsideTool) -> dict[str, Any]:
+    """Its pin, without the parts that `pinned_as` and `headers` add."""
+    pinned = tool.pin.model_dump() | {"remote_name": tool.pin.remote_name or tool.name}
+    properties = pinned["input_schema"].setdefault("properties", {})
+    for argument, header in tool.headers.items():
+        if properties[argument] == header_schema(header):
+            del properties[argument]
+    return pinned
+
+
+def _rename(old: Policy, was: str, now: str) -> PolicyChange:
+    """What the new name may do, and the old one could not, is reported with the calls."""
+    totals = [name for name, total in old.limits.totals.items() if was in total.tools]
+    details = [("note", f"its calls count from now on in {', '.join(totals)}")] if totals else []
+    return PolicyChange("neutral", "tools", f"{was} is renamed to {now}", details)
+
+
+def _with_new_reader(entry: Declared, new_names: NewNames) -> Declared:
+    if entry.fetch is None or entry.fetch.tool not in new_names:
+        return entry
+    fetch = entry.fetch.model_copy(update={"tool": new_names[entry.fetch.tool]})
+    return entry.model_copy(update={"fetch": fetch})
+
+
+def _fixed_changes(old: OutsideTool, new: OutsideTool) -> Iterator[PolicyChange]:
+    """Another value reaches what the old one did not, so only a newly fixed argument tightens."""
+    before = {fixed.name: fixed.source for fixed in old.fixed}
+    after = {fixed.name: fixed.source for fixed in new.fixed}
+    for name in before | after:
+        subject = f"{name} of {new.name}"
+        if name not in before:
+            yield PolicyChange("tightens", "tools", f"{subject} is now fixed to {after[name]}")
+        elif name not in after:
+            yield PolicyChange("widens", "tools", f"{subject} is no longer fixed to {before[name]}")
+        elif before[name] != after[name]:
+            details = [("was", before[name]), ("now", after[name])]
+            yield PolicyChange("widens", "tools", f"{subject} is fixed to another value", details)
+
+
+def _list_changes(name: str, old: Declared, new: Declared) -> Iterator[PolicyChange]:
+    """Each entry of these keys lets more through."""
+    for key in _LISTS:
+        was = getattr(old, key)
+        now = getattr(new, key)
+        if _entries(was) != _entries(now):
+            effect = effect_of(widens=bool(_entries(now) - _entries(was)))
+            yield _change(effect, f"`{key}` of {name} changes", was or None, now or None)
+
+
+def _entries(listed: Mapping[str, str] | tuple[str, ...]) -> set[object]:
+    return set(listed.items() if isinstance(listed, Mapping) else listed)
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -129,6 +194,8 @@ def _is_same_json(old: Any, new: Any) -> bool:
 
 def _declaration_changes(name: str, old: Declared, new: Declared) -> Iterator[PolicyChange]:
     skipped = {"scope", "keep"}  # A scope is part of the grant, which the solver compares.
+    skipped |= {"pinned_as", "fixed", *_LISTS}
+    yield from _list_changes(name, old, new)
     if not (old.returns and new.returns):
         skipped.add("at")
     if not (old.target and new.target):
@@ -141,6 +208,8 @@ def _declaration_changes(name: str, old: Declared, new: Declared) -> Iterator[Po
         effect: Effect = "unknown"
         if key == "kind":
             effect = effect_of(widens=_KINDS.index(new.kind) > _KINDS.index(old.kind))
+        elif key == "description":
+            effect = "widens"  # As with a pin: the model acts on it, and a preview shows it.
         elif key in ("returns", "target", "fetch") and None in (was, now):
             effect = effect_of(widens=now is None)
         yield _change(effect, f"`{key}` of {name} changes", was, now)

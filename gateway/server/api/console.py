@@ -15,6 +15,7 @@ from doorward.gateway.infra.audit.verify import ChainState
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.workers import Worker, running, texts_of
 from doorward.gateway.policy import Channel
+from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.files.folder import IDENTITY, Texts
 from doorward.gateway.policy.files.grants import CONSOLE
 from doorward.gateway.review import hidden_rows
@@ -143,6 +144,8 @@ async def list_arguments(caller: ConsoleCaller) -> dict[str, dict[str, Any]]:
         found[tool.name] = {}
         for name, field in tool.input.model_fields.items():
             argument = field.alias or name
+            if any(fixed.name == argument for fixed in fixed_of(tool)):
+                continue
             schema = schemas.get(argument)
             if not isinstance(schema, dict):  # A schema may be just `true`.
                 schema = {}

@@ -10,6 +10,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from doorward.gateway.backends.external.client_tools import runs_in_client
 from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.tool_traits import traits
+from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.server.api.tools import Proposed
 from doorward.tools import Pack, Tool
 
@@ -51,7 +52,8 @@ def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) ->
     """The operation that calls a tool. It has the security and the errors of `like`."""
     result = schemas[tool.output, "serialization"]
     returned = {"type": "object", "required": ["result"], "properties": {"result": result}}
-    required = any(field.is_required() for field in tool.input.model_fields.values())
+    needed = {name for name, field in tool.input.model_fields.items() if field.is_required()}
+    required = bool(needed - {fixed.rule_name for fixed in fixed_of(tool)})
     pinned = traits(tool).pinned_schema is not None
     arguments = tool_schemas.input_schema(tool) if pinned else schemas[tool.input, "validation"]
     return like | {
