@@ -39,6 +39,13 @@ KNOCKOUTS = [
         "a_tool_without_a_grant_is_denied",
     ),
     Knockout(
+        "2 a fixed argument keeps the value that it had in the preview",
+        "gateway/gate/fixed_arguments.py",
+        "filled[fixed.name] = value",
+        "filled.setdefault(fixed.name, value)",
+        "a_fixed_argument_comes_from_the_token",
+    ),
+    Knockout(
         "2 a call's forbid is ignored",
         "gateway/gate/gate.py",
         'if decision.outcome not in ("allowed", "pending"):',

@@ -17,6 +17,7 @@ from doorward.gateway.backends.external.services import Services
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
 from doorward.gateway.gate.executor import Executor, Output, TakesEffect
+from doorward.gateway.gate.fixed_arguments import for_fetch
 from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.refusals import outcome_unknown
 from doorward.gateway.gate.rows import organisations, returned
@@ -47,7 +48,7 @@ class ServiceExecutor(Executor):
         """Fetches the rows that the call refers to, and the row that a write is about."""
         tool = _outside(call.tool)
         caller = call.caller
-        versions = {"pin": _digest(tool.pin.model_dump(mode="json"))}
+        versions = {"pin": _pin_version(tool)}
         if tool.writes:  # So that nobody is asked to confirm what cannot be sent.
             self._services.refuse_unsendable(tool, await _arguments(call))
         declared = caller.policy.organisations
@@ -72,7 +73,8 @@ class ServiceExecutor(Executor):
         asked = {name: given.get(source) for name, source in fetch.arguments.items()}
         if None in asked.values() or reader.rows is None or reader.via == "client":
             raise Refusal(Reason.INVALID, "The row that this call is about cannot be fetched.")
-        answer, _ = await _readable(caller, reader, await self._fetch(caller, reader, asked))
+        filled = for_fetch(caller, reader, asked)
+        answer, _ = await _readable(caller, reader, await self._fetch(caller, reader, filled))
         row = returned.found_in(reader, answer)
         type_name = reader.rows.type_name
         verdict = returned.judge(caller, action, type_name, row)
@@ -169,6 +171,15 @@ async def _screened(caller: Caller, tool: OutsideTool, answer: Answer, shown: An
         return Screened()
     screening = partial(screen, caller, tool, answer.attachments, answer.data, shown)
     return await offload(screening, answer.data, [one.details for one in answer.attachments])
+
+
+def _pin_version(tool: OutsideTool) -> str:
+    """Stored proposals hold it, so a field that pins gain counts only once a pin sets it."""
+    pin = {"operation": None, "digest": None, "remote_name": None}
+    fields: dict[str, Any] = pin | tool.pin.model_dump(mode="json", exclude_defaults=True)
+    if fields["operation"]:
+        fields["operation"].setdefault("query", [])
+    return _digest(fields)
 
 
 def _digest(value: object) -> str:

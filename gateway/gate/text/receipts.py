@@ -17,14 +17,19 @@ _CUT = "The answer is longer, and was cut here."
 
 
 def summary(tool: OutsideTool, answer: Any, *, withheld: bool = False) -> str:
-    sent = f"Sent {tool.name} to {tool.service}"
+    sent = _sent(tool)
     if withheld:
         return f"{sent}. Its answer is withheld: it is not a row that you may read."
     return f"{sent}, which answered with no content." if answer is None else f"{sent}."
 
 
 def without_answer(tool: OutsideTool, why: str) -> str:
-    return f"Sent {tool.name} to {tool.service}, which took it. Nothing more is shown, as {why}."
+    return f"{_sent(tool)}, which took it. Nothing more is shown, as {why}."
+
+
+def _sent(tool: OutsideTool) -> str:
+    called = f'"{tool.title}"' if tool.title else tool.name
+    return f"Sent {called} to {tool.service}"
 
 
 def abridged_error(error: Any) -> tuple[Any, bool]:

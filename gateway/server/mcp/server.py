@@ -16,6 +16,7 @@ from starlette.types import Message
 from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.text import markdown
+from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.policy.decision_types import AnyTool
 from doorward.gateway.server.assembly import Gateway
 from doorward.gateway.server.mcp.calls import Calls, Outcome
@@ -108,7 +109,7 @@ def _listed(tool: AnyTool) -> types.Tool:
     """The listing has no output schema, since a masked value need not have its field's type."""
     return types.Tool(
         name=tool.name,
-        title=markdown.label(tool.name),
+        title=traits(tool).title or markdown.label(tool.name),
         description=tool.description,
         input_schema=tool_schemas.input_schema(tool),
         annotations=types.ToolAnnotations(

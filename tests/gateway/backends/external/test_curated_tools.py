@@ -82,7 +82,10 @@ async def test_a_fixed_argument_comes_from_the_token_on_every_route(new_desk):
     assert desk.service.writes == []
 
     on_team("a")
-    async with connected(desk, "ann", elicitation_callback=answering(YES)) as client:
+    claims = {"roles": ["AGENT"], "team": "a"}
+    token = desk.gateway.tokens.issue("ann", timedelta(hours=1), claims=claims, mcp=True)
+    headers = {"Authorization": f"Bearer {token}"}
+    async with connected(desk, "ann", headers, elicitation_callback=answering(YES)) as client:
         listed = await client.list_tools()
         assert [list(tool.input_schema["properties"]) for tool in listed.tools] == [["id"], ["id"]]
         await client.call_tool("edit_note", {"id": 1})
@@ -124,8 +127,12 @@ def test_cases_and_proofs_see_a_fixed_argument(policy):
 
 @pytest.mark.parametrize(
     ("claims", "outcome"),
-    [({"team": "a"}, "pending"), ({"team": "old"}, "denied"), ({"team": None}, "denied")]
-    + [({}, "unknown")],
+    [
+        ({"team": "a"}, "pending"),
+        ({"team": "old"}, "denied"),
+        ({"team": None}, "denied"),
+        ({}, "unknown"),
+    ],
 )
 async def test_explain_fills_in_a_fixed_argument(policy, claims, outcome):
     who = from_claims(policy(), "ann", "default", ["AGENT"], claims, "api")

@@ -110,10 +110,11 @@ async def test_a_write_beside_a_client_s_read_is_proposed_once(desk, then):
     assert program.pending is None
     assert await program.answer("Empty", *then) == []
     assert await program.waiting() == [program.pending]
-    assert program.text.count("Close ticket") == 1
+    assert program.text.count("**A tool (close_ticket)**") == 1
     assert program.response.headers["X-Doorward-Pending-Action"] == program.pending["id"]
     await program.say("yes", CLOSE, say("All done."))
-    assert program.text.startswith("Sent close_ticket") and program.text.endswith("\n\nAll done.")
+    assert program.text.startswith('Sent "A tool (close_ticket)"')
+    assert program.text.endswith("\n\nAll done.")
     assert (program.pending, len(desk.service.writes)) == (None, 1)
 
 
@@ -283,7 +284,7 @@ async def test_a_write_that_needed_no_yes_is_not_hidden_by_an_error_that_sdks_re
     desk = await new_desk(TOOLS, PINS, rules=rules)
     program = Program(desk, typed=True)
     assert await program.ask(CLOSE, fail(400)) == []
-    assert "Sent close_ticket" in program.text
+    assert 'Sent "A tool (close_ticket)"' in program.text
 
 
 async def test_a_plain_chat_gets_the_receipt_with_no_model(desk):

@@ -227,7 +227,7 @@ async def test_the_answer_is_in_the_receipt_and_in_the_next_turn(desk, route, ke
     else:
         receipt = (await desk.settle("ann", asked["pending_action"])).json()["receipt"]
     assert receipt.splitlines()[:4] == [
-        "Sent post_message to helpdesk. It answered:",
+        'Sent "A tool (post_message)" to helpdesk. It answered:',
         "- Ok: no",
         f"- {key.title()}: channel_not_found",
         "- IBAN: ****3000",

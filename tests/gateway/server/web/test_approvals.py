@@ -31,7 +31,7 @@ async def test_a_manager_approves_one_call_and_declines_another(team, page):  # 
     await payment.get_by_label("Reason for declining").fill("<b>Too much</b>")
     await button(payment, "Decline").click()
     await expect(payment).to_contain_text("Declined")
-    closing = requests.filter(has_text="Close ticket")
+    closing = requests.filter(has_text="close_ticket")
     await button(closing, "Approve").click()
     await expect(closing).to_contain_text("It ran as its requester")
 
