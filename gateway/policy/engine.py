@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, FromClause
 
 from doorward.gateway.policy import clock
 from doorward.gateway.policy.bounded_cache import BoundedCache
+from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.files.agents import Agents, name_of
 from doorward.gateway.policy.files.fields import Fields, field_names
@@ -111,6 +112,7 @@ class Policy:
             return True
         return any(
             "untrusted" in field_names(tool.output)
+            or (isinstance(tool, OutsideTool) and tool.via != "client")  # A service's error is.
             for tool in self.pack.tools
             if self.grants.lines(self.pack.roles, tool.name)
         )
