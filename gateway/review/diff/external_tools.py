@@ -127,7 +127,8 @@ def _pin_changes(old: OutsideTool, new: OutsideTool) -> Iterator[PolicyChange]:
 
 def _pinned(tool: OutsideTool) -> dict[str, Any]:
     """Its pin, without the parts that `pinned_as` and `headers` add."""
-    pinned = tool.pin.model_dump() | {"remote_name": tool.pin.remote_name or tool.name}
+    pinned = tool.pin.model_dump()
+    pinned["remote_name"] = tool.pin.remote_name or tool.name
     properties = pinned["input_schema"].setdefault("properties", {})
     for argument, header in tool.headers.items():
         if properties[argument] == header_schema(header):
