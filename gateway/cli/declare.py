@@ -1,11 +1,12 @@
-"""Adds lines for a client's tools to tools.yaml and grants.csv, and leaves the rest as it is."""
+"""Adds lines for tools to tools.yaml and grants.csv, and leaves the rest as it is."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
 from doorward.gateway.backends.external.client_tools import is_hand_off_name, is_output_name
+from doorward.gateway.cli.editing.yaml_text import indented, one_line, with_entries
 from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.files.yaml_reader import LOADER
 
@@ -23,37 +24,21 @@ def guess_kind(name: str, pin: Pin) -> str:
     return "no_effect" if is_output_name(name) or hands_off else "write"
 
 
-def with_tools(text: str, service: str, kinds: Mapping[str, str]) -> str | None:
-    """The text of tools.yaml with these tools, in a client's service that is added if need be.
+def with_service(text: str, service: str, via: str, tools: Sequence[str]) -> str:
+    """The text of tools.yaml with these lines of tools, in a service that is added if need be."""
+    declared = (yaml.safe_load(text) or {}).get("services") or {}
+    if service in declared:
+        return with_entries(text, ("services", service, "tools"), tools)
+    lines = [f"via: {via}", "tools:", *indented(tools)]
+    return with_entries(text, ("services", service), lines)
 
-    None if their place is written in braces, where a line cannot be added.
-    """
+
+def with_tools(text: str, service: str, kinds: Mapping[str, str]) -> str:
+    """The text of tools.yaml with these tools of a client."""
     lines = [
-        f"{yaml.safe_dump({name: {'kind': kind}}, default_flow_style=None).strip()}"
-        f" # {KIND_NOTES[kind]}"
-        for name, kind in kinds.items()
+        f"{one_line(name)}: {{kind: {kind}}} # {KIND_NOTES[kind]}" for name, kind in kinds.items()
     ]
-    missing = ["services", service, "tools"]
-    node = yaml.compose(text, LOADER)
-    text_lines = text.splitlines()
-    at = len(text_lines)
-    indent = 0
-    while isinstance(node, yaml.MappingNode):
-        if node.flow_style:
-            return None
-        indent = node.value[0][0].start_mark.column
-        entry = next((pair for pair in node.value if [pair[0].value] == missing[:1]), None)
-        if entry is None:
-            break
-        key, node = entry
-        missing.pop(0)
-        at = key.start_mark.line + 1
-        indent += 2
-    for key in reversed(missing):
-        below = ["via: client", *lines] if key == service else lines
-        lines = [f"{key}:", *(f"  {line}" for line in below)]
-    text_lines[at:at] = [" " * indent + line for line in lines]
-    return "\n".join(text_lines) + "\n"
+    return with_service(text, service, "client", lines)
 
 
 def with_grants(text: str, roles: Iterable[str], tools: Iterable[str]) -> str:

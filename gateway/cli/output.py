@@ -14,6 +14,12 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """Lists the first few names, and counts the others."""
+    listed = ", ".join(names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
+
+
 def echo_table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[printable(str(value)) for value in row] for row in rows]
     widths = [max(len(cell) for cell in column) for column in zip(*cells, strict=True)]

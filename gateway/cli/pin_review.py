@@ -1,7 +1,7 @@
 """The files that `doorward tools` reads and rewrites, and the tools that it compares them with."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,12 +9,17 @@ import click
 
 from doorward.gateway.backends.external.pinning import attached
 from doorward.gateway.backends.external.pinning.discovered import Offer, Offers
-from doorward.gateway.backends.external.pinning.lock import lock_text
+from doorward.gateway.backends.external.pinning.lock import PinChange, lock_text
 from doorward.gateway.backends.external.pinning.sources import is_url, offered
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli import declare
 from doorward.gateway.cli.database import NoDataError, stored
-from doorward.gateway.cli.starter_folder import destinations
+from doorward.gateway.cli.editing import left_out
+from doorward.gateway.cli.editing.adding import built_in_names, declarations, pins_of
+from doorward.gateway.cli.editing.draft import Draft
+from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut
+from doorward.gateway.cli.editing.safeguards import destinations
+from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.files import replacing
 from doorward.gateway.infra.settings import SetupError, load_settings
@@ -30,25 +35,22 @@ _DEFAULT_CLIENT = "client"
 
 
 class PinReview:
-    """Reads only tools.yaml and the lock, since a missing pin makes the whole policy invalid."""
+    """Parses only tools.yaml and the lock, since a missing pin makes the whole policy invalid."""
 
     def __init__(self) -> None:
         self._settings = load_settings()
         self._folder = self._settings.policy_folder()
-        self._texts = read_folder(self._folder)
-        unread = [found for found in self._texts.unread if found.file in (TOOLS, PINS)]
-        if unread:
-            raise PolicyError(unread)
+        self._draft = Draft(self._folder)
+        self._texts = self._draft.files
+        self._left_out = left_out.read_left_out(self._texts)
         pack = self._settings.load_pack()
-        file = Declarations()
-        if TOOLS in self._texts:
-            file = parse_declarations(TOOLS, self._texts[TOOLS], pack).value
+        file = declarations(self._texts, pack)
         self._roles = file.roles or pack.roles
         self.declared = dict(file.services)
         self._in_file = list(file.services)
-        self.pins = parse_pins(PINS, self._texts[PINS]).services if PINS in self._texts else {}
+        self.pins = pins_of(self._texts)
 
-        taken = {*with_agency(pack, Agents()).tools_by_name, *pack.aliases}
+        taken = built_in_names(pack)
         for service in self.declared.values():
             if service.via != "client":
                 taken.update(service.tools)
@@ -60,12 +62,11 @@ class PinReview:
         if TOOLS not in self._texts and not self.attached:
             message = f"There is no {TOOLS} in {self._folder}, and no client has attached a tool."
             raise SetupError(f"{message} Declare a service there first.")
-        self._changed: dict[str, str] = {}
 
     @property
     def declares(self) -> bool:
         """Whether saving will add a tool to tools.yaml."""
-        return TOOLS in self._changed
+        return TOOLS in self._draft.changed
 
     def services(self, chosen: str | None, source: str | None) -> list[str]:
         if chosen is not None and chosen not in self.declared:
@@ -84,10 +85,40 @@ class PinReview:
         return next(iter(owners or clients), None)
 
     def offers(self, service: str, source: str | None) -> Offers:
+        """What the service offers today, without the tools that a reviewer left out."""
+        record = self._left_out.get(service, LeftOut())
+        pinned = {pin.remote_name or name for name, pin in self.pins.get(service, {}).items()}
+        folded = {name.casefold() for name in pinned}
+        passed_over = [name for name in record.not_chosen if name.casefold() not in folded]
+        offers = self._all_offers(service, source, Selection(exclude=passed_over, strict=False))
+        for name in record.excluded(offers.tools) | set(record.not_chosen):
+            if name in offers.tools and (offers.tools[name].pin.remote_name or name) not in pinned:
+                del offers.tools[name]
+        return offers
+
+    def omissions(self, service: str, offers: Offers) -> Iterator[str]:
+        """Says what cannot be pinned, unless it was said when the service was added."""
+        record = self._left_out.get(service, LeftOut())
+        for name, reason in offers.skipped.items():
+            if name not in record.unsupported:
+                yield f"Skipped {name}: {reason}."
+        for name, offer in offers.tools.items():
+            known = record.arguments.get(offer.pin.remote_name or name, {})
+            for argument, reason in offer.left_out.items():
+                if argument not in known:
+                    yield f"Left out {argument} of {name}: {reason}."
+
+    def leave_out(self, service: str, changes: Sequence[PinChange]) -> list[str]:
+        names = {c.new.remote_name or c.name for c in changes if c.new and c.old is None}
+        self._left_out.setdefault(service, LeftOut()).leave(names)
+        self._texts[LEFT_OUT] = left_out.left_out_text(self._left_out)
+        return [f"{name} is left out." for name in sorted(names)]
+
+    def _all_offers(self, service: str, source: str | None, selection: Selection) -> Offers:
         """A client offers the tools of its file, or else its pins, and those that it attaches."""
         via = self.declared[service].via
         if via != "client" or source:
-            return offered(self._settings, service, via, source)
+            return offered(self._settings, service, via, source, selection)
         pins = self.pins.get(service, {})
         offers = Offers({name: Offer(pin) for name, pin in pins.items()})
         saved = datetime.min.replace(tzinfo=UTC)
@@ -107,33 +138,21 @@ class PinReview:
             raise click.UsageError(f"There is no role {unknown[0]}. The roles are {known}.")
         if not kinds:
             return []
-        if unread := [found for found in self._texts.unread if found.file in (GRANTS, POLAR)]:
-            raise PolicyError(unread)
-        text = declare.with_tools(self._texts.get(TOOLS, ""), service, kinds)
-        if text is None:
-            return [f"{name} is off until {TOOLS} names it." for name in kinds]
-        self._changed[TOOLS] = text
+        self._texts[TOOLS] = declare.with_tools(self._texts.get(TOOLS, ""), service, kinds)
         granted = f"It is off until {GRANTS} grants it."
         if roles:
-            self._changed[GRANTS] = declare.with_grants(self._texts[GRANTS], roles, kinds)
+            self._texts[GRANTS] = declare.with_grants(self._texts[GRANTS], roles, kinds)
             granted = f"It is granted to {', '.join(roles)}."
         notes = [f"{name} has `kind: {kind}` in {TOOLS}. {granted}" for name, kind in kinds.items()]
         pins = {name: self.pins[service][name] for name in kinds if kinds[name] != "no_effect"}
-        rule = destinations(pins)
-        if rule not in self._texts[POLAR]:  # `doorward init` writes it for the tools that it sees.
-            self._changed[POLAR] = self._texts[POLAR].rstrip("\n") + "\n" + rule
+        if rule := destinations(self._texts[POLAR], pins):
+            self._texts[POLAR] = self._texts[POLAR].rstrip("\n") + "\n" + rule
             notes.append(f"{POLAR} has a new rule for arguments that are addresses.")
-        self._texts.update(self._changed)
         return notes
 
     def save(self) -> None:
-        """Replaces each file in one step, and in an order that a running gateway can load."""
-        for name, text in {PINS: lock_text(self.pins), **self._changed}.items():
-            try:
-                with replacing(self._folder / name) as draft:
-                    draft.write_text(text, encoding="utf-8")
-            except OSError as error:
-                raise SetupError(f"{self._folder / name}: {error.strerror}.") from None
+        self._texts[PINS] = lock_text(self.pins)
+        self._draft.save()
 
     def _clients(self) -> list[str]:
         return [name for name, service in self.declared.items() if service.via == "client"]

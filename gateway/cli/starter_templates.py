@@ -5,17 +5,16 @@ TOOLS = """\
 roles: [MEMBER]
 
 # More claims, which rules read as actor.team.
-# principal: {{team: text}}
+# principal: {team: text}
 
 # Row types, for `returns` and `target` below. Keep the fields that your rules read.
 rows:
-{rows}
-# Delete the tools that you do not need. Row rules apply only to a tool that has `returns`.
+  # Item: {id: integer, owner: text, note: text?}
+
+# Row rules apply only to a tool that has `returns`. To take more tools or fewer, run
+# `doorward tools add` or `doorward tools remove`.
 services:
-  {service}:
-    via: {via}
-    tools:
-{tools}"""
+"""
 
 GRANTS = """\
 # Which tools each role is offered and may call. Anything else is denied.
@@ -25,21 +24,25 @@ GRANTS = """\
 
 """
 
-POLAR = """\
+WRITES = """\
 # Every write waits for a yes, on every channel.
-needs_confirmation(_actor: Principal, call: Call) if call.writes = true;
+needs_confirmation(_actor: Principal, call: Call) if {only}call.writes = true;
+"""
 
+READS = """\
 # A read can carry data out to an address. It waits if untrusted text may have chosen that address.
 needs_confirmation(_actor: Principal, call: Call) if
-    not call.writes and call.seen_untrusted and call.unsourced_address;
-{destinations}{denials}
+    {only}not call.writes and call.seen_untrusted and call.unsourced_address;
+"""
+
+REVEAL = """\
 # Nobody sees an SSN or bank data until a rule like this one says so.
 # reveal(actor: Principal, "bank") if "MEMBER" in actor.roles;
 """
 
 ROW_RULE = """
 # Once policies/tools.yaml declares {name}, none can be read until a rule allows it.
-# allow(actor: Principal, "read", _row: {name}) if "MEMBER" in actor.roles;
+# allow(actor: Principal, "read", _row: {name}) if "{role}" in actor.roles;
 """
 
 DESTINATIONS = """
@@ -50,9 +53,9 @@ needs_confirmation(_actor: Principal, call: Call) if
 """
 
 DENIAL = """
-# No read tells whose row {name} would reach. Remove this rule once the tool has
-# `checks` in policies/organisations.yaml, or if the service keeps organisations apart itself.
-forbid_call(_actor: Principal, call: Call) if call.tool = "{name}";
+# No read tells whose rows these tools would reach. Take one off the list once it has `checks`
+# in policies/organisations.yaml, or if the service keeps organisations apart itself.
+forbid_call(_actor: Principal, call: Call) if call.tool in {names};
 """
 
 ARGUMENT_DENIAL = """
@@ -75,7 +78,7 @@ fallback_names: {fallback_names}
 #   argument  an argument that names an organisation in this tool alone
 #   field     likewise a field of its result
 tools:
-{tools}"""
+"""
 
 INVARIANTS = """\
 # What must stay true however the other files change. `doorward policy prove` checks it.
@@ -141,26 +144,15 @@ principals:
   stranger: {id: sam, org_id: acme, roles: []}
 
 cases:
-"""
-
-CASE = """\
-  - name: Someone with no role cannot call {name}
-    principal: stranger
-    call: {{tool: {quoted}}}
-    expect: denied
-
-  # - name: A member {does} {name}
-  #   principal: member
-  #   call: {{tool: {quoted}}}
-  #   expect: {outcome}
-
-"""
-
-NO_TOOLS_CASE = """\
   - name: Someone with no role cannot open the console
     principal: stranger
     feature: console
     expect: denied
+
+  # - name: A member must confirm a write
+  #   principal: member
+  #   call: {tool: TOOL}
+  #   expect: pending # or allowed, or denied
 """
 
 TOTALS = """\

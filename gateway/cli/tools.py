@@ -1,12 +1,19 @@
 """`doorward tools`: what services and clients offer today, beside what a reviewer accepted."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from doorward.gateway.cli.output import counted, some_of
+from doorward.gateway.cli.source_options import SourceOptions, as_service_name, source_options
+from doorward.gateway.infra.settings import Settings, load_settings
+
 if TYPE_CHECKING:
-    from doorward.gateway.backends.external.pinning.discovered import Offers
+    from doorward.gateway.policy.files.tools import Declarations
     from doorward.gateway.backends.external.pinning.lock import PinChange
     from doorward.gateway.cli.pin_review import PinReview
 
@@ -21,7 +28,59 @@ _source = click.option(
 
 @click.group()
 def tools() -> None:
-    """Review and pin the tools of outside services."""
+    """Add, remove, review and pin the tools of outside services."""
+
+
+@tools.command()
+@source_options
+def add(options: SourceOptions) -> None:
+    """Add a service, or more tools of one that the folder has. It grants nothing."""
+    from doorward.gateway.cli.editing.adding import add_tools, declarations
+    from doorward.gateway.cli.editing.draft import ENV, Draft
+    from doorward.gateway.cli.editing.env_text import with_variables
+    from doorward.gateway.cli.editing.services import read_service
+
+    settings = load_settings()
+    pack = settings.load_pack()
+    draft = Draft(settings.policy_folder())
+    file = declarations(draft.files, pack)
+    service = options.service or _meant_service(settings, file, options)
+    known = file.services.get(service)
+    if known and options.via not in (None, known.via):
+        raise click.UsageError(f"{service} has `via: {known.via}`. Give --service a new name.")
+    if known:
+        options = replace(options, via=known.via)
+    elif options.via is None:
+        raise click.UsageError(f"{service} is new, so give one of --openapi, --mcp and --client.")
+    found = read_service(settings, service, options, Path(), is_new=known is None)
+    said = add_tools(draft.files, pack, found, options.prefix)
+    if found.variables:
+        draft.files[ENV] = with_variables(draft.files.get(ENV, ""), found.variables)
+    draft.vet(pack)
+    draft.save()
+    click.echo("\n".join([*said, *found.notes]))
+    if ENV in draft.changed:
+        click.echo("A running gateway must be restarted to read the new lines of .env.")
+
+
+@tools.command()
+@click.argument("names", metavar="[TOOL]...", nargs=-1)
+@click.option("--service", metavar="NAME", help="With no tool named, remove this whole service.")
+def remove(names: Sequence[str], service: str | None) -> None:
+    """Remove tools, with their pins, grants, rules and cases. A name can have * for any text."""
+    from doorward.gateway.cli.editing.draft import Draft
+    from doorward.gateway.cli.editing.removing import remove_tools
+
+    if not names and not service:
+        raise click.UsageError("Name some tools, or give --service to remove a whole service.")
+    settings = load_settings()
+    pack = settings.load_pack()
+    draft = Draft(settings.policy_folder())
+    removed = remove_tools(draft.files, pack, names, service)
+    draft.vet(pack)
+    draft.save(grants_first=True)
+    click.echo(f"Removed {counted(len(removed), 'tool')}: {some_of(removed) or 'it had none'}.")
+    click.echo(f"Changed {', '.join(draft.changed)}.")
 
 
 @tools.command()
@@ -46,6 +105,7 @@ def status(service: str | None, source: str | None) -> None:
 @_service
 @click.argument("names", metavar="[TOOL]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Accept every change without asking.")
+@click.option("--leave-out", is_flag=True, help="Instead, stop showing these new tools.")
 @click.option(
     "--kind",
     type=click.Choice(["read", "write", "no_effect"]),
@@ -60,6 +120,7 @@ def accept(
     service: str | None,
     names: Sequence[str],
     everything: bool,
+    leave_out: bool,
     kind: str | None,
     roles: Sequence[str],
     source: str | None,
@@ -81,16 +142,20 @@ def accept(
     notes = []
     for name in review.services(service, source):
         pins = review.pins.setdefault(name, {})
-        declared = review.declared[name]
+        via = review.declared[name].via
+        declared = set(review.declared[name].pinned_names.values())
         found = _changes(review, name, source)
         if unknown := set(names) - pins.keys() - {change.name for change in found}:
             raise click.UsageError(f"{name} offers no tool {', '.join(sorted(unknown))}.")
+        if leave_out:
+            notes += review.leave_out(name, [c for c in found if not names or c.name in names])
+            continue
         kinds = {}
         for change in found:
             if names and change.name not in names:
                 continue
             _show(review, name, change)
-            if change.new is None and change.name in declared.tools:
+            if change.new is None and change.name in declared:
                 notes.append(f"{change.name} keeps its pin until policies/tools.yaml drops it.")
             elif names or everything or click.confirm("Accept?"):
                 accepted += 1
@@ -98,28 +163,44 @@ def accept(
                 if change.new is None:
                     continue
                 pins[change.name] = change.new
-                if change.name in declared.tools:
+                if change.name in declared:
                     continue
-                if declared.via == "client":
+                if via == "client":
                     kinds[change.name] = kind or guess_kind(change.name, change.new)
                 else:
-                    notes.append(f"{change.name} is off until policies/tools.yaml names it.")
+                    command = f"doorward tools add --service {name} --include {change.name}"
+                    notes.append(f"{change.name} is off until `{command}` declares it.")
         notes += review.declare(name, kinds, roles)
     if (kind or roles) and not review.declares:
         notes.append(
             "--kind and --grant had no effect: they are for a client's new tools. For a declared "
             "tool, change its `kind` in policies/tools.yaml, or its grants in policies/grants.csv."
         )
-    if accepted:
+    if accepted or leave_out:
         review.save()
     click.echo("\n".join([f"Accepted {accepted}.", *notes]))
 
 
-def show_skipped(offers: "Offers") -> None:
-    from doorward.gateway.backends.external.pinning.lock import visible
+def _meant_service(settings: Settings, file: "Declarations", options: SourceOptions) -> str:
+    """The service that has this source already, the only service, or a name for a new one."""
+    from doorward.gateway.backends.external.settings import variable
+    from doorward.gateway.cli.editing.services import located
 
-    for name, reason in offers.skipped.items():
-        click.echo(visible(f"Skipped {name}: {reason}."))
+    given = located(replace(options, url=None)).items()
+    same = [
+        name
+        for name, service in file.services.items()
+        if options.via in (None, service.via)
+        if all(settings.variables.get(variable(name, ending)) == value for ending, value in given)
+    ]
+    if len(same) == 1:
+        return same[0]
+    stem = Path(options.location).stem if os.path.isfile(options.location) else ""  # noqa: PTH113
+    name = as_service_name(options.prefix or stem)
+    if same or not name or name in file.services:
+        known = ", ".join(file.services) or "none"
+        raise click.UsageError(f"Give --service a name. The folder's services are: {known}.")
+    return name
 
 
 def _review() -> "PinReview":
@@ -129,10 +210,11 @@ def _review() -> "PinReview":
 
 
 def _changes(review: "PinReview", service: str, source: str | None) -> list["PinChange"]:
-    from doorward.gateway.backends.external.pinning.lock import changes
+    from doorward.gateway.backends.external.pinning.lock import changes, visible
 
     offers = review.offers(service, source)
-    show_skipped(offers)
+    for line in review.omissions(service, offers):
+        click.echo(visible(line))
     return changes(review.pins.get(service, {}), offers)
 
 

@@ -1,6 +1,6 @@
 """policies/organisations.yaml: where outside tools name an organisation, to keep each apart."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -70,13 +70,15 @@ class Organisations:
         return self.names, self.fallback_names, self.of(tool)
 
 
-def parse_organisations(name: str, text: str, pack: Pack) -> Organisations:
+def parse_organisations(name: str, text: str, pack: Pack, undeclared: Collection[str] = ()) -> Organisations:
+    """The entry of a tool that is pinned but `undeclared` waits until the tool is declared."""
     document = parse_yaml(name, text, OrganisationsFile)
     file = document.value
     outside = {tool.name: tool for tool in pack.tools if isinstance(tool, OutsideTool)}
     document.refuse(
         (("tools", tool, *where), message)
         for tool, entry in file.tools.items()
+        if tool not in undeclared
         for where, message in _check_entry(tool, entry, outside)
     )
     return Organisations(
@@ -101,7 +103,8 @@ def _check_entry(
         where = ("checks", index)
         reader = outside.get(check.read)
         if reader is None:
-            yield where, f'no outside tool "{check.read}"{did_you_mean(check.read, outside)}'
+            hint = did_you_mean(check.read, outside)
+            yield where, f'no outside tool "{check.read}", which checks {name}{hint}'
         elif reader.writes:
             yield where, f"{reader.name} must be a read, since it runs with no confirmation"
         elif reader.via == "client":

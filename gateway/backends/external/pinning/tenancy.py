@@ -5,7 +5,7 @@ a row is, where a call gives only the row's id.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from doorward.gateway.backends.external.pinning import nouns
@@ -32,6 +32,8 @@ _CHOOSES_FIELDS = re.compile(
 class Tenancy:
     """What `doorward init` writes into the policy, or warns of, to keep organisations apart."""
 
+    tools: list[str]
+    """The chosen tools, and the reads that their checks use."""
     found: list[str]
     """The fields and arguments that name an organisation."""
     doubtful: list[str]
@@ -50,7 +52,8 @@ class Tenancy:
     """The reads whose rows name no organisation, in a service where others do."""
 
 
-def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
+def tenancy(offers: Mapping[str, Offer], via: str, chosen: Collection[str] | None = None) -> Tenancy:
+    """Plans for the `chosen` tools and the reads that check them. The others are only evidence."""
     tools = [profile(name, offer) for name, offer in offers.items()]
     schemas = (schema for o in offers.values() for schema in (o.result, o.pin.input_schema))
     fields = sorted({name for schema in schemas for name in nouns.field_names(schema)})
@@ -58,7 +61,8 @@ def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
     has_organisations = bool(found) or any(tool.organisation_argument for tool in tools)
     service = ServiceProfile(tools, can_fetch=via != "client", has_organisations=has_organisations)
 
-    entries = {tool.name: service.entry(tool) for tool in tools}
+    entries = _entries(service, tools, offers if chosen is None else chosen)
+    tools = [tool for tool in tools if tool.name in entries]
     exposed = [tool.name for tool in tools if service.is_exposed(tool)]
     listed = {normalize_name(name) for name in (*NAMES, *_FALLBACK_NAMES)}
     others = {normalize_name(name): name for name in found if normalize_name(name) not in listed}
@@ -73,6 +77,7 @@ def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
     ]
     selectors = {tool.name: _field_selectors(tool) for tool in tools if has_organisations}
     return Tenancy(
+        tools=list(entries),
         found=found,
         doubtful=[] if has_organisations else doubtful,
         fallback_names=[*_FALLBACK_NAMES, *others.values()],
@@ -88,6 +93,20 @@ def tenancy(offers: Mapping[str, Offer], via: str) -> Tenancy:
         ],
         common=common if has_organisations else [],
     )
+
+
+def _entries(
+    service: ServiceProfile, tools: list[ToolProfile], chosen: Collection[str]
+) -> dict[str, ToolEntry]:
+    by_name = {tool.name: tool for tool in tools}
+    entries = {}
+    waiting = list(chosen)
+    while waiting:
+        name = waiting.pop()
+        if name not in entries:
+            entries[name] = service.entry(by_name[name])
+            waiting += (check.read for check in entries[name].checks)
+    return dict(sorted(entries.items()))
 
 
 def _field_selectors(tool: ToolProfile) -> list[str]:
