@@ -8,7 +8,6 @@ import yaml
 from doorward.gateway.backends.external.client_tools import is_hand_off_name, is_output_name
 from doorward.gateway.cli.editing.yaml_text import indented, one_line, with_entries
 from doorward.gateway.policy.catalog.external_tool import Pin
-from doorward.gateway.policy.files.yaml_reader import LOADER
 
 KIND_NOTES = {
     "write": "make it a read if you know that it changes nothing",

@@ -83,5 +83,3 @@ def add_secrets(path: Path, variables: Iterable[str], prefix: str = "") -> None:
     path.touch(mode=0o600)
     with path.open("a") as file:
         file.writelines(f"{name}={prefix}{secrets.token_urlsafe(36)}\n" for name in variables)
-
-

@@ -10,6 +10,7 @@ import click
 from doorward.gateway.backends.external.pinning import attached
 from doorward.gateway.backends.external.pinning.discovered import Offer, Offers
 from doorward.gateway.backends.external.pinning.lock import PinChange, lock_text
+from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.backends.external.pinning.sources import is_url, offered
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli import declare
@@ -19,16 +20,10 @@ from doorward.gateway.cli.editing.adding import built_in_names, declarations, pi
 from doorward.gateway.cli.editing.draft import Draft
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut
 from doorward.gateway.cli.editing.safeguards import destinations
-from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.infra.errors import Refusal
-from doorward.gateway.infra.files import replacing
 from doorward.gateway.infra.settings import SetupError, load_settings
-from doorward.gateway.policy import PolicyError
-from doorward.gateway.policy.files.agents import Agents
-from doorward.gateway.policy.files.folder import GRANTS, PINS, POLAR, TOOLS, read_folder
-from doorward.gateway.policy.files.tools import Declarations, Service, parse_declarations
-from doorward.gateway.policy.files.tools_lock import parse_pins
-from doorward.gateway.policy.loading import with_agency
+from doorward.gateway.policy.files.folder import GRANTS, PINS, POLAR, TOOLS
+from doorward.gateway.policy.files.tools import Service
 
 _DEFAULT_CLIENT = "client"
 """The service that takes attached tools in a folder that has none for a client."""

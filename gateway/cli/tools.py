@@ -13,9 +13,9 @@ from doorward.gateway.cli.source_options import SourceOptions, as_service_name, 
 from doorward.gateway.infra.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from doorward.gateway.policy.files.tools import Declarations
     from doorward.gateway.backends.external.pinning.lock import PinChange
     from doorward.gateway.cli.pin_review import PinReview
+    from doorward.gateway.policy.files.tools import Declarations
 
 _service = click.argument("service", required=False)
 _source = click.option(

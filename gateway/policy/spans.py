@@ -31,5 +31,3 @@ def item_removals(text: str, items: Sequence[Span], unwanted: Sequence[Span]) ->
             yield start, cut_to
     if last_kept and items[-1] in gone and (comma := _COMMA.match(text, last_kept[1])):
         yield comma.span()
-
-

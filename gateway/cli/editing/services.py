@@ -182,5 +182,3 @@ def _with_absolute_paths(command: str) -> str:
         raise click.BadParameter(str(error), param_hint="--mcp") from None
     paths = {word for word in words if re.search("[./]", word) and os.path.exists(word)}  # noqa: PTH110
     return shlex.join(str(Path(word).absolute()) if word in paths else word for word in words)
-
-

@@ -70,7 +70,9 @@ class Organisations:
         return self.names, self.fallback_names, self.of(tool)
 
 
-def parse_organisations(name: str, text: str, pack: Pack, undeclared: Collection[str] = ()) -> Organisations:
+def parse_organisations(
+    name: str, text: str, pack: Pack, undeclared: Collection[str] = ()
+) -> Organisations:
     """The entry of a tool that is pinned but `undeclared` waits until the tool is declared."""
     document = parse_yaml(name, text, OrganisationsFile)
     file = document.value

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from doorward.gateway.policy.spans import Span, item_removals, replaced
 from doorward.gateway.policy.language import syntax
 from doorward.gateway.policy.language.syntax import Clause, Goal, Items, Literal, Logic, Test
+from doorward.gateway.policy.spans import Span, item_removals, replaced
 
 _OR_AFTER = re.compile(r"\s+or\s+")
 _OR_BEFORE = re.compile(r"\s+or\s+\Z")

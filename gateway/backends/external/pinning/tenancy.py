@@ -52,7 +52,9 @@ class Tenancy:
     """The reads whose rows name no organisation, in a service where others do."""
 
 
-def tenancy(offers: Mapping[str, Offer], via: str, chosen: Collection[str] | None = None) -> Tenancy:
+def tenancy(
+    offers: Mapping[str, Offer], via: str, chosen: Collection[str] | None = None
+) -> Tenancy:
     """Plans for the `chosen` tools and the reads that check them. The others are only evidence."""
     tools = [profile(name, offer) for name, offer in offers.items()]
     schemas = (schema for o in offers.values() for schema in (o.result, o.pin.input_schema))
