@@ -8,6 +8,7 @@ import yaml
 from doorward.gateway.backends.external.client_tools import is_hand_off_name, is_output_name
 from doorward.gateway.cli.editing.yaml_text import indented, one_line, with_entries
 from doorward.gateway.policy.catalog.external_tool import Pin
+from doorward.gateway.policy.files.yaml_reader import LOADER
 
 KIND_NOTES = {
     "write": "make it a read if you know that it changes nothing",
@@ -25,7 +26,7 @@ def guess_kind(name: str, pin: Pin) -> str:
 
 def with_service(text: str, service: str, via: str, tools: Sequence[str]) -> str:
     """The text of tools.yaml with these lines of tools, in a service that is added if need be."""
-    declared = (yaml.safe_load(text) or {}).get("services") or {}
+    declared = (yaml.load(text, LOADER) or {}).get("services") or {}  # noqa: S506
     if service in declared:
         return with_entries(text, ("services", service, "tools"), tools)
     lines = [f"via: {via}", "tools:", *indented(tools)]

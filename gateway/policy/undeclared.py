@@ -1,6 +1,6 @@
 """Finds the tools that are pinned but not declared, as when tools.yaml was cut down by hand.
 
-Such a tool is off. A rule or an entry of organisations.yaml about it has no effect, and is no error.
+Such a tool is off. What rules and organisations.yaml say of it has no effect, and is no error.
 """
 
 import json

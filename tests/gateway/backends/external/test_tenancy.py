@@ -6,6 +6,8 @@ import pytest
 
 from doorward.gateway.backends.external.pinning.discovered import Offer, Offers
 from doorward.gateway.backends.external.pinning.tenancy import tenancy
+from doorward.gateway.cli.editing.adding import add_tools
+from doorward.gateway.cli.editing.services import FoundService
 from doorward.gateway.cli.starter_folder import starter
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy import PolicyError
@@ -117,7 +119,10 @@ def test_organisations_that_are_rows_themselves_go_by_their_id():
 
 
 def files_for(offers):
-    return starter("desk", "mcp", Offers(offers), tenancy(offers, "mcp"))
+    files = starter()
+    found = FoundService("desk", "mcp", Offers(offers))
+    add_tools(files, load_settings(NO_PACK).load_pack(), found)
+    return files
 
 
 def compiled(files, name=None, old="", new=""):
