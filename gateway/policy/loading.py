@@ -32,10 +32,12 @@ from doorward.gateway.policy.files.organisations import parse_organisations
 from doorward.gateway.policy.files.pages import parse_pages
 from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.policy.language.checker import compile_rules
+from doorward.gateway.policy.language.pruning import blanked
 from doorward.gateway.policy.language.types import Schema
 from doorward.gateway.policy.problems import PolicyError, Problem
 from doorward.gateway.policy.stale_names import gather_stale_names
 from doorward.gateway.policy.total_rules import compile_totals
+from doorward.gateway.policy.undeclared import undeclared
 from doorward.tools import Pack
 
 T = TypeVar("T")
@@ -58,6 +60,7 @@ def compile_with_cases(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[
 def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
     problems = list(texts.unread)
     pack, agents = _declarations(texts, pack)
+    off = undeclared(texts, pack)
 
     def parse(name: str, parser: Callable[..., T], *arguments: Any) -> T | None:
         """Gives None for a file that is absent or has problems."""
@@ -73,7 +76,7 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
     limits = parse(LIMITS, parse_limits, pack.roles, not pack.is_empty)
     pages = parse(PAGES, parse_pages, pack.tools_by_name, agents.pages) or {}
     fields = parse(FIELDS, parse_fields, pack)
-    organisations = parse(ORGANISATIONS, parse_organisations, pack)
+    organisations = parse(ORGANISATIONS, parse_organisations, pack, off.tools)
     parse(MODEL, check_model)
     grants_file = GrantsFile(GRANTS, texts.get(GRANTS, ""), pack)
     grants = parse(GRANTS, lambda *_: grants_file.compile(texts.get(POLAR, "")))
@@ -85,7 +88,7 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
     schema = Schema(
         pack, groups=groups, classes=classes, agents=agents.all, features=FEATURES, totals=totals
     )
-    rules = parse(POLAR, compile_rules, schema)
+    rules = parse(POLAR, lambda name, text: compile_rules(name, blanked(text, off), schema))
     if totals and (derived := parse(LIMITS, compile_totals, schema)) and rules is not None:
         rules = {**rules, **{key: [*derived[key], *rules.get(key, ())] for key in derived}}
     cases: list[Case] = []
