@@ -74,8 +74,7 @@ def is_about_organisations(subject: list[str]) -> bool:
 
 def _row_ownership(offer: Offer) -> RowOwnership:
     fields = list(nouns.field_names(offer.result))
-    own_fields = nouns.own_field_names(offer.result)
-    if any(map(is_standard_name, fields)) or any(map(names_an_organisation, own_fields)):
+    if any(map(names_an_organisation, fields)):
         return "owned"
     # A schema may describe only a wrapper, such as {"result": text}.
     return "common" if any(nouns.words(name)[-1:] == ["id"] for name in fields) else "unknown"
