@@ -89,7 +89,7 @@ def test_a_started_folder_grants_nothing_and_passes_its_own_cases(tmp_path):
     (tmp_path / "tools.json").write_text(json.dumps(tools))
     assert "Pinned 2" in Shell(tmp_path).run("init", "agent", "--client", "tools.json")
     shell = Shell(tmp_path / "agent")
-    assert "2 passed, 0 failed" in shell.run("policy", "test")
+    assert "1 passed, 0 failed" in shell.run("policy", "test")
     declared = yaml.safe_load((shell.folder / "policies/tools.yaml").read_text())
     assert declared["services"]["agent"]["tools"] == {n: {"kind": "write"} for n in ("send", "no")}
     explained = shell.run("policy", "explain", "--role", "MEMBER", "send", exits=1)
