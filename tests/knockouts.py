@@ -725,6 +725,13 @@ KNOCKOUTS = [
         "explain_judges_an_organisation_in_the_arguments",
     ),
     Knockout(
+        "14 a document reads files outside its folder",
+        "gateway/backends/external/pinning/document.py",
+        "path = Path(url2pathname(address.path)).resolve()",
+        "path = Path(url2pathname(address.path))",
+        "references_lead_to_files_in_the_documents_folder",
+    ),
+    Knockout(
         "14 init denies no unchecked tool",
         "gateway/backends/external/pinning/tenancy.py",
         "denied=exposed if has_organisations else []",

@@ -14,6 +14,7 @@ from doorward.gateway.backends.external.pinning.discovered import (
     Offers,
     result_schema,
 )
+from doorward.gateway.backends.external.pinning.document import Document
 from doorward.gateway.backends.external.pinning.operations import read_operations
 from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
 from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
@@ -25,10 +26,10 @@ _SAYS_UPDATE = re.compile(r"(?<![a-z])(update|edit|modify)(?![a-z])|(Update|Edit
 
 
 def from_openapi(spec: Any, selection: Selection = EVERYTHING) -> Offers:
-    offers = read_operations(spec, _offer, selection)
+    document = Document.of(spec)
+    offers = read_operations(document, _offer, selection)
     with suppress(*MALFORMED):
-        if offers.url == "/":  # Some documents name their server only on each path.
-            offers.url = _service_url(spec)
+        offers.url = _service_url(document)
     return offers
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
+from urllib.parse import parse_qsl
 
 from doorward.gateway.backends.external.pinning import swagger
 from doorward.gateway.backends.external.pinning.discovered import (
@@ -46,21 +47,13 @@ class _Published:
         return [plain, exact]
 
 
-def read_operations(spec: Any, read: OperationReader, selection: Selection) -> Offers:
-    document = Document.of(spec)
+def read_operations(document: Document, read: OperationReader, selection: Selection) -> Offers:
     if re.fullmatch(r"2(\.0)*", str(document.get("swagger"))):
         document["servers"] = swagger.servers(document)
+        document["components"] = {"securitySchemes": document.get("securityDefinitions")}
     elif not re.match(r"3\.[012](\.|$)", str(document.get("openapi"))):
         raise SetupError("This is neither Swagger 2.0 nor OpenAPI 3.0, 3.1 or 3.2.")
-    offers = collect(_listed(document, read), selection)
-    with suppress(*MALFORMED):
-        server = (document.get("servers") or [{"url": "/"}])[0]
-        offers.url = re.sub(
-            r"\{([^{}]+)\}",
-            lambda slot: str(server["variables"][slot[1]]["default"]),
-            server["url"],
-        )
-    return offers
+    return collect(_listed(document, read), selection)
 
 
 def _listed(document: Document, read: OperationReader) -> Iterator[Listed]:
@@ -104,7 +97,8 @@ def _fail(error: Exception) -> NoReturn:
 
 
 def _read(document: Document, published: _Published, read: OperationReader) -> Offer:
-    operation = published.operation | {"parameters": _parameters(document, published)}
+    operation = dict(published.operation)
+    operation["parameters"] = _parameters(document, published)
     for key in ("summary", "description"):
         operation[key] = follow(document, operation.get(key))
     if "swagger" in document:
@@ -119,13 +113,16 @@ def _read(document: Document, published: _Published, read: OperationReader) -> O
                 if "swagger" in document:
                     responses[status] = swagger.response(document, operation, responses[status])
     operation["responses"] = responses
+    # Documents tell the operations of one path apart by a `#fragment`, which is never sent.
+    path, _, query = published.path.partition("#")[0].partition("?")
+    operation["parameters"] = _with_fixed_query(operation["parameters"], query)
     item = {"servers": published.item.get("servers"), published.method: operation}
-    return read(document, published.path, item, published.method)
+    return read(document, path, item, published.method)
 
 
 def _parameters(document: Document, published: _Published) -> list[dict[str, Any]]:
     """An operation's parameter overrides its path's parameter of the same place and name."""
-    parameters = {}
+    parameters: dict[tuple[str, str], dict[str, Any]] = {}
     for owner in (published.item, published.operation):
         for entry in follow(document, owner.get("parameters")) or []:
             parameter = _resolved(document, entry)
@@ -134,6 +131,19 @@ def _parameters(document: Document, published: _Published) -> list[dict[str, Any
                 parts = list(_query_parameters(document, parameter))
             parameters |= {(part["in"], part["name"]): part for part in parts}
     return list(parameters.values())
+
+
+def _with_fixed_query(parameters: list[dict[str, Any]], query: str) -> list[dict[str, Any]]:
+    """Makes each `?name=value` of a path a parameter that takes only that value."""
+    pairs = parse_qsl(query, keep_blank_values=True)
+    fixed = dict(pairs)
+    if "{" in query or len(fixed) < len(pairs) or not all(fixed.values()):
+        raise Unsupported("its path has a query that is not a list of name=value")
+    others = [one for one in parameters if one["in"] != "query" or one["name"] not in fixed]
+    for name, value in pairs:
+        schema = {"type": "string", "enum": [value]}
+        others.append({"in": "query", "name": name, "required": True, "schema": schema})
+    return others
 
 
 def _query_parameters(document: Document, whole: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from doorward.gateway.backends.external.pinning.document import Unsupported as U
 _MAX_PARTS = 5000
 _MAX_RESULT_PARTS = 2000
 _MAX_DEPTH = 40
+_MAX_NAMED_CUTS = 20
 _CHOICES = ("anyOf", "oneOf")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies")
 _NESTED = (
@@ -19,8 +20,8 @@ _NESTED = (
     "unevaluatedItems", "unevaluatedProperties",
 )  # fmt: skip
 _UNUSED = (
-    "$anchor", "$comment", "$defs", "$id", "definitions", "discriminator", "example", "examples",
-    "externalDocs", "nullable", "xml",
+    "$anchor", "$comment", "$defs", "$id", "$recursiveAnchor", "$recursiveRef", "$ref",
+    "definitions", "discriminator", "example", "examples", "externalDocs", "nullable", "xml",
 )  # fmt: skip
 _ANNOTATIONS = {"default", "deprecated", "description", "readOnly", "summary", "title", "writeOnly"}
 
@@ -52,6 +53,8 @@ class _Place(NamedTuple):
     depth: int = 0
     is_condition: bool = False
     """Whether it is under `not` or `if`, where a cut would let more values through."""
+    anchor: Any = None
+    """The nearest schema with a `$recursiveAnchor`, which a `$recursiveRef` means."""
 
 
 class _TooLarge(Unsupported):
@@ -88,7 +91,7 @@ class Inliner:
         self, root: Any, *, for_result: bool = False, defaults: bool = True, shrink: bool = True
     ) -> None:
         self.left_out: dict[str, str] = {}
-        """Maps each property that was cut to the reason."""
+        """Maps each property that was cut, or is read-only, to the reason."""
         self._document = Document.of(root)
         self._is_openapi = "paths" in self._document
         self._for_result = for_result
@@ -128,14 +131,24 @@ class Inliner:
             return schema
         if "swagger" in self._document:
             schema = swagger.schema(schema)
+        if schema.get("$recursiveAnchor") is True:
+            place = place._replace(anchor=schema)
+        properties = schema.get("properties")
+        if isinstance(properties, dict) and isinstance(properties.get("$ref"), str):
+            schema = schema | {"properties": follow(self._document, properties, siblings=True)}
         inlined: dict[str, Any] = {}
         for key, value in schema.items():
             if key in _BY_NAME or key in _NESTED:
                 inlined[key] = self._keyword(key, schema, place)
-            elif key not in self._unused and key != "$ref" and not key.startswith("x-"):
+            elif key not in self._unused and not key.startswith("x-"):
                 inlined[key] = value
         if "$ref" in schema:
-            inlined = self._with_reference(inlined, schema["$ref"], place)
+            target = self._document.target(schema["$ref"])
+            inlined = self._with_reference(inlined, schema["$ref"], target, place)
+        elif "$recursiveRef" in schema:
+            if place.anchor is None:
+                raise Unsupported("its schema has a $recursiveRef with no $recursiveAnchor")
+            inlined = self._with_reference(inlined, "", place.anchor, place)
         if self._is_openapi and not self._for_result:
             inlined = dialect.as_meant(inlined, schema)
         return dialect.standard(_without_cuts(inlined), schema)
@@ -143,7 +156,7 @@ class Inliner:
     def _keyword(self, key: str, schema: dict[str, Any], place: _Place) -> Any:
         value = schema[key]
         depth = place.depth + (2 if key in (*_BY_NAME, *_CHOICES) else 1)
-        inner = _Place(place.path, place.within, depth, place.is_condition or key in ("not", "if"))
+        inner = place._replace(depth=depth, is_condition=place.is_condition or key in ("not", "if"))
         if key == "properties":
             return {name: self._property(name, part, inner) for name, part in value.items()}
         if key in _BY_NAME:
@@ -155,10 +168,13 @@ class Inliner:
         return self._inline(value, inner)
 
     def _property(self, name: str, schema: Any, place: _Place) -> Any:
-        inner = _Place((*place.path, name), place.within, place.depth, place.is_condition)
+        inner = place._replace(path=(*place.path, name))
         if len(inner.path) > self._reach.levels and not self._for_result:
             schema = _Cut(f"the schema is so large that {self._reach.levels} levels are kept")
-        return self._or_cut(schema, inner)
+        inlined = self._or_cut(schema, inner)
+        if isinstance(inlined, dict) and inlined.get("readOnly") is True:
+            self.left_out[".".join(inner.path)] = "it is read-only"
+        return inlined
 
     def _or_cut(self, schema: Any, place: _Place) -> Any:
         """The inlined part, or a `_Cut` in its place, which `_without_cuts` then removes."""
@@ -169,11 +185,15 @@ class Inliner:
         if isinstance(inlined, _Cut):
             if place.is_condition:
                 raise Unsupported("a `not` or an `if` in its schema is nested too deep")
-            self.left_out[".".join(place.path) or "the body"] = str(inlined)
+            name = ".".join(place.path) or "a nested value"
+            if len(self.left_out) >= _MAX_NAMED_CUTS:
+                name = "other nested properties"
+            self.left_out[name] = str(inlined)
         return inlined
 
-    def _with_reference(self, siblings: dict[str, Any], ref: str, place: _Place) -> Any:
-        target = self._document.target(ref)
+    def _with_reference(
+        self, siblings: dict[str, Any], ref: str, target: Any, place: _Place
+    ) -> Any:
         is_repeat = place.within.count(id(target)) >= self._reach.repeats
         if self._for_result and (is_repeat or len(place.path) > self._reach.levels):
             return {}
