@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 _CHOICES = ("anyOf", "oneOf")
 _COMPOSED = ("allOf", *_CHOICES)
 _NULL = {"type": "null"}
+_NOTES = ("default", "description", "readOnly")
 _REFUSE_NULL = {"type", "enum", "const", "not", "$ref", *_COMPOSED}
 _LOOSE = {
     "default", "deprecated", "description", "format", "items", "maxItems", "maxLength",
@@ -84,9 +85,7 @@ def _says_nullable(written: Schema) -> bool:
 
 def _or_null(schema: Schema) -> Schema:
     if not {"const", "not", *_COMPOSED}.isdisjoint(schema):
-        notes = {
-            key: schema[key] for key in ("description", "default", "readOnly") if key in schema
-        }
+        notes = {key: value for key, value in schema.items() if key in _NOTES}
         rest = {key: value for key, value in schema.items() if key not in notes}
         return {**notes, "anyOf": [rest, dict(_NULL)]}
     if isinstance(schema.get("type"), str) and schema["type"] != "null":

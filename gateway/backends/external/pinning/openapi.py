@@ -41,9 +41,7 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         raise Unsupported("its path has an empty or dot segment, or one of \\ ? # %")
     _check_servers(spec, operation.get("servers") or item.get("servers"))
     # The gateway fills in defaults, and in an update they would overwrite what was left out.
-    title = f"{operation.get('operationId')} {operation.get('summary')}"
-    is_update = method == "patch" or (method == "post" and _SAYS_UPDATE.search(title))
-    inline = Inliner(spec, defaults=not is_update)
+    inline = Inliner(spec, defaults=not _is_update(method, path, operation))
     arguments = read_parameters(spec, path, operation["parameters"], inline)
     body = add_body(arguments, operation.get("requestBody", {}), inline, method)
     summary = str(operation.get("summary") or "").strip()
@@ -70,6 +68,14 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         read_result=partial(_result, spec, operation),
         left_out=inline.left_out | arguments.left_out,
     )
+
+
+def _is_update(method: str, path: str, operation: dict[str, Any]) -> bool:
+    """A POST to one row's own path is an update too, whatever it is called."""
+    if method == "patch" or (method == "post" and path.removesuffix(".json").endswith("}")):
+        return True
+    title = f"{operation.get('operationId')} {operation.get('summary')}"
+    return method in ("post", "put") and _SAYS_UPDATE.search(title) is not None
 
 
 def _service_url(spec: dict[str, Any]) -> str:

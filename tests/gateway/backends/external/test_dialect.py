@@ -2,6 +2,7 @@
 
 import pytest
 
+from doorward.gateway.backends.external.pinning.openapi import from_openapi
 from doorward.gateway.backends.external.pinning.schemas import Inliner
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.strict_json import validate
@@ -85,3 +86,25 @@ def test_a_schema_means_what_its_document_says(schema, good, bad):
 def test_plain_json_schema_keeps_its_exact_one_of():
     schema = {"oneOf": [{"type": "number"}, {"type": "integer"}]}
     assert Inliner(schema)(schema) == schema
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "name", "is_filled"),
+    [
+        ("post", "/{id}/notes", "addNote", True),
+        ("put", "/{id}", "replaceNote", True),
+        ("put", "/{id}", "updateNote", False),
+        ("post", "/{id}", "PostNote", False),
+    ],
+)
+def test_a_default_is_not_filled_into_an_update(method, path, name, is_filled):
+    operation = {
+        "operationId": name,
+        "parameters": [{"in": "path", "name": "id", "schema": TEXT}],
+        "requestBody": {
+            "content": {"application/json": {"schema": record(a=TEXT | {"default": "d"})}}
+        },
+    }
+    offers = from_openapi({"openapi": "3.0.3", "paths": {path: {method: operation}}})
+    model = input_of(name, offers.tools[name].pin.input_schema)
+    assert ("a" in validate(model, {"id": "1"}).model_dump()) == is_filled
