@@ -106,7 +106,8 @@ def _check_entry(
         reader = outside.get(check.read)
         if reader is None:
             hint = did_you_mean(check.read, outside)
-            yield where, f'no outside tool "{check.read}", which checks {name}{hint}'
+            advice = f"declare it in tools.yaml, with no grant, since it checks {name}"
+            yield where, f'no outside tool "{check.read}": {advice}{hint}'
         elif reader.writes:
             yield where, f"{reader.name} must be a read, since it runs with no confirmation"
         elif reader.via == "client":

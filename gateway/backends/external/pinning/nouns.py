@@ -135,6 +135,18 @@ def shapes(schema: Any) -> Iterator[dict[str, Any]]:
             yield from shapes(schema.get(keyword))
 
 
+def own_field_names(schema: Any, *, in_a_row: bool = False) -> Iterator[str]:
+    """Like `field_names`, but not in the lists of a row's parts, which do not say whose it is."""
+    for shape in shapes(schema):
+        properties = shape.get("properties")
+        if isinstance(properties, dict):
+            for name, part in properties.items():
+                yield name
+                if not (in_a_row and any("items" in one for one in shapes(part))):
+                    yield from own_field_names(part, in_a_row=in_a_row or "id" in properties)
+        yield from own_field_names(shape.get("additionalProperties"), in_a_row=in_a_row)
+
+
 def field_names(schema: Any) -> Iterator[str]:
     """Yields the names of a schema's properties, at any depth."""
     for shape in shapes(schema):

@@ -33,6 +33,7 @@ class ServiceProfile:
         operations = (tool.offer.pin.operation for tool in reads)
         self._read_routes = {_route(operation.path) for operation in operations if operation}
         readers = [tool for tool in tools if can_fetch and tool.offer.reads]
+        self._blind = {reader.name for reader in readers if reader.cannot_show_the_owner}
         self._by_path: dict[str, ToolProfile] = {}
         for reader in readers:
             operation = reader.offer.pin.operation
@@ -51,8 +52,12 @@ class ServiceProfile:
         return ToolEntry(
             argument=argument,
             field="id" if lists_organisations else None,
-            checks=tuple(self._checks(tool).values()),
+            checks=tuple(c for c in self._checks(tool).values() if c.read not in self._blind),
         )
+
+    def lacks_a_check(self, tool: ToolProfile) -> bool:
+        """Whether a read fetches a row that the tool refers to, but cannot show whose it is."""
+        return any(check.read in self._blind for check in self._checks(tool).values())
 
     def is_exposed(self, tool: ToolProfile) -> bool:
         """Whether a call could reach another organisation's row unnoticed."""

@@ -45,7 +45,7 @@ class Tenancy:
     denied_arguments: dict[str, list[str]]
     """By tool, the arguments that choose a result's fields, and could omit its organisation."""
     unchecked: list[str]
-    """The tools that would be denied, if anything showed that the service has organisations."""
+    """The tools that are not denied, though no read shows whose rows they reach."""
     unchecked_ids: list[str]
     """The ids that a write which is not denied sends without a check, as `tool.argument`."""
     common: list[str]
@@ -78,6 +78,9 @@ def tenancy(
         if entries[tool.name] == ToolEntry() and tool.name not in exposed
     ]
     selectors = {tool.name: _field_selectors(tool) for tool in tools if has_organisations}
+    unchecked = exposed if service.may_have_organisations else []
+    if has_organisations:
+        unchecked = [t.name for t in tools if t.name not in exposed and service.lacks_a_check(t)]
     return Tenancy(
         tools=list(entries),
         found=found,
@@ -86,7 +89,7 @@ def tenancy(
         entries={name: entry for name, entry in entries.items() if entry != ToolEntry()},
         denied=exposed if has_organisations else [],
         denied_arguments={name: arguments for name, arguments in selectors.items() if arguments},
-        unchecked=exposed if service.may_have_organisations and not has_organisations else [],
+        unchecked=unchecked,
         unchecked_ids=[
             f"{tool.name}.{source}"
             for tool in tools

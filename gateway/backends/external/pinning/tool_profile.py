@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from doorward.gateway.backends.external.pinning import nouns
@@ -36,6 +37,13 @@ class ToolProfile:
         """Goes by the name too: an MCP server need not mark its reads, and a client cannot."""
         is_unmarked = self.offer.pin.operation is None and nouns.sounds_like_a_read(self.name)
         return self.offer.reads or is_unmarked
+
+    @cached_property
+    def cannot_show_the_owner(self) -> bool:
+        """Whether only a list deep inside its row names an organisation, which no check reads."""
+        if self.rows != "owned" or any(map(is_standard_name, nouns.field_names(self.offer.result))):
+            return False
+        return not any(map(names_an_organisation, nouns.own_field_names(self.offer.result)))
 
 
 def profile(name: str, offer: Offer) -> ToolProfile:

@@ -219,3 +219,11 @@ def test_a_misspelt_guard_is_refused(name, old, new, said):
     files = files_for(TICKETS | {"close_ticket": write(id="integer")})
     with pytest.raises(PolicyError, match=said):
         compiled(files, name, old, new)
+
+
+def test_a_read_that_cannot_show_the_owner_is_no_check_and_that_is_said():
+    teams = {"items": {"properties": {"organization": {"type": "string"}}}}
+    repo = {"properties": {"id": {}, "transfer": {"properties": {"teams": teams}}}}
+    offers = {"get_repo": read(repo, id="integer"), "close_repo": write(id="integer")}
+    plan = tenancy(offers, "mcp")
+    assert (plan.entries, plan.unchecked) == ({}, ["close_repo"])
