@@ -29,7 +29,13 @@ _MAX_ERROR_LENGTH = 2000
 """How many characters of an error are read."""
 # The Python SDK starts each error with this. More text follows only if the tool raised on purpose.
 _SDK_PREFIX = re.compile(r"(?:Error (?:executing tool|reading resource) \S+?(?:: |\Z))+")
-_BAD_ARGUMENTS = re.compile(r"validation errors? for \w+Arguments|input validation error", re.I)
+_BAD_ARGUMENTS = re.compile(
+    r"validation errors? for (?:\w+Arguments|call\[)|input validation error"
+    r"|\AMCP error -3260[12]:",
+    re.I,
+)
+_QUERIES = frozenset({"sql", "query"})
+_BAD_SQL = re.compile(r"\b(?:column|table|relation|syntax)\b", re.I)
 _CRASH = re.compile(
     r"traceback|\b(?:Type|Attribute|Reference|Syntax|Runtime|Operational|NullPointer)"
     r"(?:Error|Exception)|internal (?:server )?error|timed out|\btimeout\b|\bECONN|\bErrno 1\d\d"
@@ -84,6 +90,9 @@ def _reason(tool: OutsideTool, error: str) -> Reason:
         return Reason.INVALID
     if tool.writes:  # The write may have been done in part.
         return Reason.BAD_ANSWER
+    arguments = tool.pin.input_schema.get("properties", ())
+    if not _QUERIES.isdisjoint(arguments) and _BAD_SQL.search(text):
+        return Reason.INVALID  # What is missing is a name in the query, and not a row.
     prefix = _SDK_PREFIX.match(text)
     if (prefix and prefix.end() == len(text)) or _CRASH.search(text):
         return Reason.BAD_ANSWER
@@ -169,11 +178,16 @@ def _without_encoded_bytes(result: Mapping[str, Any], texts: list[str]) -> list[
 
 
 def _unwrapped(tool: OutsideTool, content: Any) -> Any:
-    """Removes the `result` wrapper that the Python SDK puts around a list or an optional row."""
-    expects_bare_rows = tool.rows is not None and not tool.rows.at
-    if expects_bare_rows and isinstance(content, dict) and content.keys() == {"result"}:
-        return content["result"]
-    return content
+    """Finds rows in the `result` wrapper that Python's SDKs put around whatever is no object.
+
+    That may be a list, an optional row, or the JSON text that a tool wrote itself.
+    """
+    if tool.rows is None or not (isinstance(content, dict) and content.keys() == {"result"}):
+        return content
+    inner = content["result"]
+    if isinstance(inner, str):
+        inner = responses.read_answer(inner)
+    return {"result": inner} if "result" in tool.rows.at[:1] else inner
 
 
 def _is_the_only_item(tool: OutsideTool, block: Any) -> bool:

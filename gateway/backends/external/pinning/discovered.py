@@ -120,6 +120,8 @@ def from_mcp(definitions: Iterable[dict[str, Any]], selection: Selection = EVERY
     from doorward.gateway.backends.external.mcp_connection import digest
 
     def read(tool: dict[str, Any]) -> Offer:
+        if (tool.get("execution") or {}).get("taskSupport") == "required":
+            raise Unsupported("it runs only as an MCP task, which the gateway does not start")
         hints = tool.get("annotations") or {}
         result = tool.get("outputSchema")
         inline = Inliner(tool["inputSchema"])

@@ -60,7 +60,8 @@ class Fake:
         async def list_tools(*_):
             return types.ListToolsResult.model_validate({"tools": [self.listed]})
 
-        async def call_tool(_context, asked):
+        async def call_tool(context, asked):
+            self.headers = context.request.headers
             assert asked.name == "show"
             if isinstance(self.result, Exception):
                 raise self.result
@@ -82,6 +83,9 @@ async def servers(new_desk):
     }
     async with drive.serving() as drive_url, camera.serving() as camera_url:
         env = {"DOORWARD_SERVICE_DRIVE_URL": drive_url, "DOORWARD_SERVICE_CAMERA_URL": camera_url}
+        env["DOORWARD_SERVICE_DRIVE_USERNAME"] = "gate"
+        env["DOORWARD_SERVICE_DRIVE_PASSWORD"] = "sesame"
+        env["DOORWARD_SERVICE_DRIVE_HEADERS"] = "Api-Version=2"
         yield await new_desk(TOOLS, {}, rules=RULES, env=env, files=files), drive, camera
 
 
@@ -92,6 +96,8 @@ async def test_text_is_masked_and_bytes_pass_only_where_a_reviewer_allows_them(s
     drive.result = camera.result = {"content": blocks}
 
     result = await desk.read("ann", "show")
+    assert drive.headers["Authorization"] == f"Basic {b64encode(b'gate:sesame').decode()}"
+    assert drive.headers["Api-Version"] == "2"
     assert result["data"] == "SSN ***-**-4417"
     assert result["attachments"][1]["uri"] == "file:///ssn ***-**-4417"
     assert [one["mime_type"] for one in result["left_out"]] == ["image/png", "application/pdf"]

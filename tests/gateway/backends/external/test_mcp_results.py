@@ -9,6 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from doorward.gateway.backends.external import mcp_results
 from doorward.gateway.backends.external.mcp_connection import digest
+from doorward.gateway.backends.external.pinning.discovered import from_mcp
 from doorward.gateway.backends.external.responses import NoUsableAnswer
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.policy.catalog.external_tool import Rows
@@ -155,6 +156,7 @@ def test_one_block_is_a_list_only_for_a_tool_that_lists(called, text, is_list):
         ("Request failed with status code 503", 502, 502),
         ("Ticket 503 not found", 404, 404),
         ("Project 9 not found", 404, 404),
+        ("MCP error -32602: Tool a not found", 422, 422),
         ("Kein Ticket", 404, 422),
     ],
 )
@@ -165,6 +167,25 @@ def test_an_error_of_any_server_is_read_by_its_words(text, of_a_lookup, of_a_lis
 
     assert meaning("get_ticket") == of_a_lookup
     assert meaning("list_tickets") == of_a_list
+
+
+def test_a_wrong_name_in_a_query_is_no_missing_row():
+    called = tool("execute_query")
+    called.pin.input_schema["properties"] = {"sql": {}}
+    error = mcp_results.failure(called, block('Referenced column "nope" not found'))
+    assert error.reason.status == 422
+
+
+def test_rows_are_found_in_json_text_that_the_sdk_wrapped():
+    called = tool("search")
+    called.rows = Rows("Ticket", ("items",), ())
+    result = {"structuredContent": {"result": '{"items": [{"id": 1}]}'}}
+    assert mcp_results.answer(called, result).data == {"items": [{"id": 1}]}
+
+
+def test_a_tool_that_runs_only_as_a_task_is_skipped_with_its_reason():
+    task = {"name": "study", "inputSchema": {}, "execution": {"taskSupport": "required"}}
+    assert "only as an MCP task" in from_mcp([task]).skipped["study"]
 
 
 def test_a_result_of_countless_blocks_is_no_answer():
