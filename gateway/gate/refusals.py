@@ -8,7 +8,7 @@ from datetime import timedelta
 from doorward.gateway.gate.calls import CallRequest, is_steered
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.results import CallResult
-from doorward.gateway.infra.errors import Reason, Refusal, as_refusal
+from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, as_refusal
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Origins
 from doorward.gateway.policy.decision_types import Check, Decision, Step
@@ -110,7 +110,8 @@ def refused(request: CallRequest, error: Exception) -> CallResult:
     refusal.message = masker.numbers(request.mask_typed(refusal.message))
     for candidate in refusal.candidates:
         candidate.label = request.conceal(candidate.label)
-    if refusal.reason in (Reason.ROW_DENIED, Reason.NOT_FOUND):
+    is_about_a_row = refusal.reason in (Reason.ROW_DENIED, Reason.NOT_FOUND)
+    if is_about_a_row and not isinstance(refusal, ServiceError):
         # It is reported under "rows", also if it was the handler that reached the row.
         request.trace.stages.pop("handler", None)
         request.trace.stages.pop("rows", None)
