@@ -13,9 +13,8 @@ from doorward.gateway.backends.external.pinning.lock import PinChange, lock_text
 from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.backends.external.pinning.sources import is_url, offered
 from doorward.gateway.backends.external.settings import variable
-from doorward.gateway.cli import declare
 from doorward.gateway.cli.database import NoDataError, stored
-from doorward.gateway.cli.editing import left_out
+from doorward.gateway.cli.editing import declare, left_out
 from doorward.gateway.cli.editing.adding import built_in_names, declarations, pins_of
 from doorward.gateway.cli.editing.draft import Draft
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut

@@ -130,7 +130,7 @@ def accept(
     A pin grants nothing: policies/tools.yaml must name the tool, and grants.csv must grant it.
     A client's new tool is added to tools.yaml, and with --grant to grants.csv.
     """
-    from doorward.gateway.cli.declare import guess_kind
+    from doorward.gateway.cli.editing.declare import guess_kind
 
     review = _review()
     if service and service not in review.declared and service in review.attached:

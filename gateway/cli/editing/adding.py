@@ -7,8 +7,8 @@ from doorward.gateway.backends.external.pinning.discovered import Offer
 from doorward.gateway.backends.external.pinning.lock import lock_text, visible
 from doorward.gateway.backends.external.pinning.tenancy import Tenancy, tenancy
 from doorward.gateway.cli import starter_templates as templates
-from doorward.gateway.cli.declare import KIND_NOTES, guess_kind, with_service
 from doorward.gateway.cli.editing import left_out, safeguards
+from doorward.gateway.cli.editing.declare import KIND_NOTES, guess_kind, with_service
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut
 from doorward.gateway.cli.editing.services import FoundService
 from doorward.gateway.cli.editing.suggestions import Suggestions

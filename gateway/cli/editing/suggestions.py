@@ -123,7 +123,7 @@ def _object(schema: Any) -> dict[str, Any]:
     """The properties of an object, with those of its parts and alternatives."""
     if not isinstance(schema, dict):
         return {}
-    properties = {}
+    properties: dict[str, Any] = {}
     for keyword in ("anyOf", "oneOf", "allOf"):
         for part in schema.get(keyword, ()):
             properties |= _object(part)

@@ -59,7 +59,8 @@ def _named(test: Test, clause: Clause, gone: Gone) -> tuple[list[Literal], list[
     """The texts that a test compares a tool or an argument's name with, and those that are gone."""
     if not isinstance(test.left, syntax.Variable):
         return [], []
-    if _last_step(test.left) == "tool" and len(test.left.steps) == 1:
+    steps = [step for _, step in test.left.steps]
+    if steps == ["tool"] and test.left.name in _call_variables(clause):
         names = gone.tools
     elif not test.left.steps and test.left.name in _argument_variables(clause):
         names = gone.arguments
@@ -70,6 +71,16 @@ def _named(test: Test, clause: Clause, gone: Gone) -> tuple[list[Literal], list[
     if test.operator not in ("=", "==", "in") or len(texts) != len(terms):
         return [], []
     return texts, [one for one in texts if one.value in names]
+
+
+def _call_variables(clause: Clause) -> set[str]:
+    """The parameters that are calls. A row may have a field called `tool` too."""
+    return {
+        one.term.name
+        for one in clause.parameters
+        if isinstance(one.term, syntax.Variable)
+        if (one.type.name == "Call" if one.type else one.term.name == "call")
+    }
 
 
 def _argument_variables(clause: Clause) -> set[str]:

@@ -162,6 +162,7 @@ def test_an_entry_comes_and_goes_in_any_layout(text):
         ('not c.tool in ["x", "a"]', 'not c.tool in ["a"]'),
         ('(c.tool = "x" or c.tool = "a" or c.tool = "x")', '(c.tool = "a")'),
         ('not c.tool = "x"', 'not c.tool = "x"'),
+        ('_a.tool = "x"', '_a.tool = "x"'),
         ('c.args.tool = "x"', 'c.args.tool = "x"'),
         ('c.writes and c.tool = "x"', None),
     ],

@@ -7,7 +7,7 @@ import yaml
 
 from doorward.gateway.backends.external.pinning.discovered import from_client
 from doorward.gateway.chat.attached_tools import MAX_OF_ONE_USER
-from doorward.gateway.cli.declare import guess_kind, with_tools
+from doorward.gateway.cli.editing.declare import guess_kind, with_tools
 from tests.gateway.backends.external.test_holds import PINS, TOOLS, Program
 from tests.support.scripted import call, say
 from tests.support.shell import Shell
