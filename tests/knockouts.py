@@ -39,6 +39,13 @@ KNOCKOUTS = [
         "a_tool_without_a_grant_is_denied",
     ),
     Knockout(
+        "2 a renamed tool sheds the rules that have its old name",
+        "gateway/policy/undeclared.py",
+        "tools=tools - declared",
+        "tools=(tools | declared) - pack.tools_by_name.keys()",
+        "a_renamed_tool_keeps_its_rules",
+    ),
+    Knockout(
         "2 a fixed argument keeps the value that it had in the preview",
         "gateway/gate/fixed_arguments.py",
         "filled[fixed.name] = value",
