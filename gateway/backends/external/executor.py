@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.backends.external import hidden_rows
 from doorward.gateway.backends.external.attachments import Screened, screen
+from doorward.gateway.backends.external.error_text import without_secrets
 from doorward.gateway.backends.external.paging import Pager
 from doorward.gateway.backends.external.responses import Answer, AnswerLeftOut, NoUsableAnswer
 from doorward.gateway.backends.external.services import Services
@@ -103,7 +104,13 @@ class ServiceExecutor(Executor):
         self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]
     ) -> Output:
         pager = Pager(keys=self._keys, caller=call.caller, tool=tool)
-        answer = await self._ask(call.caller, tool, pager.opened(arguments))
+        opened = pager.opened(arguments)
+        try:
+            answer = await self._ask(call.caller, tool, opened)
+        except ServiceError as error:
+            cursors = [value for name, value in opened.items() if value != arguments[name]]
+            error.unmasked = without_secrets(error.unmasked, cursors)
+            raise
         data, rules = await _readable(call.caller, tool, answer.data)
         if tool.rows or rules:
             call.trace.enter("rows", *rules)

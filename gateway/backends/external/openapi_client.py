@@ -41,12 +41,12 @@ class OpenApiClient:
         if key:
             headers[KEY_HEADER] = key
         client = self._writes if tool.writes else self._reads
+        deadline = asyncio.get_running_loop().time() + self._endpoint.timeout
         try:
-            async with (
-                asyncio.timeout(self._endpoint.timeout),
-                await client.send(operation.method, url, headers, request.body) as response,
-            ):
-                return await read_response(tool, response)
+            async with asyncio.timeout_at(deadline):
+                response = await client.send(operation.method, url, headers, request.body)
+            async with response:
+                return await read_response(tool, response, deadline)
         except UNSENT as error:
             raise responses.unavailable(tool.service, type(error).__name__) from None
         except (aiohttp.ClientError, OSError) as error:

@@ -1,5 +1,6 @@
 """Reads an HTTP answer as data, or as the service's error."""
 
+import asyncio
 import re
 import zlib
 from contextlib import suppress
@@ -30,12 +31,15 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[\w ]* )?next(?![\w-])', re.I)
 
 
-async def read_response(tool: OutsideTool, response: aiohttp.ClientResponse) -> Answer:
+async def read_response(
+    tool: OutsideTool, response: aiohttp.ClientResponse, deadline: float
+) -> Answer:
+    """`deadline` is the event loop's time by which the body must have come."""
     if 300 <= response.status < 400:
         raise _redirect(tool, response.status)
     if not 200 <= response.status < 300:
-        raise await _error(tool, response)
-    text = await _text(response)
+        raise await _error(tool, response, deadline)
+    text = await _text(response, deadline)
     is_json = response.content_type.endswith(("/json", "+json"))
     data = await offload(partial(responses.read_answer, text, is_json=is_json), text)
     link = _NEXT_LINK.search(", ".join(response.headers.getall("Link", ())))
@@ -61,8 +65,9 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return body
 
 
-async def _text(response: aiohttp.ClientResponse, errors: str = "strict") -> str:
-    body = await read_body(response, MAX_BYTES)
+async def _text(response: aiohttp.ClientResponse, deadline: float, errors: str = "strict") -> str:
+    async with asyncio.timeout_at(deadline):
+        body = await read_body(response, MAX_BYTES)
     with suppress(ValueError, LookupError):
         text = body.decode(response.charset or "utf-8", errors)
         if "\0" not in text or re.search("^text/|json$", response.content_type):
@@ -70,15 +75,17 @@ async def _text(response: aiohttp.ClientResponse, errors: str = "strict") -> str
     raise AnswerLeftOut(f"its answer is {len(body)} bytes that are not text")
 
 
-async def _error(tool: OutsideTool, response: aiohttp.ClientResponse) -> ServiceError:
+async def _error(
+    tool: OutsideTool, response: aiohttp.ClientResponse, deadline: float
+) -> ServiceError:
     """The status decides what happened, whether or not the body can be read."""
     status = f"HTTP {response.status}"
     text = ""
     try:
-        text = await _text(response, errors="replace")
+        text = await _text(response, deadline, errors="replace")
     except AnswerLeftOut as left_out:
         status += f"; {left_out}, and is left out"
-    except aiohttp.ClientError:
+    except (aiohttp.ClientError, OSError):
         status += "; its answer broke off"
     if "html" in response.content_type:
         text = await offload(partial(without_markup, text), text)

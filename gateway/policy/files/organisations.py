@@ -33,6 +33,12 @@ class ToolEntry(Strict):
     field: _Name | None = None
     """A field that names an organisation in this tool's result alone."""
     checks: tuple[Check, ...] = ()
+    explain_missing: bool = False
+    """The read finds nothing that an organisation owns, so its "not found" is passed on."""
+
+    @property
+    def guards(self) -> bool:
+        return bool(self.argument or self.field or self.checks)
 
 
 class OrganisationsFile(Strict):

@@ -21,6 +21,17 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
     for key, guard in after.items():
         if key not in before:
             yield PolicyChange("tightens", "organisations", f"now kept apart {guard}")
+    if old.organisations and new.organisations:
+        for tool in tools:
+            did = old.organisations.of(tool).explain_missing
+            does = new.organisations.of(tool).explain_missing
+            if does and not did:
+                yield PolicyChange(
+                    "widens", "organisations", f"{tool} now explains what is missing"
+                )
+            elif did and not does:
+                text = f"{tool} no longer explains what is missing"
+                yield PolicyChange("tightens", "organisations", text)
 
 
 def _guards(policy: Policy, tools: list[str]) -> Iterator[tuple[object, str]]:

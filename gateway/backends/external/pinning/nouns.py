@@ -11,6 +11,9 @@ from doorward.gateway.policy.catalog.external_tool import Pin
 
 _ID_WORDS = frozenset({"id", "uuid", "guid", "pk"})
 _KEY_WORDS = frozenset({"key", "number", "no", "slug", "ref", "code", "name"})
+_PLACES = frozenset(
+    {"path", "filepath", "file", "filename", "directory", "folder", "branch", "zone", "timezone"}
+)
 _ROLE_WORDS = frozenset(
     {"source", "target", "parent", "from", "to", "into", "other", "duplicate", "primary"}
 )
@@ -103,6 +106,20 @@ def references(pin: Pin) -> list[Reference]:
     return found
 
 
+def row_keys(name: str, pin: Pin) -> list[str]:
+    """The kind of row that each required argument picks. A file or a time zone is no row."""
+    about = "".join(subject(name, pin)[-1:])
+    slots = slot_nouns(pin)
+    kinds = []
+    for argument in pin.input_schema.get("required", ()):
+        *before, last = words(argument) or [""]
+        kind = slots.get(argument) or "".join(before[-1:]) or about
+        is_a_key = argument in slots or last in {*_KEY_WORDS, "email", about}
+        if last in {*_ID_WORDS, "number"} or (is_a_key and _PLACES.isdisjoint([kind, last])):
+            kinds.append(kind)
+    return kinds
+
+
 def _leaves(
     schema: Any, path: tuple[str, ...], *, is_required: bool
 ) -> Iterator[tuple[tuple[str, ...], bool]]:
@@ -133,6 +150,14 @@ def shapes(schema: Any) -> Iterator[dict[str, Any]]:
         yield schema
         for keyword in ("anyOf", "oneOf", "allOf", "items"):
             yield from shapes(schema.get(keyword))
+
+
+def is_described(schema: Any) -> bool:
+    """Whether a result has fields of its own, and is no wrapper around a text or any object."""
+    declared = (shape.get("properties") for shape in shapes(schema))
+    fields = [part for parts in declared if isinstance(parts, dict) for part in parts.values()]
+    is_open = any(one.get("type") == "object" and "properties" not in one for one in shapes(fields))
+    return len(fields) > 1 and not is_open
 
 
 def own_field_names(schema: Any, *, in_a_row: bool = False) -> Iterator[str]:

@@ -53,7 +53,22 @@ class ServiceProfile:
             argument=argument,
             field="id" if lists_organisations else None,
             checks=tuple(c for c in self._checks(tool).values() if c.read not in self._blind),
+            explain_missing=self._finds_nothing_owned(tool),
         )
+
+    def _finds_nothing_owned(self, tool: ToolProfile) -> bool:
+        """Whether a read that can miss is never one of a row that names an organisation.
+
+        Its result's schema decides. Without one, a read by a row's key may be of such a row.
+        """
+        if not tool.only_reads or not tool.offer.pin.input_schema.get("properties"):
+            return False
+        if tool.rows == "owned" or is_about_organisations(tool.subject):
+            return False
+        if tool.rows == "common" or nouns.is_described(tool.offer.result):
+            return True
+        is_of_owned_rows = not self._owned.isdisjoint(tool.subject[-1:])
+        return not (is_of_owned_rows or nouns.row_keys(tool.name, tool.offer.pin))
 
     def lacks_a_check(self, tool: ToolProfile) -> bool:
         """Whether a read fetches a row that the tool refers to, but cannot show whose it is."""

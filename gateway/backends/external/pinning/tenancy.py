@@ -75,7 +75,7 @@ def tenancy(
         tool.name
         for tool in tools
         if tool.only_reads and tool.rows == "common" and not tool.organisation_argument
-        if entries[tool.name] == ToolEntry() and tool.name not in exposed
+        if not entries[tool.name].guards and tool.name not in exposed
     ]
     selectors = {tool.name: _field_selectors(tool) for tool in tools if has_organisations}
     unchecked = exposed if service.may_have_organisations else []

@@ -1,9 +1,10 @@
 """A service's own errors, and answers as real services give them."""
 
+import asyncio
 import gzip
 import json
 
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
 from doorward.gateway.backends.external.error_text import without_secrets
 from tests.gateway.backends.external.test_client import App
@@ -98,7 +99,8 @@ async def test_no_error_tells_a_hidden_row_from_a_missing_one(desk):
 
 
 async def test_an_error_tells_nothing_of_another_organisation(new_desk):
-    desk = await new_desk(TOOLS, PINS, files={"policies/organisations.yaml": "names: [org_id]"})
+    declared = "{names: [org_id], tools: {read_file: {explain_missing: true}}}"
+    desk = await new_desk(TOOLS, PINS, files={"policies/organisations.yaml": declared})
     other = {"org_id": "other", "text": "The merger"}
     desk.service.answers["GET /time"] = other
     hidden = await error_of(desk, "get_time")
@@ -108,6 +110,51 @@ async def test_an_error_tells_nothing_of_another_organisation(new_desk):
     assert "merger" not in str(await error_of(desk, "get_time"))
     desk.service.answers["GET /f"] = Response("No a.md here", 404)
     assert "No a.md here" in str(await error_of(desk, "read_file", path="a.md"))
+
+
+async def test_an_error_does_not_quote_an_opened_cursor(new_desk):
+    pins = PINS | {"get_time": pin("GET /time", cursor="string?")}
+    desk = await new_desk(TOOLS, pins, files={"policies/organisations.yaml": "names: [org_id]"})
+    link = {"Link": '</time?cursor=cus_merger>; rel="next"'}
+    desk.service.answers["GET /time"] = JSONResponse([{"org_id": "other"}], headers=link)
+    next_page = (await desk.read("ann", "get_time"))["next_page"]
+    desk.service.answers["GET /time"] = Response("cus_merger has expired", 400)
+    error = await error_of(desk, "get_time", **next_page)
+    assert error["service_error"]["data"] == "[hidden] has expired"
+
+
+async def test_a_create_is_told_why_unless_that_quotes_a_hidden_row(new_desk):
+    tools = HELPDESK + "".join(
+        f"      {name}: {{kind: write, returns: Ticket}}\n" for name in ("add", "edit")
+    )
+    pins = {"add": pin("POST /tickets"), "edit": pin("PUT /tickets/{id}", id="integer")}
+    desk = await new_desk(tools, pins)
+
+    async def receipt(tool, **arguments):
+        return (await desk.settle("ann", await desk.propose("ann", tool, **arguments))).text
+
+    for status in (409, 422):
+        desk.service.answers["POST /tickets"] = Response("The title is taken", status)
+        assert "The title is taken" in await receipt("add")
+    for row, is_shown in [(2, True), (3, False)]:
+        ticket = desk.service.tickets[row]
+        desk.service.answers["POST /tickets"] = JSONResponse({"same_as": [ticket]}, 409)
+        assert (ticket["text"] in await receipt("add")) == is_shown
+    desk.service.answers["PUT /tickets/3"] = Response("The merger is locked", 409)
+    assert "merger" not in await receipt("edit", id=3)
+
+
+async def test_a_write_whose_error_stalls_was_still_answered(new_desk):
+    async def stalled():
+        yield b"Alrea"
+        await asyncio.sleep(5)
+
+    desk = await new_desk(env={"DOORWARD_SERVICE_HELPDESK_TIMEOUT": "1"})
+    desk.service.answers[CLOSE] = StreamingResponse(stalled(), 409)
+    pending = await desk.propose("ann", "close_ticket", ticket_id=1)
+    said = (await desk.settle("ann", pending)).text
+    assert "HTTP 409; its answer broke off" in said
+    assert "Nothing was done" in said
 
 
 async def test_a_proposal_outlasts_a_services_rate_limit(desk):

@@ -62,6 +62,10 @@ class Tracker:
         self._add("GET /tickets", self.list_tickets, Page)
         self._add("GET /tickets/{ticket_id}", self.get_ticket, Ticket)
         self._add("GET /tickets/{ticket_id}/comments", self.list_comments, list[Comment])
+        self._add("GET /invoices/{number}/file", self.get_invoice_file, Ticket)
+        self._add("GET /branches/{name}", self.get_branch)
+        self._add("DELETE /branches/{name}", self.delete_branch)
+        self._add("GET /time", self.get_time)
         self._add("GET /stats", self.get_stats)
         self._add("GET /search", self.search)
         self._add("GET /web", self.open_page)
@@ -92,6 +96,24 @@ class Tracker:
 
     def list_comments(self, ticket_id: int):
         return [{"id": 1, "text": f"On ticket {ticket_id}."}, {"id": 2, "text": "Thanks."}]
+
+    def get_invoice_file(self, number: int):
+        if number > len(TICKETS):
+            raise HTTPException(404) if self._via == "openapi" else ToolError("Never heard of it.")
+        return TICKETS[number - 1]
+
+    def get_branch(self, name: str):
+        self._miss(name)
+
+    def delete_branch(self, name: str):
+        self._miss(name)
+
+    def get_time(self, zone: str):
+        self._miss(zone)
+
+    def _miss(self, name):
+        text = f"{name} was not found."
+        raise HTTPException(404, text) if self._via == "openapi" else ToolError(text)
 
     def get_stats(self, tenant_id: int | None = None):
         return {"scope": f"of {tenant_id or 'everyone'}"}
@@ -178,6 +200,10 @@ async def test_organisations_are_kept_apart(start, via, typed):
             assert (response.status_code, response.json()["error"]["code"]) == (404, "not_found")
     merge = await world.call("ana", "merge_tickets", source_ticket_id=1, target_ticket_id=2)
     assert merge.status_code == 404
+    hidden, missing = [await world.call("ana", "get_invoice_file", number=n) for n in (2, 9)]
+    assert hidden.json()["error"] == missing.json()["error"]
+    assert "dev was not found" in (await world.call("ana", "get_branch", name="dev")).text
+    assert "Mars was not found" in (await world.call("ana", "get_time", zone="Mars")).text
 
     assert await world.read("ana", "get_stats") == {"data": {"scope": "of 7"}}
     other = await world.call("ana", "get_stats", tenant_id=8)

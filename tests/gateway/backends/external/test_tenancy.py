@@ -227,3 +227,10 @@ def test_a_read_that_cannot_show_the_owner_is_no_check_and_that_is_said():
     offers = {"get_repo": read(repo, id="integer"), "close_repo": write(id="integer")}
     plan = tenancy(offers, "mcp")
     assert (plan.entries, plan.unchecked) == ({}, ["close_repo"])
+
+
+def test_explaining_what_is_missing_is_a_widening():
+    files = files_for(TICKETS | {"close_ticket": write(id="integer")})
+    explained = "  get_ticket: {explain_missing: true}\n  close_ticket:"
+    [change] = diff(compiled(files), compiled(files, ORGANISATIONS, "  close_ticket:", explained))
+    assert (change.effect, "get_ticket now explains" in change.summary) == ("widens", True)
