@@ -143,7 +143,7 @@ class Tokens:
                     token_endpoint=await endpoint("token_endpoint"),
                     client_id=issuer.client_id,
                     scope=issuer.scope,
-                    audience=issuer.audience,
+                    audience=issuer.audience[0],
                 )
         return None
 
@@ -164,7 +164,8 @@ class Tokens:
     ) -> str:
         issuer = self.local
         now = datetime.now(UTC)
-        audience = issuer.audience_on_mcp if mcp else issuer.audience
+        assert issuer.audience  # noqa: S101 - a local issuer must have one
+        audience = issuer.audience_on_mcp if mcp else issuer.audience[0]
         named = {**(claims or {}), "iss": issuer.issuer, "aud": audience, issuer.claim: subject}
         times = {"iat": now, "exp": now + lifetime}
         return jwt.encode(named | times, self._secrets[issuer.issuer], issuer.algorithms[0])
@@ -288,7 +289,7 @@ def _check_audience(signed: Signed) -> set[str]:
     """
     issuer = signed.issuer
     claims = signed.claims
-    ours = [name for name in (issuer.audience, issuer.audience_on_mcp) if name]
+    ours = [name for name in (*(issuer.audience or ()), issuer.audience_on_mcp) if name]
     present = [claims[name] for name in ("aud", issuer.audience_claim) if claims.get(name)]
     matches = [{name for name in ours if name in _as_list(value)} for value in present]
     if all(matches) and (matches or not ours):

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, StrictInt
+from pydantic import BeforeValidator, Field, StrictInt
 
 from doorward.gateway.policy.files.yaml_reader import Fault, Strict, parse_yaml
 
@@ -28,9 +28,16 @@ def is_secure(url: str) -> bool:
     return bool(_HTTPS.fullmatch(url)) or is_loopback(url)
 
 
+_Audiences = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
+
+
 class Issuer(Strict):
     issuer: str = Field(min_length=1)
-    audience: str | None = Field(None, min_length=1)
+    audience: _Audiences | None = None
+    """A token may name any of them. The gateway issues, and asks for, the first."""
     mcp_audience: str | None = Field(None, min_length=1)
     audience_claim: Literal["aud", "client_id", "azp"] = "aud"
     clock_skew_seconds: StrictInt = Field(60, ge=0, le=300)
@@ -60,7 +67,9 @@ class Issuer(Strict):
 
     @property
     def audience_on_mcp(self) -> str | None:
-        return self.mcp_audience or (f"{self.audience}-mcp" if self.local else None)
+        if self.local and self.audience and not self.mcp_audience:
+            return f"{self.audience[0]}-mcp"
+        return self.mcp_audience
 
     @property
     def bound_to(self) -> list[str] | None:
@@ -114,11 +123,12 @@ def _audience_faults(issuer: Issuer) -> Iterator[tuple[str, str]]:
     if issuer.header and issuer.header.lower() == "authorization":
         yield "header", "leave out header for a bearer token"
     mcp_alone = issuer.mcp_audience and not (issuer.local or issuer.client_id)
-    if not (issuer.audience or mcp_alone or (issuer.header and issuer.secret_env)):
+    is_optional = mcp_alone or (issuer.header and issuer.secret_env)
+    if issuer.audience == () or not (issuer.audience or is_optional):
         yield "audience", "audience is required, or tokens meant for others would be believed"
     if issuer.audience_claim != "aud" and not (issuer.audience or issuer.mcp_audience):
         yield "audience_claim", "audience_claim needs an audience to compare the claim with"
-    if issuer.audience and issuer.audience == issuer.mcp_audience:
+    if issuer.audience and issuer.audience_on_mcp in issuer.audience:
         yield "mcp_audience", "mcp_audience must differ from audience, or a model could confirm"
 
 

@@ -45,6 +45,12 @@ def _issuer_changes(name: str, old: Issuer, new: Issuer) -> Iterator[PolicyChang
         "audience_claim",
         "organisations",
     ]
+    # Another first audience is also another default for /mcp, so it is left as unknown.
+    if old.audience and new.audience and old.audience[0] == new.audience[0]:
+        compared.append("audience")
+        for audience in sorted(set(old.audience) ^ set(new.audience)):
+            token = f"a token from {name} for the audience {audience}"
+            yield _token_change(token, accepted=audience in new.audience)
     yield from other_changes("identity", f"{name}: ", old, new, compared=compared)
 
 

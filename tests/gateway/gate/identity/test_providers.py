@@ -25,6 +25,7 @@ ENTRY = {
 }
 COGNITO = {"audience_claim": "client_id"}
 CLERK = {"audience_claim": "azp"}
+SITES = CLERK | {"audience": ["app", "admin"]}
 
 
 def identity(has_pack=True, **changes):
@@ -52,6 +53,10 @@ def token(secret=SECRET, **changes):
         (CLERK, {"aud": "another-api", "azp": "app"}, "wrong_audience"),
         (CLERK, {"azp": "another-site"}, "wrong_audience"),
         (CLERK | {"mcp_audience": "host"}, {"azp": "host"}, "wrong_audience"),
+        (SITES, {"aud": None, "azp": "app"}, "ann"),
+        (SITES, {"aud": None, "azp": "admin"}, "ann"),
+        (SITES, {"aud": None, "azp": "a"}, "wrong_audience"),
+        (SITES | {"local": True}, {"aud": "app-mcp"}, "wrong_audience"),
         ({}, {"sub": 17, "jti": 4}, "17"),
         ({}, {"sub": True}, "bad_claim"),
         ({}, {"sub": 1.5}, "bad_claim"),
@@ -74,6 +79,10 @@ async def test_a_token_is_read_as_its_issuer_declares(entry, claims, expected):
     [
         {"clock_skew_seconds": 301},
         {"audience_claim": "sub"},
+        {"audience": [], "header": "X-Token"},
+        {"audience": ["app", ""]},
+        {"audience": ["app", "host"], "mcp_audience": "host"},
+        {"audience": ["app", "app-mcp"], "local": True},
         {"organisations": []},
         {"organisations": None},
         {"organisations": ["a", "b"]},
@@ -94,6 +103,8 @@ def test_an_unsafe_setting_is_refused(entry):
         ({}, {"clock_skew_seconds": 61}, True, True),
         ({}, {"clock_skew_seconds": 5}, True, False),
         ({}, CLERK, True, True),
+        (CLERK, SITES, True, True),
+        (SITES, CLERK, True, False),
     ],
 )
 def test_diff_says_whether_a_setting_widens(old, new, has_pack, widens):
