@@ -65,6 +65,23 @@ def shown(value: Any) -> Any:
     return _Moment(value) if isinstance(value, date) else value
 
 
+def _index_key(clause: syntax.Clause) -> str:
+    """The tool of a rule that begins `call.tool = "NAME" and`, or else a variable for any tool.
+
+    It shares no code with the compiler's `only_tools`, so that oso still checks that step.
+    """
+    first = clause.body
+    if isinstance(first, syntax.Logic) and first.operator == "and" and first.parts:
+        first = first.parts[0]
+    match clause.parameters[1].term, first:
+        case (
+            syntax.Variable(name=call),
+            syntax.Test(_, syntax.Variable(_, name, ((_, "tool"),)), "=", syntax.Literal() as tool),
+        ) if name == call:
+            return json.dumps(tool.value)
+    return "_"
+
+
 def with_builtins(text: str, by_tool: Collection[str]) -> str:
     """The file with calls of `Builtins` for its exact numbers, and the tests of addresses.
 
@@ -91,10 +108,8 @@ def with_builtins(text: str, by_tool: Collection[str]) -> str:
         characters[end] = ")))"
     for clause in clauses:
         if clause.name in by_tool:
-            named = syntax.only_tools(clause) or ()
-            key = json.dumps(*named) if len(named) == 1 else "_"
             start = clause.parameters[0].term.at
-            characters[start] = f"{key}, {characters[start]}"
+            characters[start] = f"{_index_key(clause)}, {characters[start]}"
     for name in addresses.ADDRESS_TESTS.keys() - {clause.name for clause in clauses}:
         for count in range(2, 3 + addresses.MAX_SEGMENTS):
             values = ", ".join(f"v{index}" for index in range(count))
