@@ -96,6 +96,11 @@ def _ask(policy: Policy, principal: PartialPrincipal, case: Case) -> tuple[Step,
     """The step that decides a case, and every step that was taken."""
     name = case.about[0]
     if case.asks == "call":
+        for fixed in policy.fixed.get(name, ()):
+            if fixed.rule_name in case.given["call"]["args"]:
+                # The gate refuses a caller who gives it, even with the right value.
+                step = Step(Check.FIXED, "denied", (fixed.location,), argument=fixed.name)
+                return step, [step]
         decision = decide(policy.in_tier(case.tier), principal, _requested_call(policy, case))
         return decision.deciding, decision.trace
     if case.asks == "row":

@@ -4,15 +4,20 @@ import json
 from datetime import timedelta
 
 import pytest
+from mcp import Client
+from mcp.server.mcpserver import MCPServer
 
+from doorward.gateway.backends.external.mcp_connection import digest
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.review.diff.compare import diff
 from doorward.gateway.review.explain import explain_without_pack
 from doorward.gateway.review.partial_caller import from_claims
+from doorward.gateway.review.replay import Replay
 from tests.gateway.server.test_mcp import YES, answering, connected
 from tests.support.outside import load, pin, write_folder
 from tests.support.rendering import Rendered
 from tests.support.scripted import call, calls, say
+from tests.support.world import serving
 
 TOOLS = """
 roles: [AGENT]
@@ -113,6 +118,7 @@ def test_cases_and_proofs_see_a_fixed_argument(policy):
       - {name: archive, principal: old, call: {tool: edit_note}, expect: denied, rule: archive}
       - {name: no claim, principal: nobody, call: {tool: edit_note}, expect: denied}
       - {name: other, principal: ann, call: {tool: edit_note, args: {team: b}}, expect: denied}
+      - {name: given, principal: ann, call: {tool: edit_note, args: {team: a}}, expect: denied}
     """
     invariant = """
     violation_call(actor, call: Call) if
@@ -220,3 +226,68 @@ async def test_a_title_is_shown_as_inert_text(new_desk):
     desk.service.answers = {"GET /a/notes/1": {"id": 1}}
     shown = Rendered((await desk.propose("ann", "edit_note", id=1))["preview"])
     assert summary in shown.text
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_a_fixed_argument_holds_through_an_approval_and_a_replay(new_desk, policy):
+    rules = RULES + 'needs_approval(_actor: Principal, call: Call, "BOSS") if call.writes;'
+    tools = TOOLS.replace("[AGENT]", "[AGENT, BOSS]")
+    desk = await new_desk(tools, PINS, rules=rules)
+    await desk.gateway.live.registry.load(desk.gateway.policy)
+    desk.service.answers = {"GET /a/notes/1": {"id": 1}, "PATCH /a/notes/1": {"id": 1}}
+    claims = {
+        "ann": {"roles": ["AGENT"], "team": "a"},
+        "bob": {"roles": ["BOSS"], "team": "b"},
+        "cy": {"roles": ["AGENT"]},
+    }
+    desk.token = lambda user: desk.gateway.tokens.issue(
+        user, timedelta(hours=1), claims=claims[user]
+    )
+    pending = await desk.propose("ann", "edit_note", id=1)
+    assert (await desk.settle("ann", pending)).json()["outcome"] == "awaiting_approval"
+    await desk.request("bob", "POST", f"/api/v1/inbox/{pending['id']}/approve")
+    assert [one.target for one in desk.service.writes] == ["/a/notes/1"]
+    assert (await desk.call("cy", "edit_note", id=1)).status_code == 403
+    assert (await desk.call("ann", "edit_note", id=1, team="b")).status_code == 422
+
+    async def replayed(tools, rules):
+        replay = Replay(desk.gateway.database, desk.gateway.pack, policy(tools, rules))
+        return [change.result async for *_, change in replay.run(None)]
+
+    assert await replayed(tools, rules + "\n") == ["same"] * 4
+    for forbidding in (
+        rules.replace('"old"', '"a"'),
+        rules.replace('team = "old"', 'mode = "draft"'),
+    ):
+        assert await replayed(tools, forbidding) == ["changed", "changed", "same", "same"]
+    assert await replayed(tools.replace("draft", "final"), rules) == ["unknown"] * 4
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_an_mcp_server_gets_the_fixed_argument_under_its_own_name(new_desk):
+    server = MCPServer("notes")
+
+    @server.tool()
+    def find(team: str, limit: int = 5) -> str:
+        return f"{limit} of {team}"
+
+    async with Client(server) as client:
+        (tool,) = (await client.list_tools()).tools
+    listed = tool.model_dump(mode="json", by_alias=True, exclude_none=True)
+    pinned = {"description": "Find.", "input_schema": tool.input_schema, "digest": digest(listed)}
+    tools = """
+    roles: [AGENT]
+    principal: {team: text}
+    services:
+      notes:
+        via: mcp
+        tools:
+          ours: {kind: read, pinned_as: find, fixed: {team: {claim: team}, limit: {value: 2}}}
+    """
+    lock = json.dumps({"format": 1, "services": {"notes": {"find": pinned}}})
+    async with serving(server.streamable_http_app()) as url:
+        env = {"DOORWARD_SERVICE_NOTES_URL": f"{url}/mcp"}
+        desk = await new_desk(tools, rules="", env=env, files={"policies/tools.lock.json": lock})
+        assert "2 of a" in json.dumps(await desk.read("ann", "ours"))
+        for given in ({"team": "b"}, {"Team": "b"}, {"team_": "b"}, {"limit": 9}):
+            assert (await desk.call("ann", "ours", **given)).status_code == 422
