@@ -77,6 +77,7 @@ fallback_names: {fallback_names}
 #   checks    reads that fetch the rows which a call refers to by id, to see whose they are
 #   argument  an argument that names an organisation in this tool alone
 #   field     likewise a field of its result
+#   explain_missing  the read finds nothing that an organisation owns, so "not found" is passed on
 tools:
 """
 
