@@ -128,6 +128,16 @@ class Policy:
         return found
 
     @cached_property
+    def arguments_read(self) -> Mapping[str, set[str]]:
+        """The arguments that a tool's rules read, for each tool that has such a rule."""
+        found: dict[str, set[str]] = {}
+        for subject, path in self._paths:
+            match path:
+                case tree.Path("call", ("args", name, *_)):
+                    found.setdefault(subject[1], set()).add(name)
+        return found
+
+    @cached_property
     def totals_listing(self) -> Mapping[str, Sequence[Total]]:
         """The totals that count a tool's calls, for each tool that has one."""
         found: dict[str, list[Total]] = {}

@@ -20,9 +20,16 @@ from doorward.gateway.backends.external.openapi_styles import (
 from doorward.gateway.backends.external.settings import Endpoint, variable
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.catalog.operation import Body, Operation, is_json
+from doorward.gateway.policy.catalog.operation import (
+    NAMES_A_ROW,
+    Body,
+    Operation,
+    is_about_new_member,
+    is_json,
+)
 
 SLOT = re.compile(r"\{([^{}/]+)\}")
+_NEIGHBOURS = re.compile(r"(?=\{([^{}/]+)\}([^{}/]+)\{([^{}/]+)\})")
 _MAX_URL = 8000
 _MAX_HEADER = 4000
 _ACCEPT = "application/json, */*;q=0.1"
@@ -77,6 +84,12 @@ def _path(tool: OutsideTool, operation: Operation, arguments: Mapping[str, Any])
             _check_segment(name, segment, one_of_many=name in tool.segments)
         return "/".join(quote(segment, safe="") for segment in segments)
 
+    for left, separator, right in _NEIGHBOURS.findall(operation.path):
+        for name in (left, right):
+            if isinstance(value := arguments.get(name), str) and separator in value:
+                raise invalid(
+                    name, f'it cannot hold "{separator}", which parts {left} from {right}'
+                )
     return SLOT.sub(fill, re.sub(r"(?:^|(?<=\}))[^{]+", _quoted, operation.path))
 
 
@@ -99,6 +112,7 @@ def _query(
     tool: OutsideTool, operation: Operation, endpoint: Endpoint, arguments: Mapping[str, Any]
 ) -> str:
     declared = tool.pin.input_schema.get("properties", {})
+    required = tool.pin.input_schema.get("required", ())
     credentials = set(map(spelling, endpoint.query))
     pairs = []
     for argument in operation.query:
@@ -106,7 +120,11 @@ def _query(
         value = arguments.get(argument)
         if value is not None and spelling(name) not in credentials:
             others = chain(endpoint.query, other_keys(argument, declared, operation.styles))
-            pairs += form_pairs(name, value, operation.styles.get(argument), others)
+            written = form_pairs(name, value, operation.styles.get(argument), others)
+            # The service would read no value, and then use its default or match every row.
+            if not written and (argument in required or declared[argument].get("default")):
+                raise invalid(argument, "a query cannot hold an empty list or object")
+            pairs += written
     pairs += endpoint.query.items()
     return f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""
 
@@ -153,6 +171,7 @@ def _body(
         content = arguments.get(body.argument)
         if content is None and not (body.argument in arguments and is_json(body.media_type)):
             return None
+        _check_same_row(operation, arguments, content)
         return openapi_bodies.encode(body, content, declared)
     fields = {name: arguments[name] for name in body.repeats if name in arguments}
     for name, value in arguments.items():
@@ -160,4 +179,20 @@ def _body(
             fields[operation.sent_as.get(name, name)] = value
     if not (fields or operation.body or declared.keys() - placed):
         return None
+    _check_same_row(operation, arguments, fields)
     return openapi_bodies.encode(body, fields, declared)
+
+
+def _check_same_row(operation: Operation, arguments: Mapping[str, Any], content: Any) -> None:
+    """Refuses a body that names another row than the path does, since the path's was judged."""
+    slots = {
+        spelling(name): name for name in SLOT.findall(operation.path) if NAMES_A_ROW.search(name)
+    }
+    is_list = isinstance(content, list)
+    if is_list or is_about_new_member(operation.method, operation.path, slots.get("id", "")):
+        slots.pop("id", None)  # Each item has an id of its own.
+    for item in content if is_list else [content]:
+        for key, value in item.items() if isinstance(item, Mapping) else ():
+            slot = slots.get(spelling(key))
+            if slot and str(value) != str(arguments.get(slot)):
+                raise invalid(slot, "the body cannot give it another value")

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from doorward.gateway.backends.external.error_text import without_secrets
 from doorward.gateway.backends.external.openapi_request import build_request
 from doorward.gateway.backends.external.responses import Answer, NoUsableAnswer, unavailable
-from doorward.gateway.backends.external.settings import Endpoint, misspelt, read_endpoint
+from doorward.gateway.backends.external.settings import Endpoint, misspelt, read_endpoint, variable
 from doorward.gateway.infra.errors import Reason, ServiceError
 from doorward.gateway.infra.offload import load_module
 from doorward.gateway.infra.settings import Settings, SetupError
@@ -28,7 +29,7 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
-        self._apis: dict[str, OpenApiClient] = {}
+        self._apis: dict[tuple[str, str], OpenApiClient] = {}
         self._servers: dict[str, McpClient] = {}
 
     def check(self, pack: Pack) -> None:
@@ -86,10 +87,18 @@ class Services:
             await self._servers.popitem()[1].aclose()
 
     def _ready_endpoint(self, tool: OutsideTool) -> Endpoint:
+        """The credential goes only to a URL that the settings give, never to a document's."""
         try:
-            return self._endpoint(tool.service, tool.via)
+            endpoint = self._endpoint(tool.service, tool.via)
         except SetupError as error:
             raise unavailable(tool.service, str(error).rstrip(".")) from None
+        server = tool.pin.operation.server if tool.pin.operation else None
+        if server is None:
+            return endpoint
+        if server not in endpoint.servers:
+            advice = f"list it in {variable(tool.service, 'SERVERS')}"
+            raise unavailable(tool.service, f"{tool.name} has its own server, {server!r}: {advice}")
+        return replace(endpoint, url=endpoint.servers[server])
 
     def _endpoint(self, service: str, via: str) -> Endpoint:
         if via == "client":
@@ -108,6 +117,6 @@ class Services:
             return self._servers[tool.service]
         from doorward.gateway.backends.external.openapi_client import OpenApiClient
 
-        if tool.service not in self._apis:
-            self._apis[tool.service] = OpenApiClient(endpoint)
-        return self._apis[tool.service]
+        if (tool.service, endpoint.url) not in self._apis:
+            self._apis[tool.service, endpoint.url] = OpenApiClient(endpoint)
+        return self._apis[tool.service, endpoint.url]

@@ -22,6 +22,7 @@ KEY_HEADER = "Idempotency-Key"
 _PREFIX = "DOORWARD_SERVICE_"
 ENDINGS = (
     "URL",
+    "SERVERS",
     "COMMAND",
     "ENV",
     "FOLDER",
@@ -54,6 +55,8 @@ class Endpoint:
 
     service: str
     url: str = ""
+    servers: Mapping[str, str] = field(default_factory=dict)
+    """The URL of each other server that operations name, by its name in their pins."""
     command: tuple[str, ...] = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     folder: str | None = None
@@ -132,6 +135,8 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
         require(not folder, "FOLDER", "is only for a command")
     parameter = found["CREDENTIAL_QUERY"]
     require(via != "mcp" or not parameter, "CREDENTIAL_QUERY", "is only for an OpenAPI service")
+    require(via != "mcp" or not found["SERVERS"], "SERVERS", "is only for an OpenAPI service")
+    servers = _servers(found["SERVERS"], require)
     headers = _credential_headers(found, require)
     headers |= _fixed_headers(found["HEADERS"], headers, require)
     seconds = found["TIMEOUT"] or "30"
@@ -150,6 +155,7 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
     return Endpoint(
         service=service,
         url=url,
+        servers=servers,
         command=tuple(command),
         env=dict(pair.split("=", 1) for pair in pairs),
         folder=folder or None,
@@ -159,6 +165,17 @@ def read_endpoint(settings: Settings, service: str, via: str) -> Endpoint:
         signing_key=found["SIGNING_KEY"] or None,
         timeout=float(seconds),
     )
+
+
+def _servers(text: str, require: _Require) -> dict[str, str]:
+    """Reads each word as `named=URL`. A URL alone stands for itself."""
+    servers = {}
+    for word in text.split():
+        named, _, url = word.partition("=")
+        servers[named.rstrip("/") or "/"] = url or named
+    example = "https://files.example.com /v1=https://example.com/v1"
+    require(all(map(_is_url, servers.values())), "SERVERS", f"must be like: {example}")
+    return servers
 
 
 def _credential_headers(found: Mapping[str, str], require: _Require) -> dict[str, str]:

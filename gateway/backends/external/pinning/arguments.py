@@ -135,7 +135,8 @@ def _add_parameter(
     if place not in _STYLES:
         raise Unsupported(f"{name} goes in the {place}, where no argument goes")
     media_type, media = next(iter(parameter.get("content", {}).items()), ("", parameter))
-    schema = inline(media.get("schema") or {"type": "string"})
+    stated = media.get("schema")
+    schema = inline(stated if stated and stated is not True else {"type": "string"})
     style = Style(name="json") if is_json(media_type) else declared_style(parameter, place)
     if media_type and style.name != "json" and types(schema) & {"array", "object"}:
         raise Unsupported(f"{name} is written as {media_type}")

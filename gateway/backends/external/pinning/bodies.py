@@ -4,7 +4,6 @@ The fields of an object become arguments of their own, which rules can read. Any
 one argument, `body`.
 """
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,20 +14,20 @@ from doorward.gateway.policy.catalog.operation import (
     FORM,
     JSON,
     MULTIPART,
+    NAMES_A_ROW,
     Body,
     Style,
     essence,
+    is_about_new_member,
     is_json,
 )
 
 _NOT_TEXT = ("image/", "audio/", "video/", "multipart/")
 _ANY_JSON = ("*/*", "application/*", "application/*+json")
-# A rule or a fetch judges such a parameter, so the body must not be able to name another.
-_NAMES_A_ROW = re.compile(r"(?i)(id|org|organi[sz]ation|owner|tenant|account|workspace)$")
 
 
 def add_body(
-    arguments: Arguments, declared: dict[str, Any], inline: Inliner, method: str
+    arguments: Arguments, declared: dict[str, Any], inline: Inliner, method: str, path: str
 ) -> Body | None:
     """Returns None for a JSON object of the other arguments, and for no body at all."""
     content = declared.get("content")
@@ -53,7 +52,8 @@ def add_body(
             schema = _form_schema(schema)
         argument = _add_whole(arguments, schema, declared)
         return Body(media_type=media_type, argument=argument, styles=styles)
-    repeats = _add_fields(arguments, found)
+    unrelated = {name for name in found.fields if is_about_new_member(method.upper(), path, name)}
+    repeats = _add_fields(arguments, found, unrelated)
     body = Body(media_type=media_type, styles=styles, repeats=repeats)
     if not found.fields:
         return body if required else None
@@ -133,19 +133,23 @@ def _add_whole(arguments: Arguments, schema: Any, declared: dict[str, Any]) -> s
     return arguments.add("body", schema, place="request", required=required)
 
 
-def _add_fields(arguments: Arguments, found: body_fields.Fields) -> tuple[str, ...]:
-    """Returns the fields that repeat a parameter of the same name."""
+def _add_fields(
+    arguments: Arguments, found: body_fields.Fields, unrelated: set[str]
+) -> tuple[str, ...]:
+    """Returns the fields that repeat a parameter. The `unrelated` ones only share its name."""
     shared = [name for name in found.fields if name in arguments.properties]
     for name, part in found.fields.items():
         if name not in shared:
             arguments.add(name, part, place="body", required=False)
     arguments.required += sorted(found.required.difference(shared))
-    repeats = tuple(name for name in shared if _repeats(arguments, name, found))
+    repeats = tuple(
+        name for name in shared if name not in unrelated and _repeats(arguments, name, found)
+    )
     renamed = {}
     for name in shared:
         needed = name in found.required and name not in repeats
         own_name = f"body_{name}"
-        if needed or not _NAMES_A_ROW.search(name):
+        if needed or name in unrelated or not NAMES_A_ROW.search(name):
             own_name = arguments.add(name, found.fields[name], place="body", required=needed)
         elif name not in repeats:
             arguments.left_out[name] = "the parameter gives it, and the body must not name another"
@@ -164,6 +168,6 @@ def _repeats(arguments: Arguments, name: str, found: body_fields.Fields) -> bool
     own_types = types(found.fields[name])
     if own_types and not types(arguments.properties[name]) <= own_types:
         return False
-    if _NAMES_A_ROW.search(name):
+    if NAMES_A_ROW.search(name):
         return name in found.wanted or not found.constraints
     return name in found.required

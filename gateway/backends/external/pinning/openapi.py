@@ -39,16 +39,21 @@ def _offer(spec: dict[str, Any], path: str, item: dict[str, Any], method: str) -
         raise Unsupported(f"{method.upper()} is not sent")
     if not is_safe_path(path):
         raise Unsupported("its path has an empty or dot segment, or one of \\ ? # %")
-    _check_servers(spec, operation.get("servers") or item.get("servers"))
+    server = _own_server(spec, operation.get("servers") or item.get("servers"))
     # The gateway fills in defaults, and in an update they would overwrite what was left out.
     inline = Inliner(spec, defaults=not _is_update(method, path, operation))
     arguments = read_parameters(spec, path, operation["parameters"], inline)
-    body = add_body(arguments, operation.get("requestBody", {}), inline, method)
+    body = add_body(arguments, operation.get("requestBody", {}), inline, method, path)
+    if server:
+        arguments.left_out[server] = (
+            "it is the operation's own server: list it in the service's SERVERS"
+        )
     summary = str(operation.get("summary") or "").strip()
     texts = (summary, str(operation.get("description") or "").strip())
     placing = {
         "method": method.upper(),
         "path": path,
+        "server": server,
         "query": arguments.query,
         "styles": arguments.styles,
         "sent_as": arguments.sent_as,
@@ -88,12 +93,14 @@ def _url(server: dict[str, Any]) -> str:
     return SLOT.sub(lambda slot: str(server["variables"][slot[1]]["default"]), server["url"])
 
 
-def _check_servers(spec: dict[str, Any], own: Any) -> None:
-    """Every call goes to the service's one URL, which an operation may repeat but not replace."""
+def _own_server(spec: dict[str, Any], own: Any) -> str | None:
+    """The server that an operation names, unless it only repeats the service's."""
     if not own or own == spec.get("servers"):
-        return
-    if _service_url(spec).rstrip("/") not in (_url(server).rstrip("/") for server in own):
-        raise Unsupported(f"it has a server of its own, {own[0]['url']}")
+        return None
+    urls = [_url(server).rstrip("/") for server in own]
+    if _service_url(spec).rstrip("/") in urls:
+        return None
+    return urls[0] or "/"
 
 
 def _result(spec: dict[str, Any], operation: dict[str, Any]) -> Any:

@@ -13,7 +13,9 @@ from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.settings import SetupError, load_settings
 from doorward.gateway.policy.catalog.input_models import input_of
 from doorward.gateway.policy.decision_facts import as_sent
-from tests.support.outside import HELPDESK, pin
+from tests.support.desk import Service
+from tests.support.outside import HELPDESK, HELPDESK_RULES, pin
+from tests.support.world import serving
 
 FORM = "application/x-www-form-urlencoded"
 TEXT = {"type": "string"}
@@ -290,14 +292,70 @@ def test_a_wrong_setting_is_named_and_its_value_is_not(settings):
     assert "hush" not in str(raised.value)
 
 
-def test_a_path_may_repeat_the_server_but_not_replace_it():
+def test_a_server_is_pinned_unless_it_repeats_the_services():
     paths = {
         f"/{host}": {"servers": [{"url": f"https://{host}.test"}], "get": {"operationId": host}}
         for host in ("api", "files")
     }
     for servers in ([], [{"url": "https://api.test/", "description": "Live"}]):
         offers = from_openapi({"openapi": "3.0.0", "servers": servers, "paths": paths})
-        assert (list(offers.tools), list(offers.skipped)) == (["api"], ["files"])
+        assert offers.tools["api"].pin.operation.server is None
+        assert offers.tools["files"].pin.operation.server == "https://files.test"
+        assert "SERVERS" in offers.tools["files"].left_out["https://files.test"]
+
+
+async def test_an_operations_own_server_is_called_only_where_a_setting_puts_it(new_desk):
+    other = Service()
+    async with serving(other) as url:
+        pins = {name: pin("GET /files") for name in ("moved", "unlisted")}
+        pins["moved"]["operation"]["server"] = "/v1"
+        pins["unlisted"]["operation"]["server"] = url
+        declared = "      moved: {kind: read}\n      unlisted: {kind: read}\n"
+        env = {"DOORWARD_SERVICE_HELPDESK_SERVERS": f"/v1/={url}/up"}
+        desk = await new_desk(HELPDESK + declared, pins, env=env)
+        await desk.call("ann", "list_tickets")
+        assert (await desk.call("ann", "unlisted")).status_code == 503
+        await desk.call("ann", "moved")
+    assert [sent.target for sent in other.seen] == ["/up/files"]
+    assert [sent.target for sent in desk.service.seen] == ["/tickets"]
+
+
+@pytest.mark.parametrize(
+    ("route", "schema", "other", "same"),
+    [
+        ("put /x/{id}", MAP, {"body": {"ID": 2}}, {"body": {"id": 1}}),
+        ("put /x/{id}", record("id", id={"type": "integer"}), {"body_id": 2}, {"body_id": 1}),
+        ("put /x/{petId}", record(pet_id=TEXT), {"pet_id": "2"}, {"pet_id": "1"}),
+        ("put /x/{org}", {"type": "array"}, {"body": [{"org": "2"}]}, {"body": [{"org": "1"}]}),
+    ],
+)
+def test_a_body_cannot_name_another_row_than_the_path(route, schema, other, same):
+    tool = Tool(route, requestBody=body(schema))
+    row = {route.partition("{")[2][:-1]: "1"}
+    assert tool.send(row | same).target == "/x/1"
+    with pytest.raises(Refusal, match="another value"):
+        tool.send(row | other)
+
+
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_what_is_added_to_a_row_has_an_id_and_a_name_of_its_own(key):
+    tool = Tool(f"post /teams/{{{key}}}/members", requestBody=body(record(key, **{key: TEXT})))
+    assert tool.sends_json(**{key: "red", f"body_{key}": "ann"}) == {key: "ann"}
+    assert f"body_{key}" in tool.pin.input_schema["required"]
+
+
+def test_a_path_argument_cannot_reach_into_its_neighbour():
+    tool = Tool("get /x/{base}...{head}")
+    assert tool.send({"base": "v1.0", "head": "b"}).target == "/x/v1.0...b"
+    with pytest.raises(Refusal, match="parts base from head"):
+        tool.send({"base": "a...secret", "head": "b"})
+
+
+@pytest.mark.parametrize("more", [{"required": True}, {"schema": TEXTS | {"default": ["all"]}}])
+def test_an_empty_list_does_not_become_the_services_default(more):
+    tool = Tool("get /x", parameters=[{"name": "teams", "in": "query", "schema": TEXTS} | more])
+    with pytest.raises(Refusal, match="empty list"):
+        tool.send({"teams": []})
 
 
 async def test_declared_headers_and_segments_are_sent_and_checked_before_the_yes(new_desk):
@@ -311,3 +369,17 @@ async def test_declared_headers_and_segments_are_sent_and_checked_before_the_yes
     (sent,) = desk.service.writes
     assert sent.target == "/files/docs/a.md"
     assert (sent.headers["if-match"], sent.body) == ('"7"', {"text": "x"})
+
+
+async def test_a_reads_default_is_sent_only_if_a_rule_reads_it(new_desk):
+    defaulted = {"type": ["string", "null"], "default": "all"}
+    pins = {"find": pin("GET /found", state=defaulted, kind=defaulted)}
+    rule = 'forbid_call(_a, c: Call) if c.tool = "find" and c.args.state = "secret";'
+    declared = HELPDESK + "      find: {kind: read}\n"
+    desk = await new_desk(declared, pins, rules=HELPDESK_RULES + rule)
+    await desk.call("ann", "find")
+    await desk.call("ann", "find", kind="all")
+    refused = await desk.call("ann", "find", state=None)
+    assert refused.json()["error"]["code"] == "invalid_arguments"
+    targets = [sent.target for sent in desk.service.seen]
+    assert targets == ["/found?state=all", "/found?state=all&kind=all"]

@@ -36,7 +36,6 @@ paths:
       operationId: remote
       requestBody: {content: {application/json: {schema: {$ref: "other.yaml#/Tree"}}}}
     get: {operationId: header, parameters: [{name: X-Role, in: header, required: true}]}
-    delete: {operationId: elsewhere, servers: [{url: /other}]}
   /../admin: {get: {operationId: escapes}}
 """
 
@@ -63,7 +62,6 @@ def test_operations_become_pins_and_each_other_is_skipped_with_its_cause(tmp_pat
     }
     causes = {
         "remote": "cannot be read",
-        "elsewhere": "server of its own",
         "escapes": "dot segment",
     }
     assert offers.skipped.keys() == causes.keys()

@@ -1,0 +1,44 @@
+"""Decides which of a read's query defaults are sent.
+
+A service may refuse a mix of its own defaults, as GitHub does for `type` with `visibility`. So a
+default is sent only if policy judges it, and the service must then read that very value.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from doorward.gateway.backends.external.openapi_styles import invalid
+from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.engine import Policy
+from doorward.gateway.policy.tenancy import named_by_arguments
+from doorward.tools import Arguments
+
+
+def without_unjudged_defaults(
+    policy: Policy, tool: OutsideTool, valid: Arguments, arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`arguments` is `valid` under the pin's names, with each default filled in."""
+    sent = dict(arguments)
+    query = tool.pin.operation.query if tool.pin.operation else ()
+    required = tool.pin.input_schema.get("required", ())
+    for rule_name, field in type(valid).model_fields.items():
+        name = str(field.alias)
+        if name not in query or field.is_required() or field.default is None:
+            continue
+        if _is_judged(policy, tool, rule_name, {name: field.default}):
+            if sent.get(name) is None:
+                raise invalid(name, "a query cannot hold null. Give a value, or leave it out")
+        elif rule_name not in valid.model_fields_set and name not in required:
+            del sent[name]
+    return sent
+
+
+def _is_judged(policy: Policy, tool: OutsideTool, rule_name: str, default: dict[str, Any]) -> bool:
+    if rule_name in policy.arguments_read.get(tool.name, ()) or tool.name in policy.totals_listing:
+        return True
+    declared = policy.organisations
+    if declared is None:
+        return False
+    return bool(
+        declared.of(tool.name).checks or any(named_by_arguments(declared, tool.name, default))
+    )
