@@ -13,6 +13,7 @@ from doorward.gateway.backends.external import hidden_rows
 from doorward.gateway.backends.external.attachments import Screened, screen
 from doorward.gateway.backends.external.error_text import without_secrets
 from doorward.gateway.backends.external.paging import Pager
+from doorward.gateway.backends.external.query_defaults import without_unjudged_defaults
 from doorward.gateway.backends.external.responses import Answer, AnswerLeftOut, NoUsableAnswer
 from doorward.gateway.backends.external.services import Services
 from doorward.gateway.gate.caller import Caller
@@ -103,6 +104,7 @@ class ServiceExecutor(Executor):
     async def _read(
         self, call: ValidCall, tool: OutsideTool, arguments: Mapping[str, Any]
     ) -> Output:
+        arguments = without_unjudged_defaults(call.caller.policy, tool, call.arguments, arguments)
         pager = Pager(keys=self._keys, caller=call.caller, tool=tool)
         opened = pager.opened(arguments)
         try:

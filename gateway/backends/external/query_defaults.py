@@ -7,7 +7,6 @@ default is sent only if policy judges it, and the service must then read that ve
 from collections.abc import Mapping
 from typing import Any
 
-from doorward.gateway.backends.external.openapi_styles import invalid
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.engine import Policy
 from doorward.gateway.policy.tenancy import named_by_arguments
@@ -23,12 +22,13 @@ def without_unjudged_defaults(
     required = tool.pin.input_schema.get("required", ())
     for rule_name, field in type(valid).model_fields.items():
         name = str(field.alias)
-        if name not in query or field.is_required() or field.default is None:
-            continue
-        if _is_judged(policy, tool, rule_name, {name: field.default}):
-            if sent.get(name) is None:
-                raise invalid(name, "a query cannot hold null. Give a value, or leave it out")
-        elif rule_name not in valid.model_fields_set and name not in required:
+        is_default = name in sent and rule_name not in valid.model_fields_set
+        is_optional = name in query and name not in required
+        if (
+            is_default
+            and is_optional
+            and not _is_judged(policy, tool, rule_name, {name: sent[name]})
+        ):
             del sent[name]
     return sent
 

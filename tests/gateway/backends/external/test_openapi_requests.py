@@ -379,7 +379,6 @@ async def test_a_reads_default_is_sent_only_if_a_rule_reads_it(new_desk):
     desk = await new_desk(declared, pins, rules=HELPDESK_RULES + rule)
     await desk.call("ann", "find")
     await desk.call("ann", "find", kind="all")
-    refused = await desk.call("ann", "find", state=None)
-    assert refused.json()["error"]["code"] == "invalid_arguments"
+    await desk.call("ann", "find", state=None, kind=None)
     targets = [sent.target for sent in desk.service.seen]
-    assert targets == ["/found?state=all", "/found?state=all&kind=all"]
+    assert targets == ["/found?state=all", "/found?state=all&kind=all", "/found?state=all"]
