@@ -47,12 +47,18 @@ def _run(path, source, sample):
         token = folder.token("plain")
         with folder.serve() as gateway:
             start = gateway.cpu()
-            sent, refused = requests.send_sample(gateway, token, service, folder.pins, sample)
+        sent = []
+        refused = {}
+        if sample:
+            folder.drop_organisation_checks()
+            with folder.serve() as gateway:
+                sent, refused = requests.send_sample(gateway, token, service, folder.pins, sample)
     return Run(pins=folder.pins, init=init, check=check, start=start, sent=sent, refused=refused)
 
 
 def _faults(document, sent):
-    command = [peer("python"), "-I", Path(__file__).with_name("validator.py")]
+    validator = "swagger2.py" if "swagger" in document else "openapi3.py"
+    command = [peer("python"), "-E", Path(__file__).parent / "validators" / validator]
     given = json.dumps([document, sent])
     done = subprocess.run(command, input=given, capture_output=True, text=True)
     expect(done.returncode == 0, "the validators to run", done.stderr)

@@ -40,6 +40,10 @@ class Folder:
         limits["default"]["calls_per_minute"] = 100_000
         path.write_text(yaml.safe_dump(limits))
 
+    def drop_organisation_checks(self):
+        """They fetch rows, and the benchmark's service has none."""
+        (self._path / "policies/organisations.yaml").unlink()
+
     def check(self):
         """Returns the CPU seconds that it took."""
         _, seconds = self._run("policy", "check", within=self._path)

@@ -59,7 +59,7 @@ forbid_call(_actor: Principal, call: Call) if call.tool in {names};
 """
 
 ARGUMENT_DENIAL = """
-# With this argument, {name} could leave out the field that says whose each row is.
+# With this argument, the gateway could not tell whose rows {name} reaches.
 forbid_call(_actor: Principal, call: Call) if call.tool = "{name}" and call.args.{argument} != nil;
 """
 

@@ -121,7 +121,7 @@ def tenancy_notes(tenancy: Tenancy, listed: Callable[[Sequence[str]], str]) -> I
     if tenancy.denied_arguments:
         pairs = tenancy.denied_arguments.items()
         uses = [f"{tool} with {' or '.join(arguments)}" for tool, arguments in pairs]
-        yield f"Denied, since it could hide whose a row is: {listed(uses)}."
+        yield f"Denied, since the gateway could not tell whose a row is: {listed(uses)}."
     if tenancy.unchecked:
         yield (
             "If the service has several organisations, it must itself keep these to the user's, "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from doorward.gateway.backends.external.openapi_request import SLOT
 from doorward.gateway.backends.external.pinning import nouns
@@ -106,6 +107,21 @@ class ServiceProfile:
         if about:
             return any(noun not in self._common for noun in about)
         return self._changes_a_collection(tool)
+
+    def exposing_arguments(self, tool: ToolProfile) -> list[str]:
+        """The optional arguments that expose a tool, if it is safe without them."""
+        by_argument: dict[str, list[Reference]] = {}
+        for reference in tool.references:
+            by_argument.setdefault(reference.source.partition(".")[0], []).append(reference)
+        required = _required_arguments(tool)
+        always = [one for name in by_argument if name in required for one in by_argument[name]]
+        if self.is_exposed(replace(tool, references=always)):
+            return []
+        return [
+            name
+            for name, references in by_argument.items()
+            if self.is_exposed(replace(tool, references=[*always, *references]))
+        ]
 
     def _changes_a_collection(self, tool: ToolProfile) -> bool:
         """Whether a write is about rows that organisations own, and is not a plain create."""

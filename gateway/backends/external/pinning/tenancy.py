@@ -43,7 +43,7 @@ class Tenancy:
     denied: list[str]
     """The tools that could reach another organisation's row, with no read to tell."""
     denied_arguments: dict[str, list[str]]
-    """By tool, the arguments that choose a result's fields, and could omit its organisation."""
+    """By tool, the optional arguments that could reach such a row, or omit a result's owner."""
     unchecked: list[str]
     """The tools that are not denied, though no read shows whose rows they reach."""
     unchecked_ids: list[str]
@@ -77,7 +77,9 @@ def tenancy(
         if tool.only_reads and tool.rows == "common" and not tool.organisation_argument
         if not entries[tool.name].guards and tool.name not in exposed
     ]
-    selectors = {tool.name: _field_selectors(tool) for tool in tools if has_organisations}
+    exposing = {t.name: service.exposing_arguments(t) for t in tools if t.name in exposed}
+    risky = {t.name: [*_field_selectors(t), *exposing.get(t.name, ())] for t in tools}
+    denied = [name for name in exposed if has_organisations and not exposing[name]]
     unchecked = exposed if service.may_have_organisations else []
     if has_organisations:
         unchecked = [t.name for t in tools if t.name not in exposed and service.lacks_a_check(t)]
@@ -87,14 +89,15 @@ def tenancy(
         doubtful=[] if has_organisations else doubtful,
         fallback_names=[*_FALLBACK_NAMES, *others.values()],
         entries={name: entry for name, entry in entries.items() if entry != ToolEntry()},
-        denied=exposed if has_organisations else [],
-        denied_arguments={name: arguments for name, arguments in selectors.items() if arguments},
+        denied=denied,
+        denied_arguments={name: risky[name] for name in risky if has_organisations and risky[name]},
         unchecked=unchecked,
         unchecked_ids=[
             f"{tool.name}.{source}"
             for tool in tools
-            if has_organisations and tool.name not in exposed
+            if has_organisations and tool.name not in denied
             for source in service.unchecked_ids(tool)
+            if source.partition(".")[0] not in risky[tool.name]
         ],
         common=common if has_organisations else [],
     )

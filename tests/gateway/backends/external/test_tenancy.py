@@ -102,6 +102,14 @@ def test_a_tool_that_no_read_can_check_is_denied(name, offer):
     assert planned(offer, name).denied == [name]
 
 
+def test_an_optional_id_that_no_read_can_check_is_denied_alone():
+    offer = write(ticket_id="integer", invoice_id="integer", note="string")
+    offer.pin.input_schema["required"] = ["ticket_id"]
+    plan = planned(offer, "link")
+    assert plan.denied == []
+    assert plan.denied_arguments == {"link": ["invoice_id"]}
+
+
 def test_an_id_that_no_read_is_found_for_is_named():
     transfer = write(ticket_id="integer", payee_id="integer", country_id="integer")
     assert planned(transfer, "create_transfer").unchecked_ids == ["create_transfer.payee_id"]
