@@ -29,7 +29,13 @@ def init(folder: Path, options: SourceOptions) -> None:
         raise SetupError(f"{folder} already holds {', '.join(taken)}. Nothing was written.")
     files = {}
     if options.via:
-        files = _for_service(folder, options)
+        is_new = not folder.exists()
+        try:
+            files = _for_service(folder, options)
+        except BaseException:
+            if is_new:  # It holds only the working folder of an MCP server.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".env").touch(mode=0o600)

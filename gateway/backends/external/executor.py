@@ -14,7 +14,12 @@ from doorward.gateway.backends.external.attachments import Screened, screen
 from doorward.gateway.backends.external.error_text import without_secrets
 from doorward.gateway.backends.external.paging import Pager
 from doorward.gateway.backends.external.query_defaults import without_unjudged_defaults
-from doorward.gateway.backends.external.responses import Answer, AnswerLeftOut, NoUsableAnswer
+from doorward.gateway.backends.external.responses import (
+    Answer,
+    AnswerBrokeOff,
+    AnswerLeftOut,
+    NoUsableAnswer,
+)
 from doorward.gateway.backends.external.services import Services
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
@@ -144,6 +149,8 @@ class ServiceExecutor(Executor):
             answer = await self._services.call(tool, principal, arguments, call.idempotency_key)
         except AnswerLeftOut as why:
             return Output(result=DataReceipt(summary=receipts.without_answer(tool, str(why))))
+        except AnswerBrokeOff as how:
+            raise outcome_unknown(tool.name, str(how)) from None
         except NoUsableAnswer:
             raise outcome_unknown(tool.name) from None
         try:

@@ -79,7 +79,10 @@ def _path(tool: OutsideTool, operation: Operation, arguments: Mapping[str, Any])
             _check_segment(name, unquote(expanded)[start:])
             return expanded
         text = plain_text(name, value)
-        segments = text.split("/") if name in tool.segments else [text]
+        if "/" in text and name not in tool.segments:
+            advice = f"unless a reviewer adds `segments: [{name}]` to the tool in tools.yaml"
+            raise invalid(name, f"it cannot hold /, {advice}")
+        segments = text.split("/")
         for segment in segments:
             _check_segment(name, segment, one_of_many=name in tool.segments)
         return "/".join(quote(segment, safe="") for segment in segments)

@@ -10,7 +10,12 @@ import aiohttp
 
 from doorward.gateway.backends.external import responses
 from doorward.gateway.backends.external.error_text import without_markup
-from doorward.gateway.backends.external.responses import MAX_BYTES, Answer, AnswerLeftOut
+from doorward.gateway.backends.external.responses import (
+    MAX_BYTES,
+    Answer,
+    AnswerBrokeOff,
+    AnswerLeftOut,
+)
 from doorward.gateway.infra.bounded_body import BodyTooLargeError, read_bounded
 from doorward.gateway.infra.errors import Reason, ServiceError
 from doorward.gateway.infra.offload import offload
@@ -39,7 +44,10 @@ async def read_response(
         raise _redirect(tool, response.status)
     if not 200 <= response.status < 300:
         raise await _error(tool, response, deadline)
-    text = await _text(response, deadline)
+    try:
+        text = await _text(response, deadline)
+    except (aiohttp.ClientError, OSError):
+        raise AnswerBrokeOff(f"its answer (HTTP {response.status}) broke off") from None
     is_json = response.content_type.endswith(("/json", "+json"))
     data = await offload(partial(responses.read_answer, text, is_json=is_json), text)
     link = _NEXT_LINK.search(", ".join(response.headers.getall("Link", ())))

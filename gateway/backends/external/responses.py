@@ -47,6 +47,10 @@ class NoUsableAnswer(Exception):
     """The call may have run, but no usable answer came. Its text must not quote the service."""
 
 
+class AnswerBrokeOff(NoUsableAnswer):
+    """A status of success came, but not the whole body, which may have reported a failure."""
+
+
 class AnswerLeftOut(NoUsableAnswer):
     """The service reported success, but its answer cannot be passed on. The text says why."""
 

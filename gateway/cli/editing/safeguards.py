@@ -106,11 +106,7 @@ def renamed(tenancy: Tenancy, names: Mapping[str, str], new: Collection[str]) ->
 
 def tenancy_notes(tenancy: Tenancy, listed: Callable[[Sequence[str]], str]) -> Iterator[str]:
     """Says what the folder does about organisations, and where it falls short."""
-    where = "policies/organisations.yaml"
-    if tenancy.found:
-        yield f"Organisations are kept apart by {listed(tenancy.found)}: see {where}."
-    else:
-        yield f"Rows that have org_id, tenant_id or the like are kept apart: see {where}."
+    yield _how_kept_apart(tenancy, listed)
     if tenancy.doubtful:
         yield f"If {' or '.join(tenancy.doubtful)} names an organisation, add it to `names` there."
     if tenancy.denied:
@@ -122,18 +118,28 @@ def tenancy_notes(tenancy: Tenancy, listed: Callable[[Sequence[str]], str]) -> I
         pairs = tenancy.denied_arguments.items()
         uses = [f"{tool} with {' or '.join(arguments)}" for tool, arguments in pairs]
         yield f"Denied, since the gateway could not tell whose a row is: {listed(uses)}."
-    if tenancy.unchecked:
-        yield (
-            "If the service has several organisations, it must itself keep these to the user's, "
-            f"since no read tells whose rows they reach: {listed(tenancy.unchecked)}."
-        )
     if tenancy.unchecked_ids:
         yield (
             "No read was found for these ids, so they are sent unchecked. Give `checks` to each "
             f"that can be another organisation's row: {listed(tenancy.unchecked_ids)}."
         )
-    if tenancy.common:
-        yield f"These name no organisation, so all see the same: {listed(tenancy.common)}."
+
+
+def _how_kept_apart(tenancy: Tenancy, listed: Callable[[Sequence[str]], str]) -> str:
+    """One message: what is kept apart, what is not, and whether the user must act."""
+    where = "policies/organisations.yaml"
+    kept = "Rows that have org_id, tenant_id or the like are kept apart"
+    if tenancy.found:
+        kept = f"Organisations are kept apart by {listed(tenancy.found)}"
+    shared = sorted({*tenancy.unchecked, *tenancy.common})
+    if not shared:
+        return f"{kept}: see {where}."
+    return (
+        f"{kept}, but not in these tools, where the gateway cannot tell whose a row is: "
+        f"{listed(shared)}. If your users are all of one organisation, or may share those rows, "
+        "there is nothing to do. Otherwise the service must keep them apart itself, "
+        f"or you must say how in {where}."
+    )
 
 
 def _entry_lines(entry: ToolEntry) -> Iterator[str]:

@@ -92,7 +92,7 @@ def read_service(
         )
         return FoundService(name=service, via=via, offers=Offers(), notes=(advice,))
     if is_new and values["COMMAND"] and not values["FOLDER"]:
-        values["FOLDER"] = str(_working_folder(service, home))
+        values["FOLDER"] = str(_working_folder(service, home, values["COMMAND"]))
 
     reading = _settings_for_reading(service, values)
     if options.url:
@@ -104,6 +104,11 @@ def read_service(
         others = offered(reading, service, via, None, evidence).tools
 
     notes = []
+    if is_new and values["FOLDER"] and Path(values["FOLDER"]) in home.resolve().parents:
+        notes.append(
+            f"The server will run in {values['FOLDER']}, which holds this folder and its .env. "
+            f"To keep it out, give it absolute paths and change {variable(service, 'FOLDER')}."
+        )
     if is_new and via == "openapi":
         notes.append(_settle_url(service, values, offers))
     if is_new:
@@ -134,16 +139,28 @@ def _refuse_another_address(
         )
 
 
-def _working_folder(service: str, home: Path) -> Path:
-    """A server runs where its command was given, but never beside the gateway's .env."""
-    if home.resolve() != Path.cwd():
+def _working_folder(service: str, home: Path, command: str) -> Path:
+    """A server gets an empty folder, if the current one would put the gateway's .env in its reach.
+
+    A command that names something in a folder above the gateway's can only run there.
+    """
+    home = home.resolve()
+    if home != Path.cwd() and (Path.cwd() not in home.parents or _needs_this_folder(command)):
         return Path.cwd()
-    own = Path.cwd() / ".doorward" / "servers" / service
+    own = home / ".doorward" / "servers" / service
     try:
         own.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}.") from None
     return own
+
+
+def _needs_this_folder(command: str) -> bool:
+    """Whether an argument is a relative path, or names a file or a Python module that is here."""
+    here = {path.name.partition(".")[0] for path in Path.cwd().iterdir()} - {""}
+    values = [word.rpartition("=")[2] for word in shlex.split(command)[1:]]
+    starts = {re.split("[./:]", value)[0] for value in values}
+    return bool(starts & here) or any(value.startswith(("./", "../")) for value in values)
 
 
 def _settings_for_reading(service: str, values: Mapping[str, str]) -> Settings:

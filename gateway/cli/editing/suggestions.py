@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from doorward.gateway.backends.external.pinning.discovered import MALFORMED, Offer
-from doorward.gateway.backends.external.pinning.nouns import field_names, subject, words
+from doorward.gateway.backends.external.pinning.nouns import field_names, slot_nouns, subject, words
 from doorward.gateway.cli.editing.yaml_text import one_line
 
 _KINDS = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
@@ -52,6 +52,8 @@ class Suggestions:
 
     def keys(self, tool: str) -> Iterator[str]:
         offer = self._tools[tool]
+        if paths := _file_paths(offer):
+            yield f"# segments: {one_line(paths)} # to take a path such as docs/a.md"
         rows = self._rows.get(tool)
         if rows:
             yield f"# returns: {rows.name}"
@@ -72,11 +74,27 @@ class Suggestions:
             yield "# fetch: {tool: READ, arguments: {ITS: OURS}}"
 
 
+def _file_paths(offer: Offer) -> list[str]:
+    """The path arguments that are named as the path of a file."""
+    slots = slot_nouns(offer.pin)
+    return [name for name in slots if words(name)[-1:] in (["path"], ["filepath"])]
+
+
+def _is_an_mcp_wrapper(properties: Mapping[str, Any]) -> bool:
+    """Whether a result only wraps one value or MCP's content blocks, and so holds no rows."""
+    if list(properties) == ["content"]:
+        item = _object(properties["content"].get("items"))
+        return not item or ("type" in item and "id" not in item)
+    return list(properties) == ["result"] and bool(_kind(properties["result"]))
+
+
 def _guess_rows(tool: str, offer: Offer) -> SuggestedRows | None:
     """Guesses the rows: a list of objects, the only such list in an object, or the object."""
     schema = offer.result
     try:
         properties = _object(schema)
+        if offer.pin.operation is None and _is_an_mcp_wrapper(properties):
+            return None
         at = None
         keep = []
         lists = [key for key, part in properties.items() if _object(part.get("items", {}))]

@@ -13,6 +13,8 @@ _MAX_TEXT = 500
 _MAX_ERROR_TEXT = 2000
 _MAX_PARTS = 40
 _MAX_DEPTH = 6
+_FEW_FIELDS = 10
+_THINNED = "Fields that are empty or zero are not shown."
 _CUT = "The answer is longer, and was cut here."
 
 
@@ -53,9 +55,27 @@ def in_words(receipt: Mapping[str, Any]) -> str:
     if answer is None:
         return summary_text
     abridger = _Abridger(_MAX_TEXT)
-    lines = "\n".join(_lines(_as_prose(abridger.abridged(answer)), "Result"))
+    abridged = abridger.abridged(answer)
+    shown = _without_blanks(abridged)
+    lines = "\n".join(_lines(_as_prose(shown), "Result"))
     words = f"{summary_text} It answered:\n{lines}"
+    if shown != abridged:
+        words += f"\n\n{_THINNED}"
     return f"{words}\n\n{_CUT}" if abridger.has_cut else words
+
+
+def _without_blanks(value: Any) -> Any:
+    """Thins out large objects only. In a small one, such as {"deleted": 0}, a zero is the news."""
+    if isinstance(value, list):
+        return [_without_blanks(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    is_small = len(value) <= _FEW_FIELDS
+    return {
+        key: _without_blanks(item)
+        for key, item in value.items()
+        if is_small or item or item is False
+    }
 
 
 def _as_prose(value: Any) -> Any:

@@ -77,7 +77,12 @@ def parse_yaml(name: str, text: str, model: type[M]) -> YamlDocument[M]:
 
 
 def _invalid(name: str, root: yaml.Node, error: ValidationError) -> Iterator[Problem]:
-    for found in error.errors():
+    errors = error.errors()
+    # Pydantic counts only the valid items of a list, so a bad item also makes it too short.
+    holders = {found["loc"][:end] for found in errors for end in range(len(found["loc"]))}
+    for found in errors:
+        if found["type"] == "too_short" and found["loc"] in holders:
+            continue
         message = "unknown key" if found["type"] == "extra_forbidden" else found["msg"]
         where = ".".join(map(str, found["loc"])) or "the file"
         message = f"{where}: {message.removeprefix('Value error, ')}"

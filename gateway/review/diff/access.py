@@ -141,7 +141,9 @@ class AccessComparison:
             verb = "gain" if effect == "widens" else "lose"
             if len(group) == 1:
                 verb += "s"
-            summary = f"{', '.join(witness.who for witness in group)} {verb} {what}"
+            who = ", ".join(witness.who for witness in group if witness.roles)
+            roleless = [witness.who for witness in group if not witness.roles]
+            summary = f"{' and '.join(filter(None, [who, *roleless]))} {verb} {what}"
             details: list[tuple[str, str]] = []
             if {difference.old_condition, difference.new_condition} != {"always", "never"}:
                 details += [("was", difference.old_condition), ("now", difference.new_condition)]

@@ -108,5 +108,9 @@ def _result(spec: dict[str, Any], operation: dict[str, Any]) -> Any:
         for status, response in operation["responses"].items():
             if status.startswith("2"):
                 content = response["content"]
-                return result_schema(spec, content[best_media_type(content)]["schema"])
+                media_type = best_media_type(content)
+                described = content[media_type] or {}
+                if not described.get("schema") and not re.search(r"json|\*/\*", media_type):
+                    return {"type": "string"}
+                return result_schema(spec, described["schema"])
     return None

@@ -61,12 +61,15 @@ class ServiceProfile:
         """Whether a read that can miss is never one of a row that names an organisation.
 
         Its result's schema decides. Without one, a read by a row's key may be of such a row.
+        A file or a plain text is no row.
         """
         if not tool.only_reads or not tool.offer.pin.input_schema.get("properties"):
             return False
         if tool.rows == "owned" or is_about_organisations(tool.subject):
             return False
         if tool.rows == "common" or nouns.is_described(tool.offer.result):
+            return True
+        if _answers_with_a_file(tool):
             return True
         is_of_owned_rows = not self._owned.isdisjoint(tool.subject[-1:])
         return not (is_of_owned_rows or nouns.row_keys(tool.name, tool.offer.pin))
@@ -206,6 +209,14 @@ class ServiceProfile:
             return operation.path.rstrip("/").endswith(f"{{{reference.source}}}")
         is_its_own = self._noun(tool, reference) in tool.subject[-1:]
         return is_its_own and nouns.creates(tool.name, tool.offer.pin)
+
+
+def _answers_with_a_file(tool: ToolProfile) -> bool:
+    """An MCP tool's text does not count, since it is often a row written as JSON."""
+    result = tool.offer.result
+    if tool.offer.pin.operation is None or not isinstance(result, dict):
+        return False
+    return result.get("type") in ("string", "file")
 
 
 def _takes_a_query(tool: ToolProfile) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 
+import pytest
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
 from doorward.gateway.backends.external.error_text import without_secrets
@@ -144,17 +145,24 @@ async def test_a_create_is_told_why_unless_that_quotes_a_hidden_row(new_desk):
     assert "merger" not in await receipt("edit", id=3)
 
 
-async def test_a_write_whose_error_stalls_was_still_answered(new_desk):
+@pytest.mark.parametrize(
+    ("status", "words", "verdict"),
+    [
+        (409, "HTTP 409; its answer broke off", "Nothing was done"),
+        (200, "its answer (HTTP 200) broke off", "It may have been done"),
+    ],
+)
+async def test_a_write_whose_body_stalls_was_still_answered(new_desk, status, words, verdict):
     async def stalled():
         yield b"Alrea"
         await asyncio.sleep(5)
 
     desk = await new_desk(env={"DOORWARD_SERVICE_HELPDESK_TIMEOUT": "1"})
-    desk.service.answers[CLOSE] = StreamingResponse(stalled(), 409)
+    desk.service.answers[CLOSE] = StreamingResponse(stalled(), status)
     pending = await desk.propose("ann", "close_ticket", ticket_id=1)
     said = (await desk.settle("ann", pending)).text
-    assert "HTTP 409; its answer broke off" in said
-    assert "Nothing was done" in said
+    assert words in said
+    assert verdict in said
 
 
 async def test_a_proposal_outlasts_a_services_rate_limit(desk):
@@ -190,3 +198,9 @@ async def test_an_answer_is_read_or_is_reported_as_left_out(new_desk):
     pending = await desk.propose("ann", "close_ticket", ticket_id=1)
     done = (await desk.settle("ann", pending)).json()
     assert (done["outcome"], "not text" in done["receipt"]) == ("allowed", True)
+
+
+async def test_a_slash_in_a_path_argument_is_refused_with_the_key_that_allows_it(new_desk):
+    desk = await new_desk(TOOLS, PINS | {"read_file": pin("GET /f/{name}", name="string")})
+    refused = await desk.call("ann", "read_file", name="docs/a.md")
+    assert "`segments: [name]`" in refused.text

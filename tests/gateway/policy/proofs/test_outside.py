@@ -79,7 +79,7 @@ def test_rules_are_compared_over_what_either_revision_declares(changes):
         forbid_call(_a, c: Call) if c.tool = "close_ticket" and c.args.why = "spam";""",
         pins={"close_ticket": pin(CLOSE, ticket_id="integer", why={"enum": ["spam", "done"]})},
     )
-    everyone = "AGENT, MANAGER, someone with no role"
+    everyone = "AGENT, MANAGER and someone with no role"
     forth, back = changes({}, more), changes(more, {})
     assert forth >= {f"widens {everyone} gain read on {row} rows" for row in ("Ticket", "Note")}
     assert "widens AGENT, MANAGER gain calls of close_ticket" in back
