@@ -741,8 +741,8 @@ KNOCKOUTS = [
     Knockout(
         "14 init denies no unchecked tool",
         "gateway/backends/external/pinning/tenancy.py",
-        "denied=exposed if has_organisations else []",
-        "denied=[]",
+        "denied=denied,",
+        "denied=[],",
         "a_tool_that_no_read_can_check_is_denied",
     ),
     Knockout(
