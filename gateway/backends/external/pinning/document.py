@@ -19,7 +19,7 @@ class Unsupported(Exception):
     """A tool cannot be pinned, and is skipped. The message says why."""
 
 
-class Document(dict[str, Any]):
+class Spec(dict[str, Any]):
     """An OpenAPI document or a JSON Schema.
 
     One that came from a `file` may refer to the JSON and YAML files in and under its folder.
@@ -38,7 +38,7 @@ class Document(dict[str, Any]):
         self._registry = registry.with_resource(self._uri, DRAFT202012.create_resource(content))
 
     @classmethod
-    def of(cls, root: Any) -> "Document":
+    def of(cls, root: Any) -> "Spec":
         if isinstance(root, cls):
             return root
         return cls(root if isinstance(root, dict) else {})

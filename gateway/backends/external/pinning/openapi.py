@@ -14,7 +14,7 @@ from doorward.gateway.backends.external.pinning.discovered import (
     Offers,
     result_schema,
 )
-from doorward.gateway.backends.external.pinning.document import Document
+from doorward.gateway.backends.external.pinning.document import Spec
 from doorward.gateway.backends.external.pinning.operations import read_operations
 from doorward.gateway.backends.external.pinning.schemas import Inliner, Unsupported
 from doorward.gateway.backends.external.pinning.selection import EVERYTHING, Selection
@@ -26,7 +26,7 @@ _SAYS_UPDATE = re.compile(r"(?<![a-z])(update|edit|modify)(?![a-z])|(Update|Edit
 
 
 def from_openapi(spec: Any, selection: Selection = EVERYTHING) -> Offers:
-    document = Document.of(spec)
+    document = Spec.of(spec)
     offers = read_operations(document, _offer, selection)
     with suppress(*MALFORMED):
         offers.url = _service_url(document)

@@ -17,7 +17,7 @@ from doorward.gateway.backends.external.pinning.discovered import (
     Offers,
     collect,
 )
-from doorward.gateway.backends.external.pinning.document import Document, Unsupported
+from doorward.gateway.backends.external.pinning.document import Spec, Unsupported
 from doorward.gateway.backends.external.pinning.schemas import follow
 from doorward.gateway.backends.external.pinning.selection import Selection
 from doorward.gateway.infra.settings import SetupError
@@ -47,7 +47,7 @@ class _Published:
         return [plain, exact]
 
 
-def read_operations(document: Document, read: OperationReader, selection: Selection) -> Offers:
+def read_operations(document: Spec, read: OperationReader, selection: Selection) -> Offers:
     if re.fullmatch(r"2(\.0)*", str(document.get("swagger"))):
         document["servers"] = swagger.servers(document)
         document["components"] = {"securitySchemes": document.get("securityDefinitions")}
@@ -56,7 +56,7 @@ def read_operations(document: Document, read: OperationReader, selection: Select
     return collect(_listed(document, read), selection)
 
 
-def _listed(document: Document, read: OperationReader) -> Iterator[Listed]:
+def _listed(document: Spec, read: OperationReader) -> Iterator[Listed]:
     try:
         paths = follow(document, document.get("paths"))
     except Unsupported as reason:
@@ -96,7 +96,7 @@ def _fail(error: Exception) -> NoReturn:
     raise error
 
 
-def _read(document: Document, published: _Published, read: OperationReader) -> Offer:
+def _read(document: Spec, published: _Published, read: OperationReader) -> Offer:
     operation = dict(published.operation)
     operation["parameters"] = _parameters(document, published)
     for key in ("summary", "description"):
@@ -120,7 +120,7 @@ def _read(document: Document, published: _Published, read: OperationReader) -> O
     return read(document, path, item, published.method)
 
 
-def _parameters(document: Document, published: _Published) -> list[dict[str, Any]]:
+def _parameters(document: Spec, published: _Published) -> list[dict[str, Any]]:
     """An operation's parameter overrides its path's parameter of the same place and name."""
     parameters: dict[tuple[str, str], dict[str, Any]] = {}
     for owner in (published.item, published.operation):
@@ -146,7 +146,7 @@ def _with_fixed_query(parameters: list[dict[str, Any]], query: str) -> list[dict
     return others
 
 
-def _query_parameters(document: Document, whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _query_parameters(document: Spec, whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Splits OpenAPI 3.2's `querystring`, which describes the whole query as one value."""
     media = whole["content"].get(_FORM, {})
     schema = follow(document, media.get("schema", {}))
@@ -158,7 +158,7 @@ def _query_parameters(document: Document, whole: dict[str, Any]) -> Iterator[dic
         yield encoding | {"in": "query", "name": name, "required": required, "schema": part}
 
 
-def _resolved(document: Document, node: Any) -> dict[str, Any]:
+def _resolved(document: Spec, node: Any) -> dict[str, Any]:
     """Resolves a parameter, a body or a response, and each of its media types."""
     found = dict(follow(document, node))
     if found.get("content"):

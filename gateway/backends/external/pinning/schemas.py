@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from doorward.gateway.backends.external.pinning import dialect, swagger
-from doorward.gateway.backends.external.pinning.document import Document
+from doorward.gateway.backends.external.pinning.document import Spec
 from doorward.gateway.backends.external.pinning.document import Unsupported as Unsupported
 
 _MAX_PARTS = 5000
@@ -75,7 +75,7 @@ def follow(root: Any, node: Any, *, siblings: bool = False) -> Any:
             return node
         kept = node.keys() - {"$ref"} if siblings else node.keys() & {"summary", "description"}
         beside = {key: value for key, value in node.items() if key in kept}
-        target = Document.of(root).target(node["$ref"])
+        target = Spec.of(root).target(node["$ref"])
         node = target | beside if isinstance(target, dict) else target
     raise Unsupported("its references go round in a circle")
 
@@ -92,7 +92,7 @@ class Inliner:
     ) -> None:
         self.left_out: dict[str, str] = {}
         """Maps each property that was cut, or is read-only, to the reason."""
-        self._document = Document.of(root)
+        self._document = Spec.of(root)
         self._is_openapi = "paths" in self._document
         self._for_result = for_result
         self._reaches = _RESULT_REACHES if for_result else _REQUEST_REACHES

@@ -12,7 +12,7 @@ from yarl import URL
 
 from doorward.gateway.backends.external.openapi_response import read_body
 from doorward.gateway.backends.external.pinning.discovered import Offers, from_client, from_mcp
-from doorward.gateway.backends.external.pinning.document import Document
+from doorward.gateway.backends.external.pinning.document import Spec
 from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.backends.external.pinning.openapi import from_openapi
 from doorward.gateway.backends.external.pinning.parsing import MAX_BYTES, parse, parse_file
@@ -43,7 +43,7 @@ def offered(
         if via != "openapi":
             return from_client(content, selection)
         if isinstance(content, dict):
-            content = Document(content, None if is_url(source) else Path(source))
+            content = Spec(content, None if is_url(source) else Path(source))
         return from_openapi(content, selection)
     except (aiohttp.ClientError, OSError, ValueError) as error:
         cause = f"it cannot be read: {getattr(error, 'strerror', None) or type(error).__name__}."

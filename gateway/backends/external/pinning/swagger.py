@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from doorward.gateway.backends.external.pinning.document import Document, Unsupported
+from doorward.gateway.backends.external.pinning.document import Spec, Unsupported
 
 _FORM = "application/x-www-form-urlencoded"
 _MULTIPART = "multipart/form-data"
@@ -11,7 +11,7 @@ _OF_THE_PARAMETER = ("name", "in", "description", "required", "allowEmptyValue")
 _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 
 
-def servers(document: Document) -> list[dict[str, str]]:
+def servers(document: Spec) -> list[dict[str, str]]:
     base = "/" + str(document.get("basePath") or "").lstrip("/")
     if not document.get("host"):
         return [{"url": base}]
@@ -20,7 +20,7 @@ def servers(document: Document) -> list[dict[str, str]]:
     return [{"url": f"{scheme}://{document['host']}{base.rstrip('/')}"}]
 
 
-def operation(document: Document, old: dict[str, Any]) -> dict[str, Any]:
+def operation(document: Spec, old: dict[str, Any]) -> dict[str, Any]:
     """Converts an operation whose parameters are resolved, and include those of its path."""
     listed = old["parameters"]
     bodies = [one for one in listed if one["in"] == "body"]
@@ -38,7 +38,7 @@ def operation(document: Document, old: dict[str, Any]) -> dict[str, Any]:
     return new
 
 
-def response(document: Document, of: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+def response(document: Spec, of: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     if "schema" not in old:
         return old
     produces = of.get("produces", document.get("produces")) or [_JSON]
