@@ -20,6 +20,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.world",
     "tests.support.desk",
+    "tests.support.shop",
     "tests.support.agents",
     "tests.support.speech",
 ]

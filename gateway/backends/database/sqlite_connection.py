@@ -1,0 +1,43 @@
+"""A connection to a user's SQLite file, which can be stopped from another thread."""
+
+import math
+import sqlite3
+import time
+from typing import Any
+
+from doorward.gateway.policy.language import sql_arithmetic
+
+_STEPS_BETWEEN_CHECKS = 100_000
+
+
+class SqliteConnection(sqlite3.Connection):
+    """It changes no setting that SQLite stores in the file, such as the journal's mode."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.deadline = math.inf
+        """The `time.monotonic()` after which a statement is interrupted."""
+        self.set_progress_handler(self._is_late, _STEPS_BETWEEN_CHECKS)
+        self.text_factory = _decode
+        self.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        self.execute("PRAGMA foreign_keys=ON")
+        sql_arithmetic.install_on_sqlite(self)
+
+    def stop(self) -> None:
+        """Ends the running statement, or one that is about to start."""
+        self.deadline = 0
+        self.interrupt()
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self.deadline
+
+
+def _decode(text: bytes) -> str:
+    """The default would raise an error that quotes the text."""
+    return text.decode(errors="replace")
+
+
+def behind(driver: Any) -> SqliteConnection:
+    """The connection that aiosqlite runs in its thread."""
+    connection: SqliteConnection = driver._conn
+    return connection

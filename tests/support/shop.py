@@ -1,0 +1,88 @@
+"""A small shop's own database, on each engine.
+
+Ann (rep 1) has customers 1 and 2, and Bob (rep 2) has customer 3. Customer 4 has no rep.
+"""
+
+import sqlite3
+from contextlib import closing
+
+import asyncpg
+import pytest
+from sqlalchemy import make_url
+
+from doorward.gateway.backends.database.connections import ServiceDatabase
+
+SCHEMA = """
+create table rep (id integer primary key, name text not null, login text not null);
+create table customer (
+    id integer primary key, name text not null, phone text, ssn text,
+    rep_id integer references rep (id)
+);
+create table invoice (
+    id integer primary key, customer_id integer not null references customer (id),
+    issued date not null, total numeric(12, 2) not null
+);
+create table invoice_line (
+    invoice_id integer not null references invoice (id), line integer not null,
+    product text not null, quantity integer not null check (quantity > 0),
+    primary key (invoice_id, line)
+);
+create table note (
+    id integer primary key, customer_id integer not null references customer (id), body text
+);
+create table visit (customer_id integer references customer (id), page text);
+create table payroll (rep_id integer primary key references rep (id), salary integer not null);
+create view big_invoice as select id, customer_id, total from invoice where total > 100;
+"""
+ROWS = """
+insert into rep values (1, 'Ann', 'ann'), (2, 'Bob', 'bob');
+insert into customer values
+    (1, 'Acme', '555-0101', '536-90-4417', 1), (2, 'Birch', null, null, 1),
+    (3, 'Cobalt', '555-0103', '772-41-9083', 2), (4, 'Dune', null, '401-55-2871', null);
+insert into invoice values
+    (1, 1, '2024-03-01', 120.50), (2, 1, '2025-01-15', 30.25), (3, 2, '2025-02-01', 10),
+    (4, 3, '2025-02-02', 999.75);
+insert into invoice_line values
+    (1, 1, 'bolt', 10), (1, 2, 'nut', 20), (2, 1, 'bolt', 3), (3, 1, 'gear', 1), (4, 1, 'lathe', 1);
+insert into note values (1, 1, 'Their SSN is 536-90-4417.'), (2, 3, 'A secret merger.');
+insert into visit values (1, 'home'), (1, 'home'), (3, 'prices');
+insert into payroll values (1, 70000), (2, 80000);
+"""
+
+
+async def run_script(url, script):
+    """Runs statements as the database's owner, and commits them."""
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(make_url(url).database)) as connection:
+            connection.executescript(script)
+        return
+    connection = await asyncpg.connect(url.replace("+asyncpg", ""))
+    try:
+        await connection.execute(script)
+    finally:
+        await connection.close()
+
+
+@pytest.fixture(scope="session")
+def new_shop_database(new_database):
+    """`await new_shop_database()` gives the URL of a shop that a test may change."""
+
+    async def create(script=SCHEMA + ROWS):
+        url = await new_database()
+        await run_script(url, script)
+        return url
+
+    return create
+
+
+@pytest.fixture(scope="session")
+async def shop_url(new_shop_database):
+    """The URL of a shop that all tests share, and none changes."""
+    return await new_shop_database()
+
+
+@pytest.fixture(scope="session")
+async def shop_database(shop_url):
+    database = ServiceDatabase(shop_url, "the shop's URL")
+    yield database
+    await database.close()
