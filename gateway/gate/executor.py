@@ -7,7 +7,9 @@ from typing import Protocol
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
+from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row, RowScope
 from doorward.gateway.policy.decision_types import AnyTool
@@ -65,6 +67,17 @@ class Executor(Protocol):
         It returns digests of whatever else must not change before a confirmation.
         """
         return {}
+
+    async def describe(self, call: ValidCall) -> Sequence[str]:
+        """What a held call would do, in the sentences that its preview shows. It changes nothing.
+
+        The gate asks this where it cannot rehearse the call in its own transaction.
+        """
+        return ()
+
+    async def shows_effects_to(self, person: Caller, held: HeldCall) -> bool:
+        """Whether an approver may read the rows that those sentences quote."""
+        return True
 
     async def execute(self, db: AsyncConnection | None, call: ValidCall) -> Output:
         """Runs the call once, and returns only rows that the caller may read."""

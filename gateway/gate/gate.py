@@ -221,13 +221,13 @@ class Gate:
     async def _rehearse(
         self, db: AsyncConnection | None, call: ValidCall
     ) -> tuple[Output, list[str]]:
-        """Runs a write for its preview, and rolls it back. Nothing is sent to another system.
+        """Runs a write for its preview, and rolls it back. One that runs elsewhere is described.
 
         It also returns the arguments whose row has a namesake, so that the preview gives their ids.
         """
-        output = Output(result=None)
         if db is None:
-            return output, []
+            return Output(result=None, effects=await self._executor(call.tool).describe(call)), []
+        output = Output(result=None)
         shared_labels = await named_rows.with_shared_labels(self.scopes, db, call)
         if call.tool.writes:
             call.trace.enter("handler")
@@ -386,6 +386,11 @@ class Gate:
             caller.policy, caller.principal, only=caller.only, client_tools=caller.client_tools
         )
         return [tool for tool in tools if self._executor(tool).is_available(tool)]
+
+    async def shows_effects_to(self, person: Caller, held: HeldCall) -> bool:
+        """Whether an approver may read the rows of another system that a preview quotes."""
+        tool = person.policy.pack.tools_by_name[held.tool]
+        return await self._executor(tool).shows_effects_to(person, held)
 
     def runs_elsewhere(self, tool: AnyTool) -> bool:
         """Whether it runs outside the gateway's transaction, where nothing can be rolled back."""

@@ -139,7 +139,7 @@ class Gateway:
         self.approvals = Approvals(
             database, trail, self.confirmations, add_settlement, RunRequesters(database, runs)
         )
-        self.approver_view = ApproverView(database, keys, self.scopes)
+        self.approver_view = ApproverView(database, keys, self.scopes, gate)
         self.alerts = None
         if settings.approval_webhook_url:
             self.alerts = Alerts(settings, database, trail, demo=demo)

@@ -12,6 +12,7 @@ from sqlalchemy import select
 from doorward.gateway.gate import previews
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest
+from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.proposals import table
 from doorward.gateway.gate.proposals.approval import Approval, Approver
@@ -57,6 +58,7 @@ class ApproverView:
     _database: Database
     _keys: Keys
     _scopes: RowScopes
+    _gate: Gate
 
     async def page(self, person: Caller, cursor: int) -> Page[ApprovalRequest]:
         """The newest first. A page ends early if its previews are long."""
@@ -118,7 +120,9 @@ class ApproverView:
                     verdict = await scope.judge("read", row)
                     if verdict and verdict.allowed:
                         readable.append(name)
-        return await offload(partial(_as_seen_by, person, call, readable), call.arguments)
+        shows_effects = await self._gate.shows_effects_to(person, call)
+        as_seen = partial(_as_seen_by, person, call, readable, shows_effects=shows_effects)
+        return await offload(as_seen, call.arguments)
 
 
 def _waiting_for(person: Caller, stored: Mapping[str, str]) -> Sequence[str]:
@@ -143,7 +147,9 @@ def _named_rows(person: Caller, call: HeldCall) -> dict[str, Row]:
     return rows
 
 
-def _as_seen_by(person: Caller, call: HeldCall, readable: Collection[str]) -> str:
+def _as_seen_by(
+    person: Caller, call: HeldCall, readable: Collection[str], *, shows_effects: bool
+) -> str:
     """The requester's own preview, unless it could show something that is hidden from the person.
 
     Then a row that they may not read has only its id, and a value that they may not see is masked.
@@ -152,7 +158,7 @@ def _as_seen_by(person: Caller, call: HeldCall, readable: Collection[str]) -> st
     fields = person.policy.fields
     in_previews = {name for name, declared in fields.classes.items() if declared.model_may_read}
     hidden = in_previews - person.reveals.keys()
-    if not hidden and len(readable) == len(call.labels):
+    if shows_effects and not hidden and len(readable) == len(call.labels):
         return call.preview
     labels = {
         name: label if name in readable else f"#{call.arguments[name]}"
@@ -164,7 +170,7 @@ def _as_seen_by(person: Caller, call: HeldCall, readable: Collection[str]) -> st
         {"arguments": {**call.arguments, **labels}, "do": call.effects}, hiding=hidden
     )
     may_quote_hidden = bool(call.effects) and not hidden.isdisjoint(call.reveals)
-    if shown == exact and not may_quote_hidden:
+    if shows_effects and shown == exact and not may_quote_hidden:
         return call.preview
     tool = person.policy.pack.tools_by_name[call.tool]
     ids = {name: call.arguments[name] for name in readable}
