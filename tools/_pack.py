@@ -38,6 +38,9 @@ class RowType:
     be None. Of a reference to another row, it may only test whether it is None."""
     outside: bool = False
     """Whether a policy folder declares it, for rows in an outside service. No pack sets this."""
+    service: str | None = None
+    """The `via: database` service that has its table, which may have any key or none. No pack
+    sets this."""
 
     @property
     def name(self) -> str:
@@ -45,7 +48,7 @@ class RowType:
 
     @cached_property
     def table(self) -> Table:
-        return cast(Table, class_mapper(self.model).local_table)
+        return cast(Table, class_mapper(self.model, configure=False).local_table)
 
     @cached_property
     def key(self) -> Column[Any]:
@@ -191,7 +194,7 @@ class Pack:
     @cached_property
     def database_rows(self) -> Sequence[RowType]:
         """The row types that have a table in the gateway's database."""
-        return tuple(row for row in self.rows if not row.outside)
+        return tuple(row for row in self.rows if not (row.outside or row.service))
 
     @cached_property
     def actions(self) -> frozenset[str]:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import registry
 
 from doorward.gateway.policy import curated_tools
+from doorward.gateway.policy.catalog.database_rows import Database
 from doorward.gateway.policy.catalog.external_tool import (
     Data,
     DataReceipt,
@@ -19,6 +20,7 @@ from doorward.gateway.policy.catalog.external_tool import (
     Via,
 )
 from doorward.gateway.policy.catalog.input_models import input_of
+from doorward.gateway.policy.declared_databases import database_tools, declared_databases
 from doorward.gateway.policy.files import row_fields
 from doorward.gateway.policy.files.folder import PINS, TOOLS, Texts
 from doorward.gateway.policy.files.tools import (
@@ -37,7 +39,8 @@ from doorward.tools import Pack, Principal, RowType
 _COLUMNS = {"text": sa.Text, "integer": sa.BigInteger, "number": sa.Float, "boolean": sa.Boolean}
 
 
-def extend(base: Pack, texts: Texts) -> Pack:
+def extend(base: Pack, texts: Texts) -> tuple[Pack, Mapping[str, Database]]:
+    """Gives the pack with all that the folder adds, and the folder's databases by service."""
     pins = parse_pins(PINS, texts[PINS]) if PINS in texts else Pins(PINS, "", {})
     document = parse_declarations(TOOLS, texts[TOOLS], base)
     file = document.value
@@ -45,10 +48,16 @@ def extend(base: Pack, texts: Texts) -> Pack:
     principal = _principal_type(file.principal) if base.is_empty else base.principal_type
     tools = _tools(document, pins, rows, principal)
     tools = curated_tools.with_distinct_titles(tools, base.tools_by_name)
-    pack = replace(base, rows=(*base.rows, *rows.values()), tools=(*base.tools, *tools))
+    databases = declared_databases(document, pins, base)
+    tables = [row for database in databases.values() for row in database.rows.values()]
+    pack = replace(
+        base,
+        rows=(*base.rows, *rows.values(), *tables),
+        tools=(*base.tools, *tools, *database_tools(document, databases)),
+    )
     if base.is_empty:
-        return replace(pack, roles=file.roles, principal_type=principal)
-    return pack
+        pack = replace(pack, roles=file.roles, principal_type=principal)
+    return pack, databases
 
 
 def _principal_type(claims: Mapping[str, str]) -> type[Principal]:
@@ -93,6 +102,8 @@ def _tools(
         pinned_as = declared.pinned_as or name
         pinned = pins.services.get(service, {})
         via = file.services[service].via
+        if via == "database":
+            continue
         pin = pinned.get(pinned_as)
         if pin is None:
             hint = did_you_mean(pinned_as, pinned.keys() - declarations.keys())

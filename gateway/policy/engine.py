@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, FromClause
 
 from doorward.gateway.policy import clock
 from doorward.gateway.policy.bounded_cache import BoundedCache
+from doorward.gateway.policy.catalog.database_rows import Database
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.files.agents import Agents, name_of
@@ -85,6 +86,8 @@ class Policy:
     texts: Texts
     pack: Pack
     """The pack as it was loaded, with its agency's rows and tools, and all that the folder adds."""
+    databases: Mapping[str, Database]
+    """The services with `via: database`. Their row types and tools are in `pack` too."""
     agents: Agents
     identity: Identity
     limits: Limits

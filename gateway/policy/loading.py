@@ -1,11 +1,12 @@
 """Compiles the files of a policy folder, for a pack, into a `Policy`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from doorward.gateway.policy.cases.reader import Case, parse_cases
 from doorward.gateway.policy.catalog.builtin_tools import BUILTIN_TOOLS
+from doorward.gateway.policy.catalog.database_rows import Database
 from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.declared_tools import extend
 from doorward.gateway.policy.engine import Policy
@@ -59,7 +60,7 @@ def compile_with_cases(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[
 
 def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, list[Case]]:
     problems = list(texts.unread)
-    pack, agents = _declarations(texts, pack)
+    pack, agents, databases = _declarations(texts, pack)
     off = undeclared(texts, pack)
 
     def parse(name: str, parser: Callable[..., T], *arguments: Any) -> T | None:
@@ -100,6 +101,7 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
         revision=texts.revision,
         texts=texts,
         pack=pack,
+        databases=databases,
         agents=agents,
         identity=identity,
         limits=limits,
@@ -128,8 +130,8 @@ def with_agency(pack: Pack, agents: Agents) -> Pack:
     )
 
 
-def _declarations(texts: Texts, pack: Pack) -> tuple[Pack, Agents]:
-    """The pack with all that the folder adds to it, and the folder's agents.
+def _declarations(texts: Texts, pack: Pack) -> tuple[Pack, Agents, Mapping[str, Database]]:
+    """The pack with all that the folder adds to it, and the folder's agents and databases.
 
     Every other file names what these declare, so their problems are reported alone.
     """
@@ -141,8 +143,9 @@ def _declarations(texts: Texts, pack: Pack) -> tuple[Pack, Agents]:
     agents_file = parse_agents(AGENTS, texts[AGENTS], pack) if AGENTS in texts else None
     agents = agents_file.value if agents_file else Agents()
     pack = with_agency(pack, agents)
+    databases: Mapping[str, Database] = {}
     if TOOLS in texts:
-        pack = extend(pack, texts)
+        pack, databases = extend(pack, texts)
     if agents_file:
         check_names(agents_file, pack)
-    return pack, agents
+    return pack, agents, databases

@@ -20,16 +20,13 @@ from pydantic import (
 )
 from pydantic_core import PydanticUseDefault
 
+from doorward.gateway.policy.catalog.database_names import POLAR_WORDS
 from doorward.gateway.policy.catalog.json_schema import Constraints
 from doorward.gateway.policy.language.types import DateText, InstantText, NumberOrText
 from doorward.tools import Arguments
 
 _MODELS_KEPT = 4096
 _TYPING = frozenset({"type", "properties", "enum", "const", "allOf", "anyOf", "oneOf"})
-_POLAR_WORDS = (
-    "and", "cut", "debug", "false", "forall", "if", "in", "inf", "matches", "mod", "nan", "new",
-    "nil", "not", "or", "print", "rem", "true",
-)  # fmt: skip
 
 
 def _exact(value: Any, as_float: Any) -> int | float:
@@ -88,7 +85,7 @@ class _Checked(_Record):
 
 
 R = TypeVar("R", bound=_Record)
-_RESERVED = frozenset({*dir(_Record), "Config", *_POLAR_WORDS})
+_RESERVED = frozenset({*dir(_Record), "Config", *POLAR_WORDS})
 
 
 def _data(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from doorward.gateway.policy.catalog.database_names import POLAR_TYPES
 from doorward.gateway.policy.catalog.external_tool import Via
 from doorward.gateway.policy.files import row_fields
 from doorward.gateway.policy.files.yaml_reader import Fault, Strict, YamlDocument, parse_yaml
@@ -14,12 +15,11 @@ from doorward.gateway.policy.problems import did_you_mean
 from doorward.tools import Pack, Principal
 
 KINDS: Mapping[str, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
+PARAMETER_KINDS = (*KINDS, "date", "datetime", "uuid")
+DATABASE_KEYS = frozenset({"sql", "parameters", "create", "update", "delete", "columns"})
+_SHARED_KEYS = frozenset({"kind", "pinned_as", "description", "scope", "action"})
 TEXTS = "text list"
 """A kind that only a claim can have."""
-_POLAR_TYPES = (
-    "Actor", "Boolean", "Call", "Datetime", "Dictionary", "Float", "Integer", "List", "Principal",
-    "Resource", "Row", "String", "Timedelta",
-)  # fmt: skip
 _RESERVED_HEADER = re.compile(
     r"authorization|cookie|host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding"
     r"|content-(length|type|encoding)|accept-encoding|idempotency-key|forwarded|(x-)?doorward-.*"
@@ -116,10 +116,18 @@ class Declared(_Entry):
     target: str | None = None
     action: _Field | None = None
     fetch: _Fetch | None = None
+    sql: str | None = None
+    parameters: Annotated[dict[_Field, Annotated[str, _kind(PARAMETER_KINDS)]], _Blank] = Field(
+        default_factory=dict
+    )
+    create: str | None = None
+    update: str | None = None
+    delete: str | None = None
+    columns: tuple[str, ...] | None = None
 
 
 class Service(_Entry):
-    via: Via
+    via: Literal[Via, "database"]
     tools: Annotated[dict[_Tool, Declared], _Blank] = Field(default_factory=dict)
 
     @property
@@ -151,20 +159,33 @@ def parse_declarations(name: str, text: str, pack: Pack) -> YamlDocument[Declara
     file = document.value
     found = [*_principal_faults(file, pack), *_clash_faults(file, pack), *_row_faults(file)]
     for tool, (service, declared) in file.tools.items():
+        via = file.services[service].via
+        for key, message in _misplaced_keys(declared, is_database=via == "database"):
+            found.append((("services", service, "tools", tool, *key), message))
+        if via == "database":
+            continue
         for key, message in (
             *_result_faults(file, declared),
             *_target_faults(file, service, declared),
-            *_request_faults(file.services[service].via, declared),
+            *_request_faults(via, declared),
         ):
             found.append((("services", service, "tools", tool, *key), message))
-        if declared.many is not None and file.services[service].via != "mcp":
+        if declared.many is not None and via != "mcp":
             where = ("services", service, "tools", tool, "many")
             found.append((where, "only an MCP tool has `many`: other answers show their shape"))
-        if declared.kind == "no_effect" and file.services[service].via != "client":
+        if declared.kind == "no_effect" and via != "client":
             where = ("services", service, "tools", tool, "kind")
             found.append((where, "only a tool that the client runs can be of no effect"))
     document.refuse(found)
     return document
+
+
+def _misplaced_keys(tool: Declared, *, is_database: bool) -> Iterator[Fault]:
+    for key in sorted(tool.model_fields_set - _SHARED_KEYS):
+        if is_database and key not in DATABASE_KEYS:
+            yield (key,), f"a tool with `via: database` has no `{key}`"
+        elif key in DATABASE_KEYS and not is_database:
+            yield (key,), f"only a tool with `via: database` has `{key}`"
 
 
 def _principal_faults(file: Declarations, pack: Pack) -> Iterator[Fault]:
@@ -193,8 +214,8 @@ def _row_faults(file: Declarations) -> Iterator[Fault]:
 
 
 def _clash_faults(file: Declarations, pack: Pack) -> Iterator[Fault]:
-    for name in file.rows.keys() & {*_POLAR_TYPES, *(row.name for row in pack.rows)}:
-        owner = "Polar" if name in _POLAR_TYPES else "the pack"
+    for name in file.rows.keys() & {*POLAR_TYPES, *(row.name for row in pack.rows)}:
+        owner = "Polar" if name in POLAR_TYPES else "the pack"
         yield ("rows", name), f'{owner} already has a type "{name}": choose another name'
     owners = dict.fromkeys(pack.tools_by_name, "the pack")
     for at, service in file.services.items():

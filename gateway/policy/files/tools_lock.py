@@ -1,12 +1,13 @@
-"""policies/tools.lock.json: what a reviewer accepted of each outside tool."""
+"""policies/tools.lock.json: what a reviewer accepted of each outside tool and database."""
 
 import json
 import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
+from doorward.gateway.policy.catalog.database import DatabasePin
 from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.files.json_reader import (
     JsonReader,
@@ -26,6 +27,7 @@ _COLON = re.compile(r":\s*")
 class _File(Strict):
     format: Literal[1]
     services: dict[str, dict[str, Pin]]
+    databases: dict[str, DatabasePin] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Pins:
     name: str
     text: str
     services: dict[str, dict[str, Pin]]
+    databases: dict[str, DatabasePin] = field(default_factory=dict)
     _keys: dict[int, dict[str, "_Key"]] = field(default_factory=dict, compare=False, repr=False)
     """The keys of each object that a problem has led to, by the object's offset."""
 
@@ -82,7 +85,8 @@ def parse_pins(name: str, text: str) -> Pins:
     except RefusedJsonError as error:
         raise PolicyError([Problem(name, 1, 1, f"refused: {error}")]) from None
     try:
-        return Pins(name, text, _File.model_validate(data).services)
+        file = _File.model_validate(data)
+        return Pins(name, text, file.services, file.databases)
     except ValidationError as error:
         unread = Pins(name, text, {})
         raise PolicyError(

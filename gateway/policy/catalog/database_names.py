@@ -1,0 +1,187 @@
+"""The names by which policy knows a database's tables, columns and foreign keys."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from doorward.gateway.policy.catalog.database import ForeignKeyPin, TablePin
+
+POLAR_TYPES = frozenset({
+    "Actor", "Boolean", "Call", "Datetime", "Dictionary", "Float", "Integer", "List", "Principal",
+    "Resource", "Row", "String", "Timedelta",
+})  # fmt: skip
+POLAR_WORDS = frozenset({
+    "and", "cut", "debug", "false", "forall", "if", "in", "inf", "matches", "mod", "nan", "new",
+    "nil", "not", "or", "print", "rem", "true",
+})  # fmt: skip
+_DEFAULT_SCHEMAS = ("public", "main")
+_KEY_WORDS = ("id", "uuid", "key", "fk")
+
+
+class Relation(NamedTuple):
+    """A foreign key between two pinned tables, with its name on each side."""
+
+    source: str
+    """The row type that has the foreign key."""
+    target: str
+    key: ForeignKeyPin
+    name: str
+    """What the source calls the target: `customer`."""
+    reverse_name: str
+    """What the target calls its sources: `invoices`."""
+
+
+def name_tables(
+    tables: Iterable[TablePin],
+    *,
+    service: str = "",
+    taken: Collection[str] = (),
+    earlier: Mapping[str, TablePin] | None = None,
+) -> dict[str, TablePin]:
+    """Gives each table the name of its row type: `invoice_line` is `InvoiceLine`.
+
+    A table keeps the name that it has in the `earlier` pin. `taken` holds the folder's other row
+    types. Where names clash, the schema or the service goes in front, or `Row` behind.
+    """
+    kept = {(table.schema_name, table.name): name for name, table in (earlier or {}).items()}
+    used = {*POLAR_TYPES, *taken, *kept.values()}
+    ordered = sorted(tables, key=lambda t: (not _in_default_schema(t), t.schema_name, t.name))
+    spellings = Counter(_camel_case(table.name) for table in ordered)
+    # A table whose name is its own goes first, so that no prefixed name takes it.
+    ordered.sort(key=lambda table: spellings[_camel_case(table.name)] > 1)
+    named = {}
+    for table in ordered:
+        name = kept.get((table.schema_name, table.name))
+        if name is None:
+            plain = _camel_case(table.name)
+            choices = [plain, f"{plain}Row"]
+            if not _in_default_schema(table):
+                qualified = _camel_case(f"{table.schema_name} {table.name}")
+                choices = [qualified] if spellings[plain] > 1 else [plain, qualified]
+            elif plain in taken:
+                choices = [_camel_case(f"{service} {table.name}")]
+            elif plain not in POLAR_TYPES:
+                choices = [plain]
+            name = _claim(choices, used)
+        named[name] = table
+    return dict(sorted(named.items()))
+
+
+def field_names(table: TablePin) -> dict[str, str]:
+    """Gives each column's name in rules and in fields.yaml: its own, if a rule can spell that."""
+    wanted = {column.name: _field_name(column.name) for column in table.columns}
+    used = set[str]()
+    for column in sorted(wanted, key=lambda column: (wanted[column] != column, column)):
+        wanted[column] = _claim([wanted[column]], used)
+    return wanted
+
+
+def relations(tables: Mapping[str, TablePin]) -> list[Relation]:
+    """Names each foreign key whose columns are pinned on both sides. No column loses its name."""
+    row_types = {(table.schema_name, table.name): name for name, table in tables.items()}
+    used = {name: {*POLAR_WORDS, *field_names(table).values()} for name, table in tables.items()}
+    forward = []
+    for source, table in tables.items():
+        for key in sorted(set(table.foreign_keys), key=lambda key: tuple(dict(key).values())):
+            target = row_types.get((key.target_schema, key.target_table))
+            if target is None or not _is_pinned(key, table, tables[target]):
+                continue
+            forward.append((source, target, key, _claim(_forward_names(key, target), used[source])))
+    between = Counter((source, target) for source, target, _, _ in forward)
+    found = []
+    for source, target, key, name in forward:
+        many = _plural(snake_case(source))
+        choices = [f"{many}_by_{name}"]
+        if source != target and between[source, target] == 1:
+            choices.insert(0, many)
+        reverse_name = _claim(choices, used[target])
+        found.append(
+            Relation(source=source, target=target, key=key, name=name, reverse_name=reverse_name)
+        )
+    return found
+
+
+def snake_case(name: str) -> str:
+    return _field_name("_".join(_words(name)).lower())
+
+
+def _is_pinned(key: ForeignKeyPin, source: TablePin, target: TablePin) -> bool:
+    return (
+        len(key.columns) == len(key.target_columns)
+        and source.columns_by_name.keys() >= set(key.columns)
+        and target.columns_by_name.keys() >= set(key.target_columns)
+    )
+
+
+def _forward_names(key: ForeignKeyPin, target: str) -> list[str]:
+    """`customer_id` gives `customer`, and `reports_to` gives `reports_to_employee`."""
+    noun = _singular(snake_case(target))
+    words = snake_case(key.columns[-1]).split("_")
+    column = "_".join(words)
+    if len(key.columns) > 1:
+        return [noun, f"{column}_{noun}"]
+    if len(words) > 1 and words[-1] in _KEY_WORDS:
+        stem = "_".join(words[:-1])
+        return [stem, f"{stem}_row"]
+    if column in (*_KEY_WORDS, noun, f"{noun}id"):
+        return [noun, f"{noun}_row"]
+    return [f"{column}_{noun}"]
+
+
+def _plural(noun: str) -> str:
+    if re.search(r"(ss|us|x|ch|sh)$", noun):
+        return f"{noun}es"
+    if re.search(r"[^aeiou]y$", noun):
+        return f"{noun[:-1]}ies"
+    return noun if noun.endswith("s") else f"{noun}s"
+
+
+def _singular(noun: str) -> str:
+    if noun.endswith("ies"):
+        return f"{noun[:-3]}y"
+    return re.sub(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^sui])s$", "", noun)
+
+
+def _claim(choices: list[str], used: set[str]) -> str:
+    """Takes the first choice that is free, or else numbers the last."""
+    name = next((choice for choice in choices if choice not in used), choices[-1])
+    number = 1
+    while name in used:
+        number += 1
+        name = f"{choices[-1]}_{number}"
+    used.add(name)
+    return name
+
+
+def _in_default_schema(table: TablePin) -> bool:
+    return table.schema_name in _DEFAULT_SCHEMAS
+
+
+def _camel_case(name: str) -> str:
+    camel = "".join(word.capitalize() for word in _words(name))
+    return camel if camel[:1].isupper() else f"Table{camel}"
+
+
+def _field_name(name: str) -> str:
+    spelt = re.sub(r"\W+", "_", _ascii(name).strip())
+    if spelt != name:
+        spelt = spelt.strip("_")
+    if not re.match(r"_?[A-Za-z]", spelt) or spelt.startswith("_sa_"):
+        return f"column_{spelt}".rstrip("_")
+    return f"{spelt}_" if spelt in POLAR_WORDS else spelt
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", _ascii(name))
+
+
+def _ascii(name: str) -> str:
+    """Drops accents, and writes any other letter that is not ASCII as its code point."""
+    letters = unicodedata.normalize("NFKD", name.replace("ß", "ss"))
+    return "".join(
+        letter if letter.isascii() else f"u{ord(letter):04x}" if letter.isalnum() else " "
+        for letter in letters
+        if not unicodedata.combining(letter)
+    )
