@@ -49,8 +49,10 @@ class _Commands(click.Group):
         except Exception as error:
             from doorward.gateway.infra.errors import Refusal
             from doorward.gateway.infra.settings import SetupError
+            from doorward.gateway.infra.storage.preflight import as_setup_error
             from doorward.gateway.policy import PolicyError
 
+            error = as_setup_error(error) or error
             if not isinstance(error, SetupError | PolicyError | Refusal):
                 raise
             click.echo(error, err=True)

@@ -15,6 +15,7 @@ from doorward.gateway.infra.backups.common import BackupError
 from doorward.gateway.infra.keys import SECRET_KEY
 from doorward.gateway.infra.settings import Settings, SetupError, load_settings
 from doorward.gateway.infra.storage.database import Database, open_database
+from doorward.gateway.infra.storage.preflight import require_room
 
 _KINDS = {sqlite.MAGIC: "SQLite", postgresql.MAGIC: "PostgreSQL"}
 
@@ -50,6 +51,7 @@ def restore(file: Path) -> None:
         if database.is_sqlite:
             kept = sqlite.restore(_file_of(database), file, pack)
         else:
+            asyncio.run(_require_room(database))
             settings.make_data_dir()
             kept = postgresql.restore(database.libpq_url, file, pack, settings.data_dir)
     click.echo(f"Restored {file}.")
@@ -63,6 +65,14 @@ async def _existing(settings: Settings) -> Database:
     """The database, closed again, once it is known to hold a gateway's data."""
     async with stored(settings) as (database, _):
         return database
+
+
+async def _require_room(database: Database) -> None:
+    """A restore drops the tables with the gateway's names, so they must be the gateway's."""
+    try:
+        await require_room(database)
+    finally:
+        await database.close()
 
 
 def _file_of(database: Database) -> Path:

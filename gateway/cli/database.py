@@ -9,6 +9,7 @@ from sqlalchemy import inspect
 from doorward.gateway.gate.identity.directory import Directory, people_of
 from doorward.gateway.infra.settings import Settings, SetupError, load_settings
 from doorward.gateway.infra.storage.database import Database, open_database
+from doorward.gateway.infra.storage.preflight import require_room
 from doorward.gateway.infra.storage.tables import facts, holds_demo_data
 
 org_option = click.option("--org", help="Its name or id. Not needed while there is only one.")
@@ -27,7 +28,7 @@ async def stored(settings: Settings) -> AsyncIterator[tuple[Database, bool]]:
         raise empty
     database = open_database(settings)
     try:
-        await database.check_settings()
+        await require_room(database)
         async with database.read() as db:
             if not await db.run_sync(lambda sync: inspect(sync).has_table(facts.name)):
                 raise empty

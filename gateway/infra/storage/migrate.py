@@ -8,20 +8,28 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.infra.storage.database import Database
+from doorward.gateway.infra.storage.preflight import as_setup_error, require_room
 from doorward.tools import Pack
 
 _SCRIPTS = Path(__file__).with_name("migrations")
+_APPEND_NOTHING = "INSERT INTO audit_logs SELECT * FROM audit_logs WHERE false"
+"""This fails for a role that can only read, even when there is nothing to migrate."""
 
 
 async def migrate(database: Database, pack: Pack) -> None:
     """Run the gateway's and the pack's migrations in one transaction, one worker at a time."""
-    await database.check_settings()
-    async with database.write("schema") as connection:
-        for name, versions in _folders(pack).items():
-            await connection.run_sync(_upgrade, name, versions)
+    await require_room(database, pack)
+    try:
+        async with database.write("schema") as connection:
+            for name, versions in _folders(pack).items():
+                await connection.run_sync(_upgrade, name, versions)
+            await connection.exec_driver_sql(_APPEND_NOTHING)
+    except DBAPIError as error:
+        raise as_setup_error(error) or error from None
 
 
 def histories(pack: Pack) -> dict[str, set[str]]:
