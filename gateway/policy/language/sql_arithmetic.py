@@ -46,7 +46,10 @@ def install_on_sqlite(connection: Any) -> None:
 
 
 def _on_sqlite(constant: str, *rest: Any) -> int | None:
-    if None in rest:
+    if not all(isinstance(value, int | float) for value in rest[1::2]):
         return None
     terms = zip(map(Decimal, rest[::2]), rest[1::2], strict=True)
-    return int(weighted_sum(Decimal(constant), terms).compare(0))
+    try:
+        return int(weighted_sum(Decimal(constant), terms).compare(0))
+    except ArithmeticError:  # Infinity less infinity. An error would reveal the row.
+        return None

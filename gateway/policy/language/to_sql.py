@@ -1,6 +1,6 @@
 """The back end that decides in the database. Every condition is true or false, never NULL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, FromClause
 
-from doorward.gateway.policy.language import addresses, sql_arithmetic, tree
+from doorward.gateway.policy.language import addresses, sql_arithmetic, sql_values, tree
 from doorward.gateway.policy.language.numbers import exact
 from doorward.gateway.policy.language.operators import OPERATORS
 from doorward.gateway.policy.language.types import Kind, Type, choice
@@ -29,31 +29,37 @@ _BOUND: Mapping[Kind, Any] = {
 Condition = ColumnElement[bool]
 
 
-def where(expr: tree.Expr, sources: Mapping[str, FromClause], *, listing: bool) -> Condition:
+def where(
+    expr: tree.Expr, sources: Mapping[str, FromClause], *, listing: bool, denies: bool = False
+) -> Condition:
     """`expr` is partially evaluated for the actor's shape, so no parameter in it is nil.
 
     `listing` changes no answer. It says that the condition picks rows out of a whole table.
+    `denies` says that a row is denied if it holds. A stored value that is not of its column's
+    type counts against its row either way.
     """
     match expr:
         case bool():
             return sa.true() if expr else sa.false()
         case tree.And(parts):
-            return sa.and_(*(where(part, sources, listing=listing) for part in parts))
+            return sa.and_(
+                *(where(part, sources, listing=listing, denies=denies) for part in parts)
+            )
         case tree.Or(parts):
-            return sa.or_(*(where(part, sources, listing=listing) for part in parts))
+            return sa.or_(*(where(part, sources, listing=listing, denies=denies) for part in parts))
         case tree.Not(part):
-            return sa.not_(where(part, sources, listing=False))
+            return sa.not_(where(part, sources, listing=False, denies=not denies))
     as_in = listing and _starts_from_actor(expr, sources)
-    joins = _Joins(sources, as_in=as_in)
+    joins = _Joins(sources, as_in=as_in, denies=denies)
     match expr:
         case tree.Exists(variable, collection, body):
             inner = {**sources, variable: joins.table(collection, len(collection.steps))}
-            return joins.holds(where(body, inner, listing=as_in))
+            return joins.holds(where(body, inner, listing=as_in, denies=denies))
         case tree.IsNil(path) if path.type.kind in ("record", "list") and path.root != "actor":
             joins.table(path, len(path.steps))
             return sa.not_(joins.holds(sa.true()))
         case tree.IsNil(path):
-            return joins.holds(joins.value(path, guard=False).is_(None))
+            return joins.holds(joins.stored(path).is_(None))
         case tree.OneOf(path, values):
             return joins.holds(_one_of(joins.value(path), path.type, values))
         case tree.Contains(collection, item):
@@ -68,7 +74,7 @@ def where(expr: tree.Expr, sources: Mapping[str, FromClause], *, listing: bool) 
             return joins.holds(_among(joins.value(item), items))
         case tree.Address():
             return joins.holds(_address(expr, joins))
-        case tree.Compare(name, left, right) if _needs_decimals(left) or _needs_decimals(right):
+        case tree.Compare(name, left, right) if _needs_decimals(left, right):
             difference = tree.Sum.of(left).plus(tree.Sum.of(right).times(Decimal(-1)))
             terms = [(factor, joins.value(path)) for factor, path in difference.terms]
             sign = sql_arithmetic.sign(difference.constant, terms)
@@ -79,14 +85,31 @@ def where(expr: tree.Expr, sources: Mapping[str, FromClause], *, listing: bool) 
             types = [term.type for term in (left, right) if isinstance(term, tree.Path)]
             if name == "=" and any(_is_enum(of) for of in types):
                 return joins.holds(_same_choice(first, types[0], second, types[1]))
-            return joins.holds(OPERATORS[name].sql(first, second))
+            condition = OPERATORS[name].sql(first, second)
+            if name == "=":
+                condition = sa.and_(*_by_index(left, right, joins), condition)
+            return joins.holds(condition)
 
 
-def _needs_decimals(term: tree.Term) -> bool:
+def _by_index(left: tree.Term, right: tree.Term, joins: "_Joins") -> Iterator[Condition]:
+    """A looser test of a column against the actor's value, which the column's index can serve."""
+    if isinstance(left, tree.Path) and isinstance(right, tree.Path):
+        for column, other in ((left, right), (right, left)):
+            if other.root == "actor" and sql_values.has_looser_index(column.type.column):
+                yield joins.stored(column) == joins.value(other)
+
+
+def _needs_decimals(*terms: tree.Term) -> bool:
     """Whether a database's own integers and floats could overflow or round."""
-    if isinstance(term, tree.Const):
-        return isinstance(term.value, Decimal)
-    return isinstance(term, tree.Sum)
+    paths = []
+    for term in terms:
+        if isinstance(term, tree.Path):
+            paths.append(term)
+        elif isinstance(term, tree.Sum) or isinstance(term.value, Decimal):
+            return True
+    # Beside a float, PostgreSQL would make an exact numeric into one.
+    pins = [sql_values.pin_of(path.type.column) for path in paths if path.type.kind == "number"]
+    return {pin is not None and pin.kind == "decimal" for pin in pins} == {True, False}
 
 
 def _address(expr: tree.Address, joins: "_Joins") -> Condition:
@@ -136,8 +159,10 @@ class _Joins:
     With `as_in`, they are reached by `IN (SELECT …)` where that is possible, and not by `EXISTS`.
     """
 
-    def __init__(self, sources: Mapping[str, FromClause], *, as_in: bool) -> None:
+    def __init__(self, sources: Mapping[str, FromClause], *, as_in: bool, denies: bool) -> None:
         self._as_in = as_in
+        self._denies = denies
+        self._well_typed: list[Condition] = []
         self._tables: dict[tuple[str, ...], FromClause] = {(r,): t for r, t in sources.items()}
         self._joined: list[FromClause] = []
         self._links: list[tuple[ColumnElement[Any], ColumnElement[Any]]] = []
@@ -158,19 +183,31 @@ class _Joins:
             self._tables[key] = table
         return self._tables[key]
 
-    def value(self, term: tree.Term, *, guard: bool = True) -> ColumnElement[Any]:
+    def stored(self, path: tree.Path) -> ColumnElement[Any]:
+        """The column or the parameter that a path ends in."""
+        if path.type.column is None:
+            return _parameter(path)
+        return self.table(path, len(path.steps) - 1).c[path.type.column.key]
+
+    def value(self, term: tree.Term) -> ColumnElement[Any]:
+        """An operand, for `holds` to guard."""
         if isinstance(term, tree.Const):
             return _bound(term.value)
         assert isinstance(term, tree.Path)  # noqa: S101
         if term.type.column is None:
             return _parameter(term)
-        column = self.table(term, len(term.steps) - 1).c[term.type.column.key]
-        if guard:
-            self._guards += _present(column)
-        return column
+        column = self.stored(term)
+        self._guards += _present(column)
+        self._well_typed += sql_values.well_typed(column, term.type.column)
+        return sql_values.comparable(column, term.type.column)
 
     def holds(self, condition: Condition) -> Condition:
         """Wraps a condition in the joins and the NULL guards that its columns need."""
+        if self._denies and self._well_typed:
+            ill_typed = sa.and_(sa.not_(sa.and_(*self._well_typed)), *self._guards)
+            condition = sa.or_(condition, ill_typed)
+        else:
+            condition = sa.and_(condition, *self._well_typed)
         if not self._joined:
             return sa.and_(condition, *self._guards)
         links = [far == near for near, far in self._links]
