@@ -7,6 +7,7 @@ from uuid import uuid4
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
+    FromClause,
     Integer,
     Select,
     bindparam,
@@ -16,9 +17,10 @@ from sqlalchemy import (
     literal,
     null,
     select,
+    true,
 )
 
-from doorward.gateway.policy import Policy, RowRule
+from doorward.gateway.policy import Policy, RowRule, Verdict
 from doorward.gateway.policy.files.fields import LAST4, FieldClass
 from doorward.tools import Principal, RowType
 
@@ -74,12 +76,30 @@ class FilteredTables:
         if (action, row) not in self._checks:
             source = row.table.alias()
             key = source.c[row.key.key]
-            rules = self._policy.row_rules(self._actor, action, row, source)
-            matches = (case((rule.condition, 1), else_=0) for rule in rules)
+            query, rules = self.check_on(action, row, source)
             id_type = BigInteger() if isinstance(key.type, Integer) else key.type
-            query = select(key, *matches).where(key == bindparam("row_id", type_=id_type))
+            query = query.where(key == bindparam("row_id", type_=id_type))
             self._checks[action, row] = query, rules
         return self._checks[action, row]
+
+    def check_on(
+        self, action: str, row: RowType, source: FromClause
+    ) -> tuple[Select[Any], Sequence[RowRule]]:
+        """As `check`, for each row of `source`: an alias of the table, or a subquery like it."""
+        rules = self._policy.row_rules(self._actor, action, row, source)
+        matches = (case((rule.condition, 1), else_=0) for rule in rules)
+        return select(true(), *matches).select_from(source), rules
+
+
+def verdict_of(rules: Sequence[RowRule], found: Sequence[Any]) -> Verdict:
+    """Reads one row of a check's answer. Some `allow` must match, and no `forbid` may."""
+    matching = [rule for rule, matches in zip(rules, found[1:], strict=True) if matches]
+    for rule in matching:
+        if rule.forbids:
+            return Verdict(allowed=False, rule=rule.location)
+    if matching:
+        return Verdict(allowed=True, rule=matching[0].location)
+    return Verdict(allowed=False, rule=None)
 
 
 def _masked(column: ColumnElement[Any], field_class: FieldClass) -> ColumnElement[Any]:

@@ -22,7 +22,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from sqlalchemy.orm import InstanceState, Session
 
 from doorward.gateway.gate.caller import Caller
-from doorward.gateway.gate.rows.filtered_tables import FilteredTables
+from doorward.gateway.gate.rows.filtered_tables import FilteredTables, verdict_of
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy import Location, Verdict
 from doorward.tools import Id, Index, Letter, NotFound, RowType
@@ -197,16 +197,7 @@ class RowScope:
         parameters = {**self.parameters, "row_id": row.id}
         del parameters[self.view.key]
         found = connection.execute(query, parameters, execution_options={SCOPE: None}).first()
-        if found is None:
-            return None
-        results: Sequence[int] = found[1:]
-        matching = [rule for rule, matches in zip(rules, results, strict=True) if matches]
-        for rule in matching:
-            if rule.forbids:
-                return Verdict(allowed=False, rule=rule.location)
-        if matching:
-            return Verdict(allowed=True, rule=matching[0].location)
-        return Verdict(allowed=False, rule=None)
+        return None if found is None else verdict_of(rules, found)
 
 
 async def lock_version(connection: AsyncConnection, row: Row) -> str:
