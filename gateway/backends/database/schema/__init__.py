@@ -1,0 +1,1 @@
+"""Reads a database's schema, and compares it with its pin."""
