@@ -5,7 +5,7 @@ import sqlite3
 import time
 from typing import Any
 
-from doorward.gateway.policy.language import sql_arithmetic
+from doorward.gateway.policy.language import sql_values
 
 _STEPS_BETWEEN_CHECKS = 100_000
 
@@ -21,7 +21,7 @@ class SqliteConnection(sqlite3.Connection):
         self.text_factory = _decode
         self.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         self.execute("PRAGMA foreign_keys=ON")
-        sql_arithmetic.install_on_sqlite(self)
+        sql_values.install_on_sqlite(self)
 
     def stop(self) -> None:
         """Ends the running statement, or one that is about to start."""

@@ -1,4 +1,4 @@
-"""The pack's tables as a principal may read them, and the queries that evaluate row rules."""
+"""The tables as a principal may read them, and the queries that evaluate row rules."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy import (
     FromClause,
     Integer,
     Select,
+    Text,
     bindparam,
     case,
     cast,
@@ -67,7 +68,8 @@ class FilteredTables:
             if class_name is None or class_name in self._revealed:
                 columns.append(column.label(column.name))
             else:
-                columns.append(_masked(column, fields.classes[class_name]).label(column.name))
+                mask = _placeholder if row.service else _masked
+                columns.append(mask(column, fields.classes[class_name]).label(column.name))
         allowed = self._policy.row_filter(self._actor, "read", row, source)
         return select(*columns).select_from(source).where(allowed)
 
@@ -113,3 +115,13 @@ def _masked(column: ColumnElement[Any], field_class: FieldClass) -> ColumnElemen
         mask = stem + func.substr(column, length - 3)
     # A short value gets only the stem, since its last four characters would be most of it.
     return case((length >= 8, mask), (length > 0, stem))
+
+
+def _placeholder(column: ColumnElement[Any], field_class: FieldClass) -> ColumnElement[Any]:
+    """The mask of a column of any type. Unlike a pack's, it does not show that a value is NULL."""
+    if field_class.mask is None:
+        return cast(null(), Text)
+    stem = literal(field_class.mask.removesuffix(LAST4), Text)
+    if not field_class.mask.endswith(LAST4):
+        return stem
+    return func.coalesce(_masked(cast(column, Text), field_class), stem)
