@@ -10,7 +10,7 @@ from doorward.gateway.gate.calls import ArgumentReader, CallRequest, ValidCall
 from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.masking.placeholders import Placeholders
 from doorward.gateway.gate.provenance.ledger import Ledger
-from doorward.gateway.gate.provenance.origins import at_worst
+from doorward.gateway.gate.provenance.origins import at_worst, for_tool
 from doorward.gateway.gate.rows.organisations import with_organisation
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.infra.errors import Refusal
@@ -41,7 +41,7 @@ def validate_call(
     filled = with_organisation(caller, tool, with_fixed(caller, tool, data))
     arguments = validate(tool.input, filled, strict=strict)
     request.trace.arguments = arguments
-    origins = _origins(request, tool, data, ledger)
+    origins = for_tool(tool, _origins(request, tool, data, ledger))
     request.trace.origins = origins
     return ValidCall(
         request=request,

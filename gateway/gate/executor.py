@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
 from doorward.gateway.gate.held_call import HeldCall
+from doorward.gateway.gate.masking.table import ColumnSource
 from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row, RowScope
 from doorward.gateway.policy.decision_types import AnyTool
@@ -40,6 +41,10 @@ class Output:
     """The messages that go out if it commits. They are masked already."""
     media: Sequence[Media] = ()
     """The bytes that policy passes on unmasked. `result` describes each."""
+    sources: Sequence[ColumnSource] = ()
+    """If `result` is a table, where each of its columns comes from."""
+    is_from_policy: bool = False
+    """Whether `result` only quotes the policy folder, and so holds nothing to mask."""
 
 
 class Executor(Protocol):
@@ -49,6 +54,8 @@ class Executor(Protocol):
     """
 
     takes_effect: TakesEffect
+    is_cancellable: bool = False
+    """Whether a call that runs elsewhere is stopped when its caller leaves. No write may be."""
 
     def handles(self, tool: AnyTool) -> bool:
         """The gate uses the first executor that says yes."""

@@ -272,8 +272,16 @@ class Gate:
             await self.side_effects.before_sending(call)  # It stops an agent whose turn is over.
             await self.trail.record(records.of_intent(call))
 
+        is_cancellable = self._executor(call.tool).is_cancellable
+        sending = asyncio.create_task(self._send(call))
+
         async def finish() -> CallResult:
-            result = await self._send(call)
+            try:
+                result = await sending
+            except asyncio.CancelledError:
+                if not is_cancellable:
+                    raise
+                result = refusals.refused(call.request, refusals.client_left())
             try:
                 await self._record(result)
             except Refusal:
@@ -284,7 +292,11 @@ class Gate:
             self.observe(result)
             return result
 
-        return await asyncio.shield(finish())  # It goes on if the caller hangs up.
+        try:
+            return await asyncio.shield(finish())  # It is recorded even if the caller hangs up.
+        finally:
+            if is_cancellable:
+                sending.cancel()
 
     async def _record(self, result: CallResult) -> None:
         """Raises if the trail cannot be written, so that no result leaves without its record."""
@@ -391,6 +403,12 @@ class Gate:
         """Whether an approver may read the rows of another system that a preview quotes."""
         tool = person.policy.pack.tools_by_name[held.tool]
         return await self._executor(tool).shows_effects_to(person, held)
+
+    def is_cancellable(self, caller: Caller, name: str) -> bool:
+        """Whether a route should interrupt a call of this name when its client leaves."""
+        pack = caller.policy.pack
+        tool = pack.tools_by_name.get(pack.aliases.get(name, name))
+        return tool is not None and self._executor(tool).is_cancellable
 
     def runs_elsewhere(self, tool: AnyTool) -> bool:
         """Whether it runs outside the gateway's transaction, where nothing can be rolled back."""

@@ -11,6 +11,7 @@ from doorward.gateway.gate.executor import Output
 from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.masking.placeholders import PlaceholderValue
 from doorward.gateway.gate.masking.secret import Secret
+from doorward.gateway.gate.masking.table import TableMasker
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.results import CallResult
 from doorward.gateway.infra.errors import Reason
@@ -48,9 +49,18 @@ def mask(call: ValidCall, output: Output) -> CallResult:
             return secret.value
         return secret.mask
 
-    masker = Masker(caller.policy.fields, caller.reveals, show)
-    released += masker.readable(output.result)
-    data = request.mask_typed(masker.result(output.result))
+    if output.is_from_policy:
+        data = output.result.model_dump(mode="json")
+    elif output.sources:
+        table = TableMasker(caller.policy.fields, caller.reveals, show)
+        data = dict(output.result)
+        released += table.readable_classes(output.sources) if data["rows"] else []
+        data["rows"] = table.rows(data["rows"], output.sources)
+    else:
+        masker = Masker(caller.policy.fields, caller.reveals, show)
+        released += masker.readable(output.result)
+        data = masker.result(output.result)
+    data = request.mask_typed(data)
     return CallResult(
         request=request,
         reason=reason,

@@ -40,6 +40,7 @@ def of_result(result: CallResult) -> list[Record]:
         "kind": caller.principal.kind,
         "roles": sorted(caller.principal.assigned_roles),
         "arguments": arguments,
+        **request.trace.details,
         "totals": _totals(request, arguments),
         "now": caller.principal.now if caller.policy.reads_clock else None,
         "nulls": _nulls(request),

@@ -141,3 +141,7 @@ def refused_together(requests: Sequence[CallRequest], refusal: Refusal) -> list[
             own = Refusal(Reason.CANCELLED, "It was not saved, as another was not.")
         results.append(refused(request, own))
     return results
+
+
+def client_left() -> Refusal:
+    return Refusal(Reason.TOO_SLOW, "The client left before the answer.")

@@ -18,6 +18,7 @@ from doorward.gateway.gate.trace import Stage
 from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Origins
+from doorward.gateway.policy.catalog.database_tool import QueryResult
 from doorward.gateway.policy.decision_facts import as_sent
 from doorward.gateway.policy.decision_types import AnyTool
 from doorward.tools import Arguments, Letter
@@ -117,6 +118,11 @@ class CallResult:
         """Whether it is a write that was saved, sent or handed over."""
         return self.outcome == "allowed" and self.tool is not None and self.tool.writes
 
+    @property
+    def is_table(self) -> bool:
+        """Whether `data` is `{columns, rows, truncated}`."""
+        return self.tool is not None and self.tool.output is QueryResult
+
     def sent_arguments(self) -> dict[str, Any]:
         """The arguments of a valid call, as JSON data."""
         assert self.arguments is not None  # noqa: S101
@@ -134,6 +140,8 @@ class CallResult:
         if self.handed:
             return f"Your app was told to run {markdown.escape(self.name)}. It is told only once."
         assert self.tool is not None  # noqa: S101
+        if self.is_table:
+            return markdown.grid(**self.data)
         if not self.wrote:
             return markdown.document(self.data, traits(self.tool).currency)
         if traits(self.tool).quotes_answer:

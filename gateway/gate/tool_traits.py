@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from doorward.gateway.gate.text import money
 from doorward.gateway.policy.catalog.builtin_tools import BuiltinTool
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import without_arguments
 from doorward.gateway.policy.catalog.input_models import takes_null
@@ -46,6 +47,8 @@ class ToolTraits:
     """Whether it stores only masked text, so that a mask in an argument overwrites nothing."""
     quotes_answer: bool = False
     """Whether its receipt holds another system's answer."""
+    may_reach_hosts: bool = True
+    """Whether an address in its arguments could make anything go to that address."""
     is_reply: bool = False
     """Whether its arguments are a reply. Their placeholders stay in, for the reply's filter."""
 
@@ -54,6 +57,14 @@ class ToolTraits:
 def traits(tool: AnyTool) -> ToolTraits:
     if isinstance(tool, OutsideTool):
         return _of_outside_tool(tool)
+    if isinstance(tool, DatabaseTool) and not tool.writes:
+        return ToolTraits(
+            nullable=takes_null(tool.input),
+            currency=None,
+            dumps_exactly=True,
+            takes_bare_values=True,
+            may_reach_hosts=False,
+        )
     fields = tool.input.model_fields
     nullable = (
         field.alias or name for name, field in fields.items() if _is_optional(field.annotation)

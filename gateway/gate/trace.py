@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from time import time_ns
-from typing import Literal
+from typing import Any, Literal
 
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.infra.errors import Refusal
@@ -33,6 +33,8 @@ class Trace:
     """The stored row that each argument names."""
     resource: tuple[str, str] | None = None
     """The type and the id of the row that was fetched from a service."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """What the executor adds to the call's record, such as the tables that it read."""
     totals: TotalValues = field(default_factory=dict, repr=False)
     """The values that the rules were given."""
     is_counted: bool = False

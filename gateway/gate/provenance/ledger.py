@@ -55,7 +55,10 @@ class Ledger:
         marked = self._marks.fields_of(tool)
         # Anyone may have written a resource, or the text in an image, and no mark can name them.
         has_attachments = "data" in result and ("attachments" in result or "left_out" in result)
-        may_hide_marks = marked and _may_hide_marked_fields(result.get("data"), marked)
+        # A query can give a marked column any heading.
+        is_table = result.keys() >= {"columns", "rows"}
+        data = result.get("data")
+        may_hide_marks = marked and (is_table or _may_hide_marked_fields(data, marked))
         if tool in self._marks.tools or has_attachments or may_hide_marks:
             self.seen_untrusted = True
         else:

@@ -3,6 +3,7 @@
 Text from rows, users and models never becomes markup, even in GFM.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -85,6 +86,22 @@ def document(result: Mapping[str, Any], currency: str | None = money.DOLLARS) ->
             facts.append(f"- {_heading(name)}: {escape(text)}")
     page = _page(result, currencies.of("items")) if paged else []
     return "\n\n".join(filter(None, ["\n".join(facts), *page, *parts])) or "None."
+
+
+def grid(columns: Sequence[str], rows: Sequence[Sequence[Any]], truncated: bool) -> str:
+    """Renders a query's result as a table, with its headings and values as they are."""
+    if not rows:
+        return "No rows."
+    lines = [[escape(name) for name in columns], ["---"] * len(columns)]
+    lines += [[escape(_cell(value)) for value in row] for row in rows]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{table}\n\nThere are more rows than these {len(rows):,}." if truncated else table
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "NULL"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _escape_inline(text: str) -> str:

@@ -36,6 +36,14 @@ class AgentLimits(Strict):
     wait_for_a_person_seconds: int = Field(default=7 * 86_400, strict=True, ge=1, le=90 * 86_400)
 
 
+class QueryLimits(Strict):
+    """For each query on a service's database."""
+
+    seconds: int = Field(default=10, strict=True, ge=1, le=300)
+    rows: int = Field(default=1000, strict=True, ge=1, le=100_000)
+    bytes: int = Field(default=1_000_000, strict=True, ge=1000, le=20_000_000)
+
+
 def _as_text(key: Any) -> Any:
     return str(key) if type(key) is int else key
 
@@ -63,6 +71,7 @@ class Limits(Strict):
     confirm_within_seconds: int = Field(600, strict=True, ge=1, le=7 * 86_400)
     approve_within_seconds: int = Field(3 * 86_400, strict=True, ge=1, le=90 * 86_400)
     agents: AgentLimits = AgentLimits()
+    queries: QueryLimits = QueryLimits()
     tiers: dict[str, Tier] = Field(default_factory=dict)
     default_tier: str | None = None
     organisations: dict[_OrgId, str] = Field(default_factory=dict)

@@ -27,6 +27,7 @@ _COMPARED = (
     "default",
     "roles",
     "agents",
+    "queries",
     "tiers",
     "default_tier",
     "organisations",
@@ -48,6 +49,9 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
     for key, now in after.agents:
         was = getattr(before.agents, key)
         yield from limit_changes(f"agents.{key}", "any agent, at ", was, now)
+    for key, now in after.queries:
+        was = getattr(before.queries, key)
+        yield from limit_changes(f"queries.{key}", "any query, at ", was, now)
     yield from other_changes("limits", "", before, after, compared=(*_COMPARED, "tool_tokens"))
     yield from other_changes(
         "limits", "default.", before.default, after.default, compared=get_args(Rate)

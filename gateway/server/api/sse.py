@@ -1,15 +1,15 @@
 """A turn's events, as one answer or as server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 
 from fastapi import Request, Response
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from doorward.gateway.chat.events import Answer, Event
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.server.disconnects import disconnected, while_connected
 from doorward.gateway.server.errors import Error, describe
 
 _UNREAD_SECONDS = 15
@@ -20,7 +20,7 @@ Events = AsyncGenerator[Event, None]
 
 async def answer_of(request: Request, events: Events) -> Answer:
     """Run a turn to its end. It is interrupted if the client leaves."""
-    async with aclosing(events), _while_connected(request.receive):
+    async with aclosing(events), while_connected(request.receive):
         return [event async for event in events if isinstance(event, Answer)][-1]
 
 
@@ -28,7 +28,7 @@ async def stream_of(
     request: Request, events: Events, encode: Callable[[Event | Error], str]
 ) -> Response:
     """Stream a turn. The first event is awaited here, so an early failure gets its own status."""
-    async with _while_connected(request.receive):
+    async with while_connected(request.receive):
         return _Stream(await anext(events), events, encode)
 
 
@@ -58,7 +58,7 @@ class _Stream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._rest), asyncio.TaskGroup() as group:
             sending = group.create_task(self._send(send))
-            watching = group.create_task(_disconnected(receive))
+            watching = group.create_task(disconnected(receive))
             both = [sending, watching]
             offered = 0
             while self._taken >= offered and not (sending.done() or watching.done()):
@@ -89,30 +89,3 @@ class _Stream(Response):
         except Exception as error:  # noqa: BLE001 - the status has left, so it becomes an event
             await emit(describe(error)[0])
         await put("")
-
-
-@asynccontextmanager
-async def _while_connected(receive: Receive) -> AsyncIterator[None]:
-    """Interrupt the block when the client leaves, so that the model stops too."""
-    limit = asyncio.timeout(None)
-
-    async def watch() -> None:
-        await _disconnected(receive)
-        limit.reschedule(0)
-
-    try:
-        async with limit:
-            watching = asyncio.create_task(watch())
-            try:
-                yield
-            finally:
-                watching.cancel()
-    except TimeoutError:
-        if not limit.expired():
-            raise
-        raise Refusal(Reason.TOO_SLOW, "The client left before the answer.") from None
-
-
-async def _disconnected(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -1,5 +1,6 @@
 """Calling a tool directly, and settling a proposal by its id."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.strict_json import parse_object
 from doorward.gateway.server.assembly import Gateway
 from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, read_body
+from doorward.gateway.server.disconnects import while_connected
 from doorward.gateway.server.errors import as_json, describe
 
 router = APIRouter(prefix="/api/v1", tags=["tools"])
@@ -63,7 +65,10 @@ async def list_tools(caller: ApiCaller, gateway: GatewayDep) -> Listing:
 async def call_tool(
     name: str, request: Request, caller: ApiCaller, gateway: GatewayDep
 ) -> Response:
-    result = await gateway.gate.call(caller, name, partial(parse_object, await read_body(request)))
+    read_arguments = partial(parse_object, await read_body(request))
+    is_cancellable = gateway.gate.is_cancellable(caller, name)
+    async with while_connected(request.receive) if is_cancellable else nullcontext():
+        result = await gateway.gate.call(caller, name, read_arguments)
     return await answer(gateway, result)
 
 

@@ -16,11 +16,13 @@ from doorward.gateway.gate.proposals.answers import CANCELLED
 from doorward.gateway.gate.proposals.store import PendingAction
 from doorward.gateway.gate.proposals.table import AWAITING_APPROVAL
 from doorward.gateway.gate.results import Decision
+from doorward.gateway.infra.offload import offload
 from doorward.gateway.server.assembly import Gateway
 from doorward.gateway.server.errors import describe
 
 Outcome = types.CallToolResult | types.InputRequiredResult
 
+_FOR_THE_USER = types.Annotations(audience=["user"])
 _CONFIRM = "confirm"
 # A box to tick, since a host may accept an empty form without showing it.
 _FORM = {
@@ -48,7 +50,11 @@ class Calls:
             if result.refusal:
                 return _refused(result.refusal, decision)
             if result.held is None:
-                return _result(result.data, decision, media=result.media)
+                answer = _result(result.data, decision, media=result.media)
+                if result.is_table:
+                    table = await offload(result.in_words, result.data)
+                    answer.content.append(types.TextContent(text=table, annotations=_FOR_THE_USER))
+                return answer
             pending = await gateway.proposals.propose(caller, [result.held])
         except Exception as error:  # noqa: BLE001 - the SDK would log its text
             return _refused(error)

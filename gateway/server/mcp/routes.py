@@ -1,7 +1,7 @@
 """/mcp as an OAuth resource server. A request reaches the SDK only once it has passed here."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +15,7 @@ from doorward.gateway.infra.offload import load_module, offload
 from doorward.gateway.infra.strict_json import parse_object
 from doorward.gateway.server.assembly import Gateway
 from doorward.gateway.server.dependencies import Bearer, GatewayDep, identify, read_body
+from doorward.gateway.server.disconnects import while_connected
 from doorward.gateway.server.errors import describe
 
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -53,7 +54,9 @@ async def exchange(request: Request, bearer: Bearer, gateway: GatewayDep) -> Res
     if not hasattr(state, "mcp"):  # The SDK is slow to import, so only its users pay for it.
         server = await load_module("doorward.gateway.server.mcp.server")
         state.mcp = server.McpServer(gateway)
-    response: Response = await state.mcp.answer(request, message, caller, base)
+    is_cancellable = gateway.gate.is_cancellable(caller, _tool_in(message) or "")
+    async with while_connected(request.receive) if is_cancellable else nullcontext():
+        response: Response = await state.mcp.answer(request, message, caller, base)
     return response
 
 
@@ -85,9 +88,14 @@ async def _read(body: bytes, caller: Caller, gateway: Gateway) -> dict[str, Any]
 
 def _tool_called(body: bytes) -> str | None:
     with suppress(ValueError, RecursionError):
-        match json.loads(body):
-            case {"method": "tools/call", "params": {"name": str(name)}}:
-                return name
+        return _tool_in(json.loads(body))
+    return None
+
+
+def _tool_in(message: object) -> str | None:
+    match message:
+        case {"method": "tools/call", "params": {"name": str(name)}}:
+            return name
     return None
 
 
