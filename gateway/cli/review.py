@@ -88,6 +88,10 @@ def _print_explanation(found: "Explanation") -> None:
             click.echo(f"{'':<23}nearest rule: {layer.nearest.rule}, which needs {failed}")
         if layer.sql:
             click.echo(f"{'':<23}WHERE {layer.sql}")
+        if layer.statement:
+            click.echo(f"{'':<23}{layer.statement}")
+        for placeholder, value in (layer.values or {}).items():
+            click.echo(f"{'':<23}{placeholder} = {value}")
     click.echo(f"\n{found.outcome.capitalize()}, under revision {found.revision}.")
 
 

@@ -12,7 +12,7 @@ from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.overwrites import refuse_masks
-from doorward.gateway.gate.provenance.origins import at_worst
+from doorward.gateway.gate.provenance.origins import at_worst, for_tool
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.gate.rows.organisations import with_organisation
 from doorward.gateway.gate.totals import Totals
@@ -20,6 +20,7 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.infra.strict_json import quotable, validate
 from doorward.gateway.policy import Origins
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool, fixed_of
 from doorward.gateway.policy.decision import admit, decide, decide_permission
 from doorward.gateway.policy.decision_types import (
@@ -32,7 +33,7 @@ from doorward.gateway.policy.decision_types import (
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.gateway.policy.types import TotalValues
-from doorward.gateway.review import findings
+from doorward.gateway.review import explain_sql, findings
 from doorward.gateway.review.explain_rows import StoredRows
 from doorward.gateway.review.findings import Finding, Outcome, ok
 from doorward.gateway.review.partial_caller import PartialCaller
@@ -120,7 +121,7 @@ class _Explainer:
             return  # Without that value, the arguments cannot be validated.
         arguments, origins = await offload(partial(self._validate, tool, given), given)
         yield ok("arguments", "they are valid")
-        stored = None if isinstance(tool, OutsideTool) else self.stored
+        stored = None if isinstance(tool, OutsideTool | DatabaseTool) else self.stored
         rows = {}
         if stored:
             async for argument, row in stored.named(tool, arguments):
@@ -136,7 +137,8 @@ class _Explainer:
         if stored and decision.outcome != "denied":
             async for finding in stored.on_target(tool, rows):
                 yield finding
-        for finding in self._after_stored_rows(tool, call, decision):
+        rest = self._after_stored_rows(tool, call, decision)
+        for finding in await offload(partial(list, rest), given):
             yield finding
 
     async def _present_totals(self, tool: AnyTool, arguments: Arguments) -> TotalValues:
@@ -162,6 +164,11 @@ class _Explainer:
             yield from findings.of_organisation(who, tool, steps[Check.ORGANISATION])
         if isinstance(tool, OutsideTool):
             yield from findings.of_outside_rows(who, tool)
+        if decision.outcome == "denied":
+            return
+        if isinstance(tool, DatabaseTool):
+            assert isinstance(call.arguments, Arguments)  # noqa: S101
+            yield from explain_sql.of_database(who, tool, call.arguments)
         confirmation = steps[Check.CONFIRMATION]
         if confirmation.outcome != "allowed":
             yield findings.of_confirmation(confirmation)
@@ -182,5 +189,5 @@ class _Explainer:
                 message = f'there is no argument "{quotable(name)}"{did_you_mean(name, names)}'
                 raise Refusal(Reason.INVALID, message)
         if caller.channel == "mcp":
-            return arguments, at_worst(tool_schemas.given(tool, given))
+            return arguments, for_tool(tool, at_worst(tool_schemas.given(tool, given)))
         return arguments, self.origins

@@ -12,6 +12,7 @@ from doorward.gateway.gate.totals import is_protected
 from doorward.gateway.infra.errors import Reason, Refusal, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Policy
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.decision import decide_reveal, decide_row, decide_shown, row_checks
@@ -49,6 +50,11 @@ class Finding(BaseModel):
     rule: str | None = None
     nearest: Nearest | None = None
     sql: str | None = None
+    """The condition that a pack's rows must meet."""
+    statement: str | None = None
+    """What a database is sent for a query."""
+    values: dict[str, str] | None = None
+    """The value of each of the statement's placeholders."""
 
 
 def ok(layer: str, says: str, rule: Location | None = None) -> Finding:
@@ -63,12 +69,27 @@ def condition_at(policy: Policy, subject: tree.Subject, at: Location | None) -> 
 
 
 def can_never_write(policy: Policy, principal: AnyPrincipal, tool: AnyTool) -> bool:
-    """Whether a pack's tool declares a change to its target that no rule can allow."""
+    """Whether a tool declares a change to its target that no rule can allow."""
     if isinstance(tool, OutsideTool) or tool.target is None:
         return False
+    if isinstance(tool, DatabaseTool):
+        name = tool.target.__name__
+        steps = (decide_row(policy, principal, action, name) for action in write_actions(tool))
+        return any(step.outcome == "denied" for step in steps)
     if tool.action not in ("create", "update", "delete"):  # Any other is judged on named rows only.
         return False
     return decide_row(policy, principal, tool.action, tool.target.__name__).outcome == "denied"
+
+
+def write_actions(tool: DatabaseTool) -> list[str]:
+    """What must be allowed on the row that a database's tool writes."""
+    return [tool.action] if tool.operation == "create" else ["read", tool.action]
+
+
+def readable_tables(policy: Policy, principal: AnyPrincipal, tool: DatabaseTool) -> list[str]:
+    """The row types of a tool's database of which the principal may be able to read a row."""
+    steps = {name: decide_row(policy, principal, "read", name) for name in tool.database.rows}
+    return [name for name, step in steps.items() if step.outcome != "denied"]
 
 
 def of_identity(who: PartialCaller) -> Finding:
@@ -189,23 +210,28 @@ def of_outside_rows(who: PartialCaller, tool: OutsideTool) -> Iterator[Finding]:
     """The service is not asked, so what turns on one of its rows is unknown."""
     for action, name, _ in row_checks(tool):
         assert tool.fetch is not None  # noqa: S101
-        step = decide_row(who.policy, who.principal, action, name)
-        if step.outcome == "allowed":
-            yield ok("rows", f"may {action} any {name}")
-        elif step.outcome == "denied":
-            says = f"no rule lets them {action} any {name}"
-            yield Finding(layer="rows", outcome="denied", says=says)
-        else:
-            source = tool.fetch.tool.name
-            says = f"may {action} the {name} from {source} if {phrase(step.passes_if)}"
-            yield Finding(layer="rows", outcome="unknown", says=says)
+        yield of_unread_row(who, action, name, f"from {tool.fetch.tool.name}")
     if tool.rows:
-        name = tool.rows.type_name
-        step = decide_row(who.policy, who.principal, "read", name)
-        if step.outcome == "undecided":
-            yield ok("rows", f"read {name}: only if {phrase(step.passes_if)}")
-        else:
-            yield ok("rows", f"read {name}: {'all' if step.outcome == 'allowed' else 'none'}")
+        yield of_readable_rows(who, tool.rows.type_name)
+
+
+def of_unread_row(who: PartialCaller, action: str, name: str, which: str) -> Finding:
+    """An action on one row that only its service has. `which` follows the row type's name."""
+    step = decide_row(who.policy, who.principal, action, name)
+    if step.outcome == "allowed":
+        return ok("rows", f"may {action} any {name}")
+    if step.outcome == "denied":
+        says = f"no rule lets them {action} any {name}"
+        return Finding(layer="rows", outcome="denied", says=says)
+    says = f"may {action} the {name} {which} if {phrase(step.passes_if)}"
+    return Finding(layer="rows", outcome="unknown", says=says)
+
+
+def of_readable_rows(who: PartialCaller, name: str) -> Finding:
+    step = decide_row(who.policy, who.principal, "read", name)
+    if step.outcome == "undecided":
+        return ok("rows", f"read {name}: only if {phrase(step.passes_if)}")
+    return ok("rows", f"read {name}: {'all' if step.outcome == 'allowed' else 'none'}")
 
 
 def of_confirmation(step: Step) -> Finding:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from doorward.gateway.policy import Location, Policy
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.files import agents
 from doorward.gateway.policy.files.folder import AGENTS, POLAR
 from doorward.gateway.policy.language import tree
@@ -106,21 +107,29 @@ class _Linter:
         """A grant to a group is a convenience, so it is enough that one of its roles has rows."""
         for (line, name), roles in self._grants().items():
             tool = self._policy.schema.pack.tools_by_name.get(name)
-            if tool is None or tool.target is None:
+            if tool and tool.target:
+                accesses = [Access("row", tool.target.__name__, tool.action)]
+                what = f"{tool.action} a row of {tool.target.__name__}"
+            elif isinstance(tool, DatabaseTool) and tool.operation != "describe_tables":
+                accesses = [Access("row", row, "read") for row in tool.database.rows]
+                what = f"read a table of {tool.service}"
+            else:
                 continue
-            access = Access("row", tool.target.__name__, tool.action)
-            granted = self._formulas.allows(Access("grant", name))
-            reached = all_of([granted, self._formulas.allows(access)])
-            without = [role for role in roles if not self._can_hold_for(role, access, reached)]
+            without = [
+                role
+                for role in roles
+                if not any(self._reaches(role, name, access) for access in accesses)
+            ]
             groups = self._policy.grants.table.keys() - self._policy.grants.implied.keys()
             to_group = any(line in self._policy.grants.table[g].get(name, ()) for g in groups)
             if without and (without == roles or not to_group):
                 who = ", ".join(without)
-                what = f"{tool.action} a row of {access.name}"
                 yield line.location, f"{name} is granted to {who}, who can never {what}"
 
-    def _can_hold_for(self, role: str, access: Access, expr: Expr) -> bool:
-        alone = tree.partial_eval(expr, {"actor": {"assigned_roles": [role]}})
+    def _reaches(self, role: str, tool: str, access: Access) -> bool:
+        granted = self._formulas.allows(Access("grant", tool))
+        reached = all_of([granted, self._formulas.allows(access)])
+        alone = tree.partial_eval(reached, {"actor": {"assigned_roles": [role]}})
         return self._solver.is_possible(alone, self._formulas.roots(access))
 
     def unconfirmed(self) -> _Warnings:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from doorward.gateway.policy import Policy
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.decision import (
     decide,
@@ -30,7 +31,7 @@ from doorward.gateway.policy.files.fields import normalize_name
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.language import tree
 from doorward.gateway.policy.language.to_text import phrase
-from doorward.gateway.review.findings import can_never_write
+from doorward.gateway.review.findings import can_never_write, readable_tables, write_actions
 
 _HOLDS = (Check.CONFIRMATION, Check.APPROVAL)
 _PAGING_FIELDS = ("items", "total", "next_cursor")
@@ -131,15 +132,27 @@ def _when(condition: tree.Expr) -> str:
 
 
 def _rows(policy: Policy, principal: PartialPrincipal, tool: AnyTool) -> str:
+    if isinstance(tool, DatabaseTool):
+        actions = write_actions(tool) if tool.row else ["read"]
+        tables = _tables(policy, principal, tool)
+        each = [_reach(policy, principal, action, name) for name in tables for action in actions]
+        return "; ".join(each) or "no table"
     if tool.target is None:
         if isinstance(tool, OutsideTool):
             return "not judged, since it declares no row type"
         return "of each type, as its own rules say"
-    type_name = tool.target.__name__
-    step = decide_row(policy, principal, tool.action, type_name)
+    return _reach(policy, principal, tool.action, tool.target.__name__)
+
+
+def _reach(policy: Policy, principal: PartialPrincipal, action: str, type_name: str) -> str:
+    step = decide_row(policy, principal, action, type_name)
     if step.outcome == "undecided":
-        return f"{tool.action} {type_name} {_when(step.passes_if)}"
-    return f"{tool.action} {type_name}: {'all' if step.outcome == 'allowed' else 'none'}"
+        return f"{action} {type_name} {_when(step.passes_if)}"
+    return f"{action} {type_name}: {'all' if step.outcome == 'allowed' else 'none'}"
+
+
+def _tables(policy: Policy, principal: PartialPrincipal, tool: DatabaseTool) -> list[str]:
+    return [tool.row.name] if tool.row else readable_tables(policy, principal, tool)
 
 
 def _add_fields(access: Access, policy: Policy, principal: PartialPrincipal, tool: AnyTool) -> None:
@@ -148,8 +161,7 @@ def _add_fields(access: Access, policy: Policy, principal: PartialPrincipal, too
         " if " not in a for a in access.approval
     )
     call = RequestedCall(name=tool.name, channel=None, confirmed=is_always_held)
-    for field in _result_fields(policy, tool):
-        field_class = policy.fields.by_name.get(normalize_name(field))
+    for field, field_class in _classed_fields(policy, principal, tool).items():
         if field_class is None:
             access.visible.append(field)
             continue
@@ -167,6 +179,19 @@ def _add_fields(access: Access, policy: Policy, principal: PartialPrincipal, too
     for name, declared in policy.fields.classes.items():
         if declared.kinds and decide_shown(policy, principal, tool, call, name).outcome != "denied":
             access.revealed_in_text.append(name)
+
+
+def _classed_fields(
+    policy: Policy, principal: PartialPrincipal, tool: AnyTool
+) -> dict[str, str | None]:
+    """Each field that the tool can show, with its class if it has one."""
+    fields = policy.fields
+    if not isinstance(tool, DatabaseTool) or tool.operation == "describe_tables":
+        names = _result_fields(policy, tool)
+        return {name: fields.by_name.get(normalize_name(name)) for name in names}
+    rows = (tool.database.rows[name] for name in _tables(policy, principal, tool))
+    columns = (f"{row.name}.{column.key}" for row in rows for column in row.table.c)
+    return {column: fields.by_column.get(column) for column in columns}
 
 
 def _result_fields(policy: Policy, tool: AnyTool) -> list[str]:

@@ -16,8 +16,17 @@ from doorward.gateway.gate.rows.resolve import NO_SUCH_ROW
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.infra.errors import Reason
 from doorward.gateway.policy import Policy
+from doorward.gateway.policy.catalog.database_rows import DatabaseRow
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.decision import admit, decide, decide_row, decide_shown, row_checks
+from doorward.gateway.policy.decision import (
+    admit,
+    decide,
+    decide_reveal,
+    decide_row,
+    decide_shown,
+    row_checks,
+)
 from doorward.gateway.policy.decision_types import AnyTool, Check, Decision, RequestedCall
 from doorward.gateway.policy.language import to_sql, tree
 from doorward.gateway.policy.types import TotalValues
@@ -60,6 +69,8 @@ class RecordedCall:
     """What the trail says of a refusal, and the caller was not told."""
     page: str | None = None
     """The page that it came from, if that is known and both revisions have it."""
+    tables: Sequence[str] = ()
+    """The row types that a query read, if it ran."""
     may_be_narrowed: bool
     """Whether an unknown page or turn may have narrowed the caller's tools."""
 
@@ -162,8 +173,11 @@ def _carried_over(values: TotalValues, old: Policy, new: Policy) -> TotalValues:
 
 
 def _declaration(policy: Policy, name: str) -> object:
-    """All that decides a call of an outside tool, other than the rules."""
+    """All that decides a call of an outside or a database's tool, other than the rules."""
     tool = policy.pack.tools_by_name.get(name)
+    if isinstance(tool, DatabaseTool):
+        write = tool.row and (tool.row.name, tool.action, tool.columns)
+        return tool.service, tool.operation, tool.sql, tool.parameters, write
     if not isinstance(tool, OutsideTool):
         return None
     fetch = tool.fetch and (_declaration(policy, tool.fetch.tool.name), tool.fetch.arguments)
@@ -194,6 +208,24 @@ class _Revision:
         """`allowed_rows` with the types that it reads, since a value of another type denies."""
         condition = self.allowed_rows(type_name, action)
         return condition, [(path.type.kind, path.type.nullable) for path in tree.paths(condition)]
+
+    def tables(self, service: str) -> Mapping[str, DatabaseRow]:
+        return self.who.policy.databases[service].rows
+
+    def readable(self, service: str, type_name: str) -> object:
+        """All that decides what the caller can read of a database's table. None if nothing."""
+        policy = self.who.policy
+        row = self.tables(service).get(type_name)
+        if row is None or self.allowed_rows(type_name, "read") is False:
+            return None
+        columns = []
+        for column in row.table.c:
+            if name := policy.fields.by_column.get(f"{type_name}.{column.key}"):
+                field_class = policy.fields.classes[name]
+                reveal = decide_reveal(policy, self.who.principal, name)
+                usable_if = field_class.model_may_read and reveal.passes_if
+                columns.append((column.key, name, field_class.mask, usable_if))
+        return row.pin, self.typed_rows(type_name, "read"), columns
 
     def narrowings(self) -> set[str]:
         """The pages, or for an agent the agents that it may hand work to, that have the tool."""
@@ -231,6 +263,8 @@ class _Comparison:
             return _unknown(f"the total {name} differs, and its calls are not kept")
         if isinstance(tool, OutsideTool):
             change = self._on_outside_call(tool)
+        elif isinstance(tool, DatabaseTool):
+            change = self._on_database_call(tool)
         else:
             change = await self._on_stored_call(tool)
         return change or self._on_narrowing() or SAME
@@ -313,6 +347,27 @@ class _Comparison:
             checks += [(tool.target.__name__, action) for action in ("read", tool.action)]
         for name, action in checks:
             if self.old.typed_rows(name, action) != self.new.typed_rows(name, action):
+                return _unknown(f"{name} rules differ, and its rows are not kept")
+        return None
+
+    def _on_database_call(self, tool: DatabaseTool) -> DecisionChange | None:
+        """The database is not asked, so a table that differs leaves the answer unknown."""
+        recorded = self.recorded
+        if not recorded.refused_before_rules:
+            change = self._on_check(Check.RULES)
+            if change or recorded.reason == Reason.FORBIDDEN:
+                return change
+            was_refused = recorded.reason in (Reason.NOT_FOUND, Reason.ROW_DENIED)
+            if not was_refused and (change := self._on_holds()):
+                return change
+        pinned = {name for side in (self.old, self.new) for name in side.tables(tool.service)}
+        for name in sorted(recorded.tables or pinned):
+            if self.old.readable(tool.service, name) != self.new.readable(tool.service, name):
+                what = f"the rules, pin or classes of {name} differ"
+                return _unknown(f"{what}, and its rows are not kept")
+        if tool.row:
+            name = tool.row.name
+            if self.old.typed_rows(name, tool.action) != self.new.typed_rows(name, tool.action):
                 return _unknown(f"{name} rules differ, and its rows are not kept")
         return None
 

@@ -13,6 +13,7 @@ from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.files import yaml_reader
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.files.yaml_reader import Strict, parse_yaml
+from doorward.gateway.policy.language import numbers
 from doorward.gateway.policy.language.types import Schema, Type, plain
 from doorward.gateway.policy.problems import PolicyError, Problem, did_you_mean
 from doorward.gateway.policy.types import Channel, Location
@@ -92,7 +93,7 @@ class Case:
 
 
 def parse_cases(name: str, text: str, schema: Schema) -> Sequence[Case]:
-    reader = _Reader(parse_yaml(name, text, _File), schema)
+    reader = _Reader(parse_yaml(name, text, _File, yaml_reader.ExactNumbers), schema)
     cases = reader.cases()
     if reader.problems:
         raise PolicyError(reader.problems)
@@ -239,7 +240,8 @@ class _Reader:
             for name, value in written.items()
             if self._is_known((*where, name), f"field of {of.name} called", name, of.fields)
         }
-        if org_id is not None and "org_id" in of.fields:
+        is_pinned = any(of.name == row.name for row in self._schema.pack.rows if row.service)
+        if org_id is not None and "org_id" in of.fields and not is_pinned:
             record.setdefault("org_id", org_id)
         return record
 
@@ -251,6 +253,8 @@ class _Reader:
         try:
             if isinstance(value, str) and of.kind in _FROM_TEXT:
                 value = _FROM_TEXT[of.kind](value)
+            elif isinstance(value, str) and of.kind == "number" and of.column is not None:
+                value = numbers.from_text(value)  # An exact number is often written as text.
             if isinstance(value, datetime) and value.tzinfo is None:
                 value = value.replace(tzinfo=UTC)
             if value is None or of.kind != "record":

@@ -6,7 +6,9 @@ from typing import Any, Generic, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
+from yaml.constructor import SafeConstructor
 
+from doorward.gateway.policy.language import numbers
 from doorward.gateway.policy.problems import PolicyError, Problem, did_you_mean
 
 _MAX_DEPTH = 32
@@ -54,7 +56,22 @@ class YamlDocument(Generic[M]):
             raise PolicyError(sorted(problems))
 
 
-def parse_yaml(name: str, text: str, model: type[M]) -> YamlDocument[M]:
+class ExactNumbers(SafeConstructor):
+    """Keeps the digits of a decimal number that a float would round."""
+
+    def construct_exact(self, node: yaml.ScalarNode) -> object:
+        try:
+            return numbers.number(numbers.from_text(node.value.replace("_", "")))
+        except ValueError:  # Such as .inf
+            return self.construct_yaml_float(node)
+
+
+ExactNumbers.add_constructor("tag:yaml.org,2002:float", ExactNumbers.construct_exact)
+
+
+def parse_yaml(
+    name: str, text: str, model: type[M], constructor: type[SafeConstructor] = SafeConstructor
+) -> YamlDocument[M]:
     try:
         _refuse_nesting_and_aliases(name, text)
         root = yaml.compose(text, LOADER)
@@ -62,7 +79,7 @@ def parse_yaml(name: str, text: str, model: type[M]) -> YamlDocument[M]:
             raise PolicyError([Problem(name, 1, 1, "the file is empty")])
         if repeats := list(_repeated_keys(name, root)):
             raise PolicyError(repeats)
-        data = yaml.constructor.SafeConstructor().construct_document(root)
+        data = constructor().construct_document(root)
     except yaml.MarkedYAMLError as error:
         message = f"not YAML: {error.problem}"
         if error.context == "while scanning an alias":

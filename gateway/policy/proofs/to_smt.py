@@ -1,10 +1,12 @@
 """The third back end: an expression tree as SMT-LIB, without quantifiers.
 
-A row is its primary key and a column is a function of it, so two ways to one row read the same
-values. "Some item" becomes a fresh constant. "No item" becomes a `Universal`, which the solver
-applies to the items that turn up. Every fact stated here is true of every real database, so what
-has no solution here has none there. Every name and text is numbered. A text gets a string too
-only once a rule looks inside one, since Z3 is far slower with strings.
+A row is a number that its primary key decides, and a column is a function of it, so two ways to
+one row read the same values. Rows with no key may be alike in every column.
+
+"Some item" becomes a fresh constant. "No item" becomes a `Universal`, which the solver applies to
+the items that turn up. Every fact stated here is true of every real database, so what has no
+solution here has none there. Every name and text is numbered. A text gets a string too only once a
+rule looks inside one, since Z3 is far slower with strings.
 """
 
 import re
@@ -312,8 +314,7 @@ class Encoding:
     def field(self, owner: Symbol, step: str) -> Symbol:
         of = owner.type.fields[step]
         if of.column is not None:
-            is_key = [key.key for key in of.column.table.primary_key] == [of.column.key]
-            if is_key and of.kind in ("integer", "text", "uuid") and of.values is None:
+            if _is_identity(of):
                 return Symbol(owner.term, "false", of)
             return self._symbol(f"{owner.family}:{of.column.key}", owner.term, of)
         return self._symbol(f"{owner.family}/{owner.type.name}.{step}", owner.term, of, owner)
@@ -344,7 +345,7 @@ class Encoding:
         pairs: list[Any] = [
             (a.type.column, b.type.column) for a, b in self._joined(related, related)
         ]
-        if pairs and all(near.references(far) for near, far in pairs):
+        if pairs and all(_is_enforced(near, far) for near, far in pairs):
             unset = either(near.nil for near, _ in self._joined(related, related))
             self.state(f"(=> {stored} {related.nil} {unset})")
 
@@ -369,7 +370,13 @@ class Encoding:
     def _exists_in_table(self, row: Symbol) -> str:
         if not _table(row.type):
             return "true"
-        return f"({self._declare(('stored', row.family, None), '(Int) Bool')} {row.term})"
+        stored = f"({self._declare(('stored', row.family, None), '(Int) Bool')} {row.term})"
+        key = _key(row.type)
+        if not key or _is_identity(row.type.fields[key[0]]):
+            return stored
+        parts = [self.field(row, name) for name in key]
+        by_key = self._declare(("key", row.family, *key), f"({'Real ' * len(parts)}) Int")
+        return both(stored, f"(= {row.term} ({by_key} {' '.join(map(_real, parts))}))")
 
     def _read(self, term: tree.Term, bindings: Bindings) -> Symbol:
         if isinstance(term, tree.Const):
@@ -429,3 +436,24 @@ def _real(symbol: Symbol) -> str:
 def _table(of: Type) -> str | None:
     columns = (found.column for found in of.fields.values() if found.column is not None)
     return next((f"table {column.table.fullname}" for column in columns), None)
+
+
+def _key(row: Type) -> list[str]:
+    """The fields that tell a stored row from every other. SQLite lets some keys hold nulls."""
+    columns = {name: of.column for name, of in row.fields.items() if of.column is not None}
+    key = [name for name, column in columns.items() if column.primary_key]
+    if not key or any(row.fields[name].nullable for name in key):
+        return []
+    return key if len(key) == len(columns[key[0]].table.primary_key) else []
+
+
+def _is_identity(of: Type) -> bool:
+    """Whether a column is its table's whole key, and can itself be the number of its row."""
+    assert of.column is not None  # noqa: S101
+    is_key = [key.key for key in of.column.table.primary_key] == [of.column.key]
+    return is_key and of.kind in ("integer", "text", "uuid") and not (of.nullable or of.values)
+
+
+def _is_enforced(near: Any, far: Any) -> bool:
+    """Whether a foreign key that is set leads to a row. A user's SQLite file may not enforce it."""
+    return bool(near.references(far) or near.info.get("dialect") == "postgresql")

@@ -8,6 +8,7 @@ from doorward.gateway.policy.files import folder
 from doorward.gateway.policy.proofs.solver import SECONDS, Solver
 from doorward.gateway.review.diff import (
     agents,
+    databases,
     external_tools,
     fields,
     identity,
@@ -52,6 +53,7 @@ def diff(old: Policy, new: Policy, seconds: float = SECONDS) -> list[PolicyChang
         *identity.changes(old.identity, new.identity, has_pack=not new.pack.is_empty),
         *_other_files(old, new),
         *external_tools.changes(old, new, new_names),
+        *databases.changes(old, new),
         *organisations.changes(renamed, new),
         *access.weakened_invariants(),
     ]

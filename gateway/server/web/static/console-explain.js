@@ -26,12 +26,13 @@ function parsed(name, text) {
 }
 
 function account({ outcome, revision, layers }, tool) {
-  const layer = ({ layer, outcome, says, rule, nearest, sql }) => {
+  const layer = ({ layer, outcome, says, rule, nearest, sql, statement, values }) => {
     const item = step(words(layer), "", look(outcome), says, []);
     item.lastChild.append(...[
       rule && ruleLink(rule, revision),
       nearest && h("p", "The nearest rule is ", ruleLink(nearest.rule, revision), ", which needs ", h("code", nearest.failed.join(" and "))),
       sql && h("pre", `WHERE ${sql}`),
+      statement && h("pre", [statement, ...Object.entries(values ?? {}).map(([name, value]) => `${name} = ${value}`)].join("\n")),
     ].filter(Boolean));
     return item;
   };
