@@ -191,7 +191,7 @@ def _tool(name: str, declared: Declared, database: Database) -> DatabaseTool:
         case "query":
             schema = query_schema({"sql": "text"})
         case "describe_tables":
-            schema = query_schema({})
+            schema = query_schema({"search": "text?"})
             output = TableDescriptions
         case "named_query":
             schema = query_schema(declared.parameters)
@@ -225,7 +225,10 @@ def _description(
             f"Runs one {_DIALECTS[database.dialect]} SELECT on {place}. Its tables hold only the "
             "rows that the user may read, so add no filter for that."
         ),
-        "describe_tables": f"Lists the tables and columns of {place} that the user may query.",
+        "describe_tables": (
+            f"Lists the tables and columns of {place} that the user may query. "
+            "`search` narrows it to some table names or words."
+        ),
         "named_query": f"Reads {name.replace('_', ' ')} from {place}.",
         "create": f"Adds one {noun} to {place}.",
         "update": f"Changes one {noun}, found by its key. Other columns stay as they are.",

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import URL, exc, func, make_url, select, true
+from sqlalchemy import URL, exc, func, make_url, select, text, true
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from doorward.gateway.backends.database import sqlite_connection
@@ -19,6 +19,7 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.infra.storage import postgres_errors
 from doorward.gateway.infra.storage.postgres_url import PostgresUrl
+from doorward.gateway.policy import Policy
 
 _DEFAULT_SECONDS = 30
 _RELEASE_SECONDS = 5
@@ -35,7 +36,13 @@ _PINNED_FOR_READS = {
     "transaction_read_only": "on",
     # A write keeps the role's own path, which the database's triggers may rely on.
     "search_path": "pg_catalog, pg_temp",
+    "jit": "off",  # Compiling a query cannot be cancelled.
 }
+# From PostgreSQL 19, an aggregate could run on rows that a rule's join has yet to remove.
+_NO_EAGER_AGGREGATES = text(
+    "CASE WHEN pg_catalog.current_setting('enable_eager_aggregate', true) = 'on' "
+    "THEN pg_catalog.set_config('enable_eager_aggregate', 'off', true) END"
+)
 
 
 class Unreachable(Refusal):
@@ -115,7 +122,7 @@ class ServiceDatabase:
         if not writes:
             pinned |= _PINNED_FOR_READS
         calls = [func.pg_catalog.set_config(name, value, true()) for name, value in pinned.items()]
-        await connection.execute(select(*calls))
+        await connection.execute(select(*calls, _NO_EAGER_AGGREGATES))
 
     async def _release(self, connection: AsyncConnection, free: Callable[[], None]) -> None:
         """The slot stays taken until the database has ended the statement."""
@@ -159,6 +166,16 @@ class ServiceDatabases:
                 raise SetupError(f"{setting} is not set.")
             self._databases[service] = ServiceDatabase(url, setting)
         return self._databases[service]
+
+    def check(self, policy: Policy) -> None:
+        """Raises a `SetupError` unless each URL is well formed, and of its pin's dialect."""
+        for service, declared in policy.databases.items():
+            database = self.get(service)
+            if database.dialect != declared.dialect:
+                raise SetupError(
+                    f"{database.setting} is a {database.dialect} URL, "
+                    f"but {service} is pinned as {declared.dialect}."
+                )
 
     async def aclose(self) -> None:
         while self._databases:

@@ -1,13 +1,17 @@
 """A connection to a user's SQLite file, which can be stopped from another thread."""
 
+import asyncio
 import math
 import sqlite3
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from doorward.gateway.policy.language import sql_values
 
 _STEPS_BETWEEN_CHECKS = 100_000
+
+T = TypeVar("T")
 
 
 class SqliteConnection(sqlite3.Connection):
@@ -41,3 +45,14 @@ def behind(driver: Any) -> SqliteConnection:
     """The connection that aiosqlite runs in its thread."""
     connection: SqliteConnection = driver._conn
     return connection
+
+
+async def run(driver: Any, work: Callable[[SqliteConnection], T]) -> T:
+    """Runs `work` in aiosqlite's thread. If this is cancelled, its statement is stopped."""
+    connection = behind(driver)
+    try:
+        result: T = await driver._execute(work, connection)
+    except asyncio.CancelledError:
+        connection.stop()
+        raise
+    return result

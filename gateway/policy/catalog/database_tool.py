@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import Field
+
 from doorward.gateway.policy.catalog.database import ColumnPin, TablePin
 from doorward.gateway.policy.catalog.database_rows import Database, DatabaseRow
 from doorward.tools import Result, Tool
@@ -36,6 +38,9 @@ class QueryResult(Result):
 class TableDescriptions(Result):
     dialect: str
     tables: list[dict[str, Any]]
+    names: list[str] | None = Field(default=None, exclude_if=lambda names: names is None)
+    """The tables' names alone, if there are too many to describe."""
+    note: str | None = Field(default=None, exclude_if=lambda note: note is None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
