@@ -37,6 +37,7 @@ def policy() -> None:
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 def check(folder: Path | None, strict: bool) -> None:
     """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes."""
+    from doorward.gateway.backends.database import named_queries
     from doorward.gateway.policy import PolicyError
     from doorward.gateway.policy.vetting import examine, failures, unproved
     from doorward.gateway.review.lint import warnings
@@ -45,7 +46,7 @@ def check(folder: Path | None, strict: bool) -> None:
         loaded, results = examine(*_read(folder))
     except PolicyError as error:
         _refuse(error.problems)
-    problems = [*failures(results), *unproved(loaded)]
+    problems = [*failures(results), *named_queries.problems(loaded), *unproved(loaded)]
     likely_mistakes = warnings(loaded)
     if problems:
         _refuse(problems, likely_mistakes)

@@ -91,7 +91,7 @@ def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
         missing = needed - dotenv_values(settings.demo_keys).keys()
         add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
     gateway = Gateway(settings, pack, policy, demo=demo, folder=folder)
-    gateway.services.check(policy.pack)
+    gateway.check_services(policy)
     return gateway
 
 

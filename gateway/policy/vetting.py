@@ -3,7 +3,7 @@
 Vetting loads oso and Z3, so a worker has another process do it (`server/reload/validate.py`).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from doorward.gateway.policy.cases.runner import Result, replay
@@ -20,10 +20,13 @@ def load_policy(folder: Path, pack: Pack) -> Policy:
     return vet(read_folder(folder), pack)
 
 
-def vet(texts: Texts, pack: Pack) -> Policy:
-    """Raises `PolicyError` unless the files validate, the cases pass and the invariants hold."""
+def vet(texts: Texts, pack: Pack, *checks: Callable[[Policy], Sequence[Problem]]) -> Policy:
+    """Raises `PolicyError` unless the files validate, the cases pass and the invariants hold.
+
+    `checks` are those of higher layers, such as the check of a named query's SQL.
+    """
     policy, results = examine(texts, pack)
-    if problems := failures(results):
+    if problems := [*failures(results), *(one for check in checks for one in check(policy))]:
         raise PolicyError(problems)
     if problems := unproved(policy):
         raise PolicyError(problems)

@@ -23,6 +23,8 @@ from doorward.gateway.agents.schedules import SYNC, WAKE, Scheduler
 from doorward.gateway.agents.tools.executor import BuiltinExecutor
 from doorward.gateway.agents.views import Views
 from doorward.gateway.agents.visibility import RunVisibility
+from doorward.gateway.backends.database.connections import ServiceDatabases
+from doorward.gateway.backends.database.read_executor import DatabaseReadExecutor
 from doorward.gateway.backends.documents.embedding import Embedder
 from doorward.gateway.backends.documents.indexer import DocumentIndexer
 from doorward.gateway.backends.documents.uploads import Uploads
@@ -102,9 +104,10 @@ class Gateway:
         self.metrics = metrics
         self.observer = Observer(settings, metrics)
         self.services = Services(settings)
+        self.databases = ServiceDatabases(settings)
         callers = Callers(pack, policy, tokens, database, trail)
         self.live = CurrentPolicy(
-            callers, WorkerRegistry(database, trail, policy), metrics, secret, self.services
+            callers, WorkerRegistry(database, trail, policy), metrics, secret, self.check_services
         )
         self.shadow = Shadow(database, trail, metrics)
 
@@ -125,6 +128,7 @@ class Gateway:
             executors=[
                 ServiceExecutor(self.services, self.keys),
                 ClientExecutor(self.services, self.keys),
+                DatabaseReadExecutor(self.databases),
                 BuiltinExecutor(runs),
                 PackExecutor(self.scopes, effects, indexer),
             ],
@@ -205,6 +209,11 @@ class Gateway:
     def tokens(self) -> Tokens:
         return self.callers.tokens
 
+    def check_services(self, policy: Policy) -> None:
+        """Raises a `SetupError` unless each service of the policy has its settings."""
+        self.services.check(policy.pack)
+        self.databases.check(policy)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
@@ -242,6 +251,7 @@ class Gateway:
             await self.alerts.aclose()
         await self.voice.aclose()
         await self.services.aclose()
+        await self.databases.aclose()
         await self.database.close()
         await self.observer.close()
 

@@ -16,7 +16,7 @@ _MOST_WORDS = 50
 _MOST_LABELS = 30
 _DEFAULT_SCHEMAS = ("public", "main")
 _ONLY_NAMED = "There are too many to describe. Call again with `search`: table names, or words."
-_PROTECTED = "A protected column can be selected bare, but not filtered, joined, sorted or computed."
+_PROTECTED = "A protected column can only be selected bare, and is masked."
 
 
 def describe(catalog: Catalog, pin: DatabasePin, search: str | None) -> TableDescriptions:

@@ -7,7 +7,7 @@ import asyncio
 import json
 import math
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from decimal import Decimal
 from functools import partial
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from doorward.gateway.backends.database import query_errors, sqlite_connection
 from doorward.gateway.backends.database.rewrite import Rewritten
 from doorward.gateway.infra.offload import offload
-from doorward.gateway.policy.catalog.database import DatabasePin
+from doorward.gateway.policy.catalog.database import DatabasePin, TablePin
 from doorward.gateway.policy.files.limits import QueryLimits
 
 _GRACE_SECONDS = 1
@@ -91,12 +91,13 @@ def _from_sqlite(
     query: Rewritten, pin: DatabasePin, limits: QueryLimits, connection: sqlite3.Connection
 ) -> Fetched:
     listed = connection.execute("SELECT name FROM main.sqlite_master WHERE type = 'view'")
+    tables = {table.name: table for table in pin.tables.values()}
     views = {name for (name,) in listed}
     for name in _TABLE_FUNCTIONS:  # The first use of one would ask to change the schema.
         connection.execute(f"SELECT 1 FROM {name}('[]')")  # noqa: S608
     longest = limits.bytes * _SQLITE_LENGTH_FACTOR
     usual = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
-    connection.set_authorizer(partial(_authorize, pin, views))
+    connection.set_authorizer(partial(_authorize, tables, views))
     try:
         with closing(connection.execute(query.text, query.values)) as cursor:
             return _within_limits(cursor, limits)
@@ -106,7 +107,7 @@ def _from_sqlite(
 
 
 def _authorize(
-    pin: DatabasePin,
+    tables: Mapping[str, TablePin],
     views: Collection[str],
     action: int,
     table: str | None,
@@ -116,9 +117,9 @@ def _authorize(
 ) -> int:
     """The second line behind the checker: only pinned columns are read, and what views read."""
     if action == sqlite3.SQLITE_READ and table is not None:
-        pinned = pin.columns_by_table.get(table.lower())
         if name:
-            is_allowed = name.lower() in (pinned or ()) or within in views
+            is_pinned = table in tables and name in tables[table].columns_by_name
+            is_allowed = is_pinned or within in views
         else:  # It only counts rows, which may be those of a table behind a view.
             is_allowed = not table.lower().startswith(("sqlite_", "pragma_"))
         is_allowed |= table in _TABLE_FUNCTIONS

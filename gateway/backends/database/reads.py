@@ -36,7 +36,9 @@ async def run(databases: ServiceDatabases, call: ValidCall) -> Output:
     principal = call.caller.principal
     limits = policy.limits.queries
     parameters = named_queries.parameter_values(tool, call.arguments)
-    query = await asyncio.to_thread(rewrite, _sql(call), policy, principal, tool.service, parameters)
+    query = await asyncio.to_thread(
+        rewrite, _sql(call), policy, principal, tool.service, parameters
+    )
     call.trace.details["tables"] = sorted(query.checked.tables)
     call.trace.details["classed_columns"] = sorted(query.checked.classed_columns)
 

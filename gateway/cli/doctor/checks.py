@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from doorward.gateway.backends.external.services import Services
 from doorward.gateway.cli.database import stored
-from doorward.gateway.cli.doctor import options
+from doorward.gateway.cli.doctor import databases, options
 from doorward.gateway.cli.doctor.model import try_model
 from doorward.gateway.gate.identity.directory import Directory
 from doorward.gateway.gate.identity.jwks import JwksCache
@@ -39,7 +39,7 @@ _REDIS_SECONDS = 3
 @dataclass(frozen=True)
 class CheckResult:
     subject: str
-    state: Literal["ok", "off", "FAIL"]
+    state: Literal["ok", "off", "warn", "FAIL"]
     text: str
     """For a failure, what is wrong and what to do."""
 
@@ -64,6 +64,8 @@ class Checkup:
                 yield await self._issuer(issuer)
             if any(isinstance(tool, OutsideTool) for tool in self.policy.pack.tools):
                 yield self._services(self.policy)
+            async for state, text in databases.findings(self._settings, self.policy):
+                yield CheckResult("services", state, text)
             async for subject, found in options.results(self._settings, self.policy):
                 yield CheckResult(subject, *found)
         yield await self._model()

@@ -1,4 +1,4 @@
-"""Checks each service's database: that it answers, and that its role can do no more than it must."""
+"""Checks each service's database: that it answers, and that its role can only read."""
 
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -30,10 +30,10 @@ _POWERS = {
         WHERE {_USER_SCHEMA} AND c.relkind IN ('r', 'p', 'v', 'f') AND (
             has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
             OR has_any_column_privilege(c.oid, 'INSERT, UPDATE')
-            OR pg_has_role(c.relowner, 'MEMBER'))""",  # noqa: S608
+            OR pg_has_role(c.relowner, 'MEMBER'))""",
     "can create tables": f"""
         SELECT FROM pg_namespace n WHERE {_USER_SCHEMA} AND (has_schema_privilege(n.oid, 'CREATE')
-            OR has_database_privilege(current_database(), 'CREATE'))""",  # noqa: S608
+            OR has_database_privilege(current_database(), 'CREATE'))""",
 }
 _GATEWAY_TABLE = {
     "postgresql": "SELECT FROM pg_class WHERE relname = 'doorward_version'",

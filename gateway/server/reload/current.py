@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from doorward.gateway.backends.external.services import Services
 from doorward.gateway.gate.identity.authenticate import Callers
 from doorward.gateway.gate.identity.tokens import Tokens
 from doorward.gateway.infra.settings import Settings
@@ -24,7 +23,7 @@ class CurrentPolicy:
         registry: WorkerRegistry,
         metrics: Metrics,
         secret: Callable[[str], str],
-        services: Services,
+        check_services: Callable[[Policy], None],
     ) -> None:
         self.callers = callers
         """It is replaced whole, so a request gets its issuers and its rules from one revision."""
@@ -32,7 +31,7 @@ class CurrentPolicy:
         self.registry = registry
         self._metrics = metrics
         self._secret = secret
-        self._services = services
+        self._check_services = check_services
 
     def jobs(
         self, settings: Settings, folder: Path
@@ -49,7 +48,7 @@ class CurrentPolicy:
         return jobs
 
     async def _adopt(self, policy: Policy) -> None:
-        self._services.check(policy.pack)
+        self._check_services(policy)
         tokens = self.callers.tokens
         if policy.identity != self.callers.policy.identity:
             tokens = Tokens(policy.identity, self._secret)
