@@ -48,7 +48,7 @@ class RowType:
 
     @cached_property
     def table(self) -> Table:
-        return cast(Table, class_mapper(self.model, configure=False).local_table)
+        return cast(Table, class_mapper(self.model).local_table)
 
     @cached_property
     def key(self) -> Column[Any]:

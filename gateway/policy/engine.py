@@ -22,9 +22,9 @@ from doorward.gateway.policy.files.identity import Identity
 from doorward.gateway.policy.files.limits import Limits
 from doorward.gateway.policy.files.organisations import Organisations
 from doorward.gateway.policy.files.pages import Pages
-from doorward.gateway.policy.language import to_sql, tree
+from doorward.gateway.policy.language import claims, to_sql, tree
 from doorward.gateway.policy.language.to_python import Predicate, Roots, predicate
-from doorward.gateway.policy.language.types import ROLE_FIELDS, Schema, Type, plain
+from doorward.gateway.policy.language.types import ROLE_FIELDS, Kind, Schema, Type, plain
 from doorward.gateway.policy.totals import Total
 from doorward.gateway.policy.types import Call, Location, RowRule, Verdict
 from doorward.tools import Library, Pack, Principal, RowType
@@ -283,7 +283,10 @@ class Policy:
             if isinstance(value, list):
                 # A nil in a list equals nothing, and would make IN give NULL.
                 values[name] = [item for item in value if item is not None]
-        return {to_sql.PARAMETER + name: value for name, value in values.items()}
+        bound = {to_sql.PARAMETER + name: value for name, value in values.items()}
+        for path, kind in self._read_as_ids.items():
+            bound[to_sql.parameter_name(path)] = claims.read_as(kind, values[path.steps[0]])
+        return bound
 
     def _on_rows(
         self, entry: str, actor: Principal, action: str, row: RowType
@@ -321,6 +324,11 @@ class Policy:
         read = {p.steps[0] for c in conditions for p in tree.paths(c) if p.root == "actor"}
         names = sorted(read - set(_SHAPE_FIELDS))
         return {name: self.schema.principal.fields[name] for name in names}
+
+    @cached_property
+    def _read_as_ids(self) -> Mapping[tree.Path, Kind]:
+        """The actor's fields that rules read as another kind of id."""
+        return {path: path.read_as for _, path in self._paths if path.read_as}
 
     @cached_property
     def _read_actor(self) -> Callable[[Principal], tuple[Any, ...]]:

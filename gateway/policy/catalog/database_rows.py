@@ -1,12 +1,11 @@
 """Makes row types of a pinned schema, which rules, cases and proofs read as they read a pack's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
-from sqlalchemy.orm import class_mapper, foreign, registry, relationship, remote
 from sqlalchemy.types import NullType, TypeEngine
 
 from doorward.gateway.policy.catalog import database_names
@@ -17,6 +16,7 @@ from doorward.gateway.policy.catalog.database import (
     Dialect,
     TablePin,
 )
+from doorward.gateway.policy.language.types import DECLARED_TYPE, Join, Type, column_type
 from doorward.tools import RowType
 
 _TYPES: Mapping[ColumnKind, TypeEngine[Any]] = {
@@ -38,9 +38,23 @@ _TYPES: Mapping[ColumnKind, TypeEngine[Any]] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DatabaseRow(RowType):
-    """The row type of a pinned table. A column's `name` is SQL's, and its `key` is policy's."""
+    """The row type of a pinned table. A column's `name` is SQL's, and its `key` is policy's.
+
+    Its `model` only names the type, and is not mapped.
+    """
 
     pin: TablePin
+    source: sa.Table
+    fields: dict[str, Type]
+    """What rules can read of it: its columns, then its relations."""
+
+    @property
+    def table(self) -> sa.Table:
+        return self.source
+
+    @property
+    def type(self) -> Type:
+        return cast(Type, self.source.info[DECLARED_TYPE])
 
     @cached_property
     def columns(self) -> Mapping[str, sa.Column[Any]]:
@@ -63,41 +77,42 @@ class Database:
 
 
 def database_of(service: str, pin: DatabasePin) -> Database:
-    mappings = registry()
-    rows = {
-        name: _row(name, service, table, pin.dialect, mappings)
-        for name, table in pin.tables.items()
-    }
+    rows = {name: _row(name, service, table, pin.dialect) for name, table in pin.tables.items()}
     for relation in database_names.relations(pin.tables):
         source = rows[relation.source]
         target = rows[relation.target]
-        pairs = [
-            (source.columns[near], target.columns[far])
-            for near, far in zip(relation.key.columns, relation.key.target_columns, strict=True)
-        ]
-        to_one = sa.and_(*(foreign(near) == remote(far) for near, far in pairs))
-        to_many = sa.and_(*(remote(foreign(near)) == far for near, far in pairs))
-        _relate(source, relation.name, target, to_one)
-        _relate(target, relation.reverse_name, source, to_many)
+        near = [source.columns[name] for name in relation.key.columns]
+        far = [target.columns[name] for name in relation.key.target_columns]
+        onward = Join(target.table, list(zip(near, far, strict=True)))
+        back = Join(source.table, list(zip(far, near, strict=True)))
+        is_optional = any(column.nullable for column in near)
+        source.fields[relation.name] = replace(target.type, nullable=is_optional, joins=[onward])
+        target.fields[relation.reverse_name] = Type("list", items=source.type, joins=[back])
     return Database(service=service, pin=pin, rows=rows)
 
 
-def _relate(row: RowType, name: str, other: RowType, join: sa.ColumnElement[bool]) -> None:
-    related = relationship(other.model, primaryjoin=join, viewonly=True)
-    class_mapper(row.model, configure=False).add_property(name, related)
+def _row(name: str, service: str, pin: TablePin, dialect: Dialect) -> DatabaseRow:
+    names = database_names.field_names(pin)
+    columns = [_column(column, names[column.name], dialect) for column in pin.columns]
+    key = sa.PrimaryKeyConstraint(*(names[column] for column in pin.key))
+    fields = {column.key: _type(column) for column in columns}
+    info = {"service": service, DECLARED_TYPE: Type("record", name, fields=fields, is_row=True)}
+    return DatabaseRow(
+        model=type(name, (), {}),
+        noun=database_names.snake_case(name).replace("_", " ").strip(),
+        service=service,
+        pin=pin,
+        fields=fields,
+        source=sa.Table(pin.name, sa.MetaData(), *columns, key, schema=pin.schema_name, info=info),
+    )
 
 
-def _row(
-    name: str, service: str, pin: TablePin, dialect: Dialect, mappings: registry
-) -> DatabaseRow:
-    fields = database_names.field_names(pin)
-    columns = [_column(column, fields[column.name], dialect) for column in pin.columns]
-    key = sa.PrimaryKeyConstraint(*(fields[column] for column in pin.key))
-    table = sa.Table(pin.name, sa.MetaData(), *columns, key, schema=pin.schema_name)
-    model = type(name, (), {})
-    mappings.map_imperatively(model, table, primary_key=list(key) or columns)
-    noun = database_names.snake_case(name).replace("_", " ").strip()
-    return DatabaseRow(model, noun, service=service, pin=pin)
+def _type(column: sa.Column[Any]) -> Type:
+    labels = column.info["pin"].values
+    found = column_type(column)
+    return (
+        replace(found, name=column.key, values=labels) if labels and found.kind == "text" else found
+    )
 
 
 def _column(pin: ColumnPin, field: str, dialect: Dialect) -> sa.Column[Any]:

@@ -1,8 +1,7 @@
 """The type rules of comparisons. They are why an accepted policy cannot raise."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -11,11 +10,18 @@ from doorward.gateway.policy.language.addresses import ADDRESS_TESTS, MAX_SEGMEN
 from doorward.gateway.policy.language.operators import OPERATORS
 from doorward.gateway.policy.language.syntax import Refused, Source
 from doorward.gateway.policy.language.tree import Const, Expr, Path, Sum
-from doorward.gateway.policy.language.types import FROM_TEXT, Type, choice
+from doorward.gateway.policy.language.types import FROM_TEXT, Kind, Type, choice
 from doorward.gateway.policy.problems import did_you_mean
 
 _MAX_LISTED = 12
-_EXAMPLES = {"date": "2030-01-31", "datetime": "2030-01-31T09:00:00Z"}
+_EXAMPLES = {
+    "date": "2030-01-31",
+    "datetime": "2030-01-31T09:00:00Z",
+    "uuid": "123e4567-e89b-12d3-a456-426614174000",
+}
+_CLAIM_KINDS: Mapping[Kind, Kind] = {"integer": "integer", "number": "integer", "uuid": "uuid"}
+"""What a claim is read as, by the kind of the value that it is compared with."""
+_AS_NUMBER = ": declare a claim as `integer` or `number`, under `principal` in tools.yaml"
 UNSURE = tree.IsNil(Path("?", (), (Type("opaque"),)))
 """Stands in for a condition that was refused, so that the rest of its rule is still checked."""
 
@@ -76,10 +82,10 @@ class Operands:
                 if isinstance(value, Known):
                     return value.value is None
                 return isinstance(value, Path) and value.type.nullable and tree.IsNil(value)
-        if not self._check_alike(left, right):
+        if not self._check_alike(left, right, takes_claims=True):
             # What follows a misspelt tool is not checked against every other tool's arguments.
             return False if "tool" in (left.type.name, right.type.name) else UNSURE
-        return tree.compare("=", _term(left), _term(right))
+        return tree.compare("=", _term_beside(left, right), _term_beside(right, left))
 
     def apply(self, symbol: str, first: Value, second: Value) -> Expr:
         """Lowers any operator but `=`. Only `=` takes nil, and an enumeration has no order."""
@@ -89,7 +95,8 @@ class Operands:
             self.require(value)
             is_unordered = value.type.values is not None and not operator.reads_characters
             if value.type.kind not in operator.kinds or is_unordered:
-                raise Refused(self.at, f"{_describe(value)} {operator.wrong_kind}")
+                hint = _AS_NUMBER if value.type.is_claim else ""
+                raise Refused(self.at, f"{_describe(value)} {operator.wrong_kind}{hint}")
         if not operator.reads_characters:
             self._check_alike(left, right)
         return tree.any_of(
@@ -168,8 +175,10 @@ class Operands:
             raise Refused(self.at, f"go through the list: x in {path} and x = {item}")
         if isinstance(item, Known):
             self.require(item)
-        self._check_alike(item, Path(f"an item of {path}", (), (path.type.item,)))
-        return tree.Contains(path, _term(item))
+        listed = Path(f"an item of {path}", (), (path.type.item,))
+        self._check_alike(item, listed, takes_claims=True)
+        path = replace(path, read_as=_claim_kind(listed, item))
+        return tree.Contains(path, _term_beside(item, listed))
 
     def collection(self, value: Single) -> Path:
         if not isinstance(value, Path) or value.type.kind != "list":
@@ -189,18 +198,18 @@ class Operands:
         return self._beside(left, right), self._beside(right, left)
 
     def _beside(self, value: Single, other: Single) -> Single:
-        """A text that is written beside a date or an instant is one too."""
+        """A text that is written beside a date, an instant or a UUID is one too."""
         kind = other.type.kind
         if kind not in _EXAMPLES or not isinstance(value, Known) or value.type.kind != "text":
             return value
         try:
-            moment: date = FROM_TEXT[kind](value.value)
+            read = FROM_TEXT[kind](value.value)
         except ValueError:
             message = f'write a {kind} as "{_EXAMPLES[kind]}"'
             raise Refused(value.at or self.at, message) from None
-        return Known(moment, Type(kind), value.at)
+        return Known(read, Type(kind), value.at)
 
-    def _check_alike(self, left: Single, right: Single) -> bool:
+    def _check_alike(self, left: Single, right: Single, *, takes_claims: bool = False) -> bool:
         """Refuses operands that cannot be compared. It reports a misspelling, and gives False."""
         equality = OPERATORS["="]
         for value in (left, right):
@@ -209,7 +218,8 @@ class Operands:
                 hint = hints.get(value.type.kind, ": the pack does not give it one plain type")
                 raise Refused(self.at, f"{_describe(value)} {equality.wrong_kind}{hint}")
         kinds = {left.type.kind, right.type.kind}
-        if len(kinds) > 1 and kinds != {"integer", "number"}:
+        reads_a_claim = takes_claims and (_claim_kind(left, right) or _claim_kind(right, left))
+        if len(kinds) > 1 and kinds != {"integer", "number"} and not reads_a_claim:
             raise Refused(self.at, f"{_describe(left)} cannot be compared with {_describe(right)}")
         if self.may_be_nil(left) and self.may_be_nil(right):
             raise Refused(
@@ -233,6 +243,19 @@ class Operands:
 
 def _term(value: Single) -> tree.Term:
     return Const(value.value) if isinstance(value, Known) else value
+
+
+def _claim_kind(value: Single, other: Single) -> Kind | None:
+    """What a claim is read as beside a field of another kind. Beside a literal, it stays text."""
+    if value.type.is_claim and isinstance(other, Path):
+        return _CLAIM_KINDS.get(other.type.kind)
+    return None
+
+
+def _term_beside(value: Single, other: Single) -> tree.Term:
+    if isinstance(value, Path):
+        return replace(value, read_as=_claim_kind(value, other))
+    return _term(value)
 
 
 def _cases(value: Single) -> list[tuple[Expr, tree.Term]]:

@@ -66,7 +66,7 @@ class Reference:
             return (self._rows[of.name] if of.is_row else _Record)(self, value, of)
         if value is not None and of.kind == "list":
             return [self.show(item, of.item) for item in value]
-        return oso_values.shown(plain(value, of))
+        return oso_values.shown(plain(value, of), of)
 
     def holds(self, subject: Subject, actor: object, target: object = None) -> bool:
         """Whether any entry rule of this name holds. `target` is the row or the call.

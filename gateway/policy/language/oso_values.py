@@ -1,4 +1,4 @@
-"""Gives oso what Polar lacks: exact decimals, dates written as text, and the tests of addresses."""
+"""Gives oso what Polar lacks: exact decimals, dates and ids as text, and the tests of addresses."""
 
 import json
 import re
@@ -7,9 +7,10 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import total_ordering
 from typing import Any
+from uuid import UUID
 
-from doorward.gateway.policy.language import addresses, numbers, syntax
-from doorward.gateway.policy.language.types import FROM_TEXT
+from doorward.gateway.policy.language import addresses, claims, numbers, syntax
+from doorward.gateway.policy.language.types import FROM_TEXT, Type
 
 BUILTINS = "Doorward__"
 _LITERAL = re.compile(r"[0-9]+\.[0-9]+")
@@ -58,8 +59,37 @@ class _Moment:
         return hash(self._value)
 
 
-def shown(value: Any) -> Any:
+class _Claim(str):
+    """A token's text, which also equals the integer or the UUID that it spells."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | Decimal):
+            return bool(claims.read_as("integer", self) == other)
+        return str(self) == str(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+class _Uuid(UUID):
+    """A UUID, which also equals one that a rule writes as text."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, _Claim):
+            return other == self
+        return super().__eq__(UUID(other) if isinstance(other, str) else other)
+
+    __hash__ = UUID.__hash__
+
+
+def shown(value: Any, of: Type) -> Any:
     """A plain value as oso can take it. Its integers have 64 bits."""
+    if of.is_claim and value is not None:
+        return _Claim(value)
+    if isinstance(value, UUID):
+        return _Uuid(int=value.int)
     if isinstance(value, int) and abs(value) >= 2**63:
         return numbers.LongDecimal(Decimal(value))
     return _Moment(value) if isinstance(value, date) else value

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from doorward.gateway.policy.language import addresses, tree
+from doorward.gateway.policy.language import addresses, claims, tree
 from doorward.gateway.policy.language.numbers import number, weighted_sum
 from doorward.gateway.policy.language.operators import OPERATORS
 from doorward.gateway.policy.language.types import PYTHON_TYPES, plain
@@ -99,6 +99,9 @@ def _reader(term: tree.Term) -> _Reader:
         return lambda _: term.value
     if isinstance(term, tree.Sum):
         return _sum_reader(term)
+    if kind := term.read_as:
+        read_declared = _reader(term.as_declared)
+        return lambda roots: claims.read_as(kind, read_declared(roots))
     root = term.root
     steps = term.steps
     expected = term.type

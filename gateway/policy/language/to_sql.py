@@ -195,7 +195,10 @@ class _Joins:
             return _bound(term.value)
         assert isinstance(term, tree.Path)  # noqa: S101
         if term.type.column is None:
-            return _parameter(term)
+            parameter = _parameter(term)
+            if term.read_as:
+                self._guards.append(parameter.is_not(None))
+            return parameter
         column = self.stored(term)
         self._guards += _present(column)
         self._well_typed += sql_values.well_typed(column, term.type.column)
@@ -226,9 +229,15 @@ def _present(column: ColumnElement[Any]) -> list[Condition]:
     return [column.is_not(None)] if getattr(column, "nullable", True) else []
 
 
+def parameter_name(path: tree.Path) -> str:
+    """The name under which a field of the actor is bound."""
+    name = PARAMETER + path.steps[0]
+    return f"{name}__{path.read_as}" if path.read_as else name
+
+
 def _parameter(path: tree.Path, *, expanding: bool = False) -> sa.BindParameter[Any]:
     kind = path.type.item.kind if expanding else path.type.kind
-    return sa.bindparam(PARAMETER + path.steps[0], type_=_BOUND[kind], expanding=expanding)
+    return sa.bindparam(parameter_name(path), type_=_BOUND[kind], expanding=expanding)
 
 
 def _among(value: ColumnElement[Any], items: sa.BindParameter[Any]) -> Condition:

@@ -14,10 +14,10 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import Any, ClassVar, TypeAlias
 
-from doorward.gateway.policy.language import addresses
+from doorward.gateway.policy.language import addresses, claims
 from doorward.gateway.policy.language.numbers import EXACT, exact, simplest
 from doorward.gateway.policy.language.operators import OPERATORS
-from doorward.gateway.policy.language.types import Type, plain
+from doorward.gateway.policy.language.types import Kind, Type, plain
 from doorward.gateway.policy.types import Location
 
 
@@ -33,10 +33,21 @@ class Path:
     steps: tuple[str, ...]
     types: tuple[Type, ...] = field(compare=False, repr=False)
     """The type of the root, then of each step."""
+    read_as: Kind | None = None
+    """The kind as which an id, or each of a list, is read. It is nil if it spells none."""
 
     @property
     def type(self) -> Type:
-        return self.types[-1]
+        declared = self.types[-1]
+        if self.read_as is None:
+            return declared
+        if declared.kind == "list":
+            return Type("list", items=Type(self.read_as))
+        return Type(self.read_as, nullable=True)
+
+    @property
+    def as_declared(self) -> "Path":
+        return Path(self.root, self.steps, self.types)
 
     def then(self, step: str) -> "Path":
         return Path(self.root, (*self.steps, step), (*self.types, self.type.fields[step]))
@@ -368,4 +379,6 @@ def _look_up(path: Path, known: Mapping[str, Any]) -> Any:
         if isinstance(value, Unknown) or step not in value:
             return Unknown()
         value = value[step]
+    if path.read_as and not isinstance(value, Unknown):
+        return claims.read_as(path.read_as, value)
     return value

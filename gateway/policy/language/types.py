@@ -20,7 +20,7 @@ from doorward.gateway.policy import clock
 from doorward.gateway.policy.language import numbers
 from doorward.gateway.policy.totals import Total
 from doorward.gateway.policy.types import Channel
-from doorward.tools import Id, Pack, Tool, UtcDateTime
+from doorward.tools import Id, Pack, RowType, Tool, UtcDateTime
 
 Kind = Literal[
     "boolean", "integer", "number", "text", "date", "datetime", "time", "uuid",
@@ -67,8 +67,10 @@ _SENT_AS_TEXT: Mapping[object, Kind] = {
 }
 """The annotations of an outside tool's arguments that are passed on as they were written."""
 DECLARED_TYPE = "doorward_type"
-"""A key of `Column.info`. An outside row has there the type of a field that no column could be."""
+"""A key of `Column.info`. An outside row has there the type of a field that no column could be.
+In `Table.info`, it has the type of a whole row."""
 ROLE_FIELDS = ("roles", "assigned_roles")
+_NEVER_IDS = ("name", "email", "timezone", "kind")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,8 @@ class Type:
     joins: Sequence[Join] = ()
     may_be_text: bool = False
     """The value may come as JSON writes it, in text. Its kind is one of `FROM_TEXT`."""
+    is_claim: bool = False
+    """It is text from a token, which a rule may compare with an integer or a UUID."""
 
     @property
     def item(self) -> "Type":
@@ -111,6 +115,7 @@ FROM_TEXT: Mapping[str, Callable[[str], Any]] = {
     "number": numbers.from_text,
     "date": date.fromisoformat,
     "datetime": _instant,
+    "uuid": UUID,
 }
 
 
@@ -171,7 +176,7 @@ class Schema:
         """Groups or classes are None when their file is broken: then any name passes for one."""
         self._records: dict[type, Type] = {}
         self.pack = pack
-        self.rows = {row.name: self._row(row.model) for row in pack.rows}
+        self.rows = {row.name: self._declared(row) for row in pack.rows}
         self.action = choice("action", sorted(pack.actions))
         self.field_class = choice("field class", classes) if classes else Type("text")
         self.feature = choice("feature", features)
@@ -186,6 +191,8 @@ class Schema:
         if hints["on_behalf_of"] == Id | None:
             hints["on_behalf_of"] = hints["id"] | None
         found = {f.name: self._annotated(hints[f.name]) for f in fields(self.pack.principal_type)}
+        if self.pack.is_empty:
+            found |= {n: _as_claim(of) for n, of in found.items() if n not in _NEVER_IDS}
         role = Type("text") if groups is None else choice("role", [*self.pack.roles, *groups])
         found["roles"] = Type("list", items=role)
         found["assigned_roles"] = Type("list", items=choice("assigned role", self.pack.roles))
@@ -198,7 +205,7 @@ class Schema:
     def _call(self, tool: Tool[Any, Any], totals: Mapping[str, Total]) -> Type:
         arguments = dict(self._annotated(tool.input).fields)
         for name, ref in tool.refs.items():
-            key = _column(self.pack.rows_by_model[ref.model].key)
+            key = column_type(self.pack.rows_by_model[ref.model].key)
             arguments[name] = Type(key.kind, nullable=arguments[name].nullable)
         readable = {
             name: Type("number" if total.sum else "integer")
@@ -247,6 +254,9 @@ class Schema:
             return self._records[hint]
         return Type(_ANNOTATIONS[hint]) if hint in _ANNOTATIONS else Type("opaque", nullable=True)
 
+    def _declared(self, row: RowType) -> Type:
+        return row.table.info.get(DECLARED_TYPE) or self._row(row.model)
+
     def _row(self, model: type) -> Type:
         if model not in self._records:
             found: dict[str, Type] = {}
@@ -255,7 +265,7 @@ class Schema:
             mapper: Any = class_mapper(model)
             for name, column in mapper.columns.items():
                 if getattr(column, "table", None) is mapper.local_table:
-                    found[name] = column.info.get(DECLARED_TYPE) or _column(column)
+                    found[name] = column.info.get(DECLARED_TYPE) or column_type(column)
             for relation in mapper.relationships:
                 if joins := _joins(relation):
                     found[relation.key] = self._related(relation, joins)
@@ -271,7 +281,13 @@ class Schema:
         )
 
 
-def _column(column: sa.Column[Any]) -> Type:
+def _as_claim(of: Type) -> Type:
+    if of.kind == "list":
+        return replace(of, items=_as_claim(of.item))
+    return replace(of, is_claim=of.kind == "text")
+
+
+def column_type(column: sa.Column[Any]) -> Type:
     """A type that converts its values is opaque: SQL would compare something other than Python."""
     stored = column.type
     if isinstance(stored, sa.Enum):

@@ -36,7 +36,8 @@ def retyped(expr: tree.Expr, roots: Mapping[str, Type]) -> tree.Expr:
 
     def retype(part: Any) -> Any:
         if isinstance(part, tree.Path):
-            return reduce(tree.Path.then, part.steps, tree.Path(part.root, (), (roots[part.root],)))
+            path = reduce(tree.Path.then, part.steps, tree.Path(part.root, (), (roots[part.root],)))
+            return replace(path, read_as=part.read_as)
         if isinstance(part, tree.Exists):
             items = retype(part.collection)
             body = retyped(part.body, {**roots, part.variable: items.type.item})

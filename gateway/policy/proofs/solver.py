@@ -13,7 +13,15 @@ from doorward.gateway.policy.language import numbers, tree
 from doorward.gateway.policy.language.to_python import predicate
 from doorward.gateway.policy.language.types import Type
 from doorward.gateway.policy.proofs.smt_strings import unquoted
-from doorward.gateway.policy.proofs.to_smt import NOON, Encoding, Symbol, both, either, known_items
+from doorward.gateway.policy.proofs.to_smt import (
+    ID_CODES,
+    NOON,
+    Encoding,
+    Symbol,
+    both,
+    either,
+    known_items,
+)
 
 SECONDS = 30.0
 _MAX_ROUNDS = 200
@@ -151,6 +159,10 @@ class Solver:
         if symbol.type.kind != "text":
             value = _VALUES[symbol.type.kind](number)
             return value, value
+        for kind, (offset, ids) in ID_CODES.items():
+            if int(number) - offset in ids:
+                spelled = str(_VALUES[kind](number - offset))
+                return spelled, spelled
         text = next((text for text, code in encoding.texts.items() if code == number), None)
         if text is None:
             text = f"text {number}"

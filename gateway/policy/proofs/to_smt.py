@@ -16,11 +16,12 @@ from datetime import UTC, date, datetime
 from fractions import Fraction
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
-from doorward.gateway.policy.language import addresses, tree
+from doorward.gateway.policy.language import addresses, claims, tree
 from doorward.gateway.policy.language.numbers import exact
 from doorward.gateway.policy.language.operators import OPERATORS
-from doorward.gateway.policy.language.types import Type
+from doorward.gateway.policy.language.types import Kind, Type
 from doorward.gateway.policy.proofs.smt_strings import matching, quoted, unquoted
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -31,6 +32,11 @@ _FORMS = {
     "integer": "0|-?[1-9][0-9]*",
     "uuid": "-".join("[0-9a-f]" * length for length in (8, 4, 4, 4, 12)),
 }
+ID_CODES: Mapping[Kind, tuple[int, range]] = {
+    "integer": (2**64, range(1 - 2**63, 2**63)),
+    "uuid": (2**128, range(2**128)),
+}
+"""The number of a text that spells an id is this offset plus the id, which is in this range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,13 +247,13 @@ class Encoding:
     def _search(
         self, expr: tree.Exists | tree.Contains, bindings: Bindings, *, wanted: bool
     ) -> str:
-        collection = self._read(expr.collection, bindings)
+        collection = self._read(expr.collection.as_declared, bindings)
         if isinstance(expr, tree.Exists):
             variable = expr.variable
             body = expr.body
         else:
             variable = "[item]"
-            item = tree.Path(variable, (), (collection.type.item,))
+            item = tree.Path(variable, (), (collection.type.item,), expr.collection.read_as)
             body = tree.compare("=", item, expr.item)
         if (values := known_items(collection)) is not None:
             left = {value: tree.partial_eval(body, {variable: value}) for value in values}
@@ -392,11 +398,13 @@ class Encoding:
         symbol = bindings[term.root]
         for step in term.steps:
             symbol = self.field(symbol, step)
-        return symbol
+        return _read_as(term.read_as, symbol) if term.read_as else symbol
 
     def _constant(self, value: Any) -> Symbol:
         if isinstance(value, str):
             value = self._code(value)
+        elif isinstance(value, UUID):
+            value = value.int
         elif isinstance(value, datetime):
             value = (value - NOON).total_seconds()
         elif isinstance(value, date):
@@ -411,6 +419,9 @@ class Encoding:
     def _code(self, text: str) -> int:
         if text not in self.texts:
             self.texts[text] = len(self.texts)
+            for kind, (offset, _) in ID_CODES.items():
+                if (spelled := claims.read_as(kind, text)) is not None:
+                    self.texts[text] = offset + int(spelled)
             if "text" in self.strings:
                 self.state(f"(= {self._spell('text', str(self.texts[text]))} {quoted(text)})")
         return self.texts[text]
@@ -429,13 +440,25 @@ def _compare(operator: str, left: Symbol, right: Symbol) -> str:
     return both(*present, OPERATORS[operator].smt.format(left=first, right=second))
 
 
+def _read_as(kind: Kind, symbol: Symbol) -> Symbol:
+    code = symbol.term
+    if symbol.type.kind in ID_CODES:
+        code = f"(+ {code} {ID_CODES[symbol.type.kind][0]})"
+    if kind not in ID_CODES:
+        return Symbol(code, symbol.nil, Type(kind))
+    offset, ids = ID_CODES[kind]
+    spells_one = f"(<= {offset + ids[0]} {code} {offset + ids[-1]})"
+    return Symbol(f"(- {code} {offset})", either([symbol.nil, f"(not {spells_one})"]), Type(kind))
+
+
 def _real(symbol: Symbol) -> str:
     return symbol.term if symbol.type.kind == "number" else f"(to_real {symbol.term})"
 
 
 def _table(of: Type) -> str | None:
     columns = (found.column for found in of.fields.values() if found.column is not None)
-    return next((f"table {column.table.fullname}" for column in columns), None)
+    table = next((column.table for column in columns), None)
+    return None if table is None else f"table {table.info.get('service', '')}:{table.fullname}"
 
 
 def _key(row: Type) -> list[str]:
