@@ -247,9 +247,10 @@ class Policy:
         """SQL that some allow holds and no forbid does. `source` is an alias of the table."""
         allows = _any_holds(self._on_rows("allow", actor, action, row_type))
         forbids = _any_holds(self._on_rows("forbid", actor, action, row_type))
-        return to_sql.where(
-            tree.all_of([allows, tree.negate(forbids)]), {"row": source}, listing=True
-        )
+        allowed = tree.all_of([allows, tree.negate(forbids)])
+        if isinstance(allowed, tree.And):  # A rule often repeats what organisations.yaml says.
+            allowed = tree.all_of(dict.fromkeys(allowed.parts))
+        return to_sql.where(allowed, {"row": source}, listing=True)
 
     def row_rules(
         self, actor: Principal, action: str, row_type: RowType, source: FromClause

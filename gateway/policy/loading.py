@@ -34,7 +34,9 @@ from doorward.gateway.policy.files.pages import parse_pages
 from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.policy.language.checker import compile_rules
 from doorward.gateway.policy.language.pruning import blanked
+from doorward.gateway.policy.language.tree import Rules
 from doorward.gateway.policy.language.types import Schema
+from doorward.gateway.policy.organisation_rules import organisation_rules
 from doorward.gateway.policy.problems import PolicyError, Problem
 from doorward.gateway.policy.stale_names import gather_stale_names
 from doorward.gateway.policy.total_rules import compile_totals
@@ -91,7 +93,9 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
     )
     rules = parse(POLAR, lambda name, text: compile_rules(name, blanked(text, off), schema))
     if totals and (derived := parse(LIMITS, compile_totals, schema)) and rules is not None:
-        rules = {**rules, **{key: [*derived[key], *rules.get(key, ())] for key in derived}}
+        rules = _joined(derived, rules)
+    if organisations and rules is not None:
+        rules = _joined(organisation_rules(organisations, databases, schema), rules)
     cases: list[Case] = []
     for name in tests:
         cases += parse(name, parse_cases, schema) or ()
@@ -115,6 +119,10 @@ def _compile(texts: Texts, pack: Pack, tests: Sequence[str]) -> tuple[Policy, li
         fixed={tool.name: fixed_of(tool) for tool in pack.tools if fixed_of(tool)},
     )
     return policy, cases
+
+
+def _joined(derived: Rules, written: Rules) -> Rules:
+    return {**written, **{key: [*derived[key], *written.get(key, ())] for key in derived}}
 
 
 def with_agency(pack: Pack, agents: Agents) -> Pack:

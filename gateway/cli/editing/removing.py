@@ -129,7 +129,8 @@ def _reads_used(files: Mapping[str, str], file: Declarations) -> Iterator[tuple[
 
 
 def _pack(files: Mapping[str, str], pack: Pack) -> Pack:
-    return extend(with_agency(pack, Agents()), folder.Texts(files))
+    extended, _databases = extend(with_agency(pack, Agents()), folder.Texts(files))
+    return extended
 
 
 def _without_mentions(name: str, text: str, gone: Gone) -> str:

@@ -6,7 +6,7 @@ field. Then the gaps are filled, and the compiled rules and oso must both agree 
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from doorward.gateway.policy import clock
@@ -23,11 +23,12 @@ from doorward.gateway.policy.decision_types import (
     assumed_client_tools,
 )
 from doorward.gateway.policy.engine import Policy
-from doorward.gateway.policy.files.folder import LIMITS
+from doorward.gateway.policy.files.folder import LIMITS, ORGANISATIONS
 from doorward.gateway.policy.language.ambiguity import holds_calls
 from doorward.gateway.policy.language.oso_reference import Reference, Rejected
 from doorward.gateway.policy.language.oso_values import Ambiguous
 from doorward.gateway.policy.language.tree import Rule
+from doorward.gateway.policy.organisation_rules import in_own_organisation
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.gateway.policy.types import Call, Origins
 from doorward.tools import Principal
@@ -62,6 +63,10 @@ def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
     failure = _undeclared_name(policy, case)
     if failure:
         return Result(case=case, deciding=(), failure=failure)
+    if case.asks == "row":
+        forbids = policy.rules.get(("forbid", *case.about), ())
+        row = in_own_organisation(forbids, case.given["row"], case.given["actor"].get("org_id"))
+        case = replace(case, given={**case.given, "row": row})
     principal = PartialPrincipal.with_roles(policy, case.given["actor"])
     step, trace = _ask(policy, principal, case)
     steps = [held for held in trace if held.outcome == step.outcome == "pending"] or [step]
@@ -171,6 +176,8 @@ def _disagreements(
         if not holds["forbid"]:
             holds["allow"] = verdict.allowed
         passes[Check.ROW] = verdict.allowed
+        if verdict.rule and verdict.rule.file == ORGANISATIONS:
+            reference = None  # oso does not have the rules that follow from that file.
     elif case.asks == "call":
         arguments = with_fixed_values(policy, principal, name, case.given["call"]["args"])
         target = call_of(schema, name, {**case.given["call"], "args": arguments})

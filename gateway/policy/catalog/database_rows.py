@@ -56,6 +56,11 @@ class DatabaseRow(RowType):
     def type(self) -> Type:
         return cast(Type, self.source.info[DECLARED_TYPE])
 
+    @property
+    def parents(self) -> dict[str, Type]:
+        """The relations that follow its own foreign keys."""
+        return {name: of for name, of in self.fields.items() if of.kind == "record"}
+
     @cached_property
     def columns(self) -> Mapping[str, sa.Column[Any]]:
         """The table's columns, by their names in SQL."""

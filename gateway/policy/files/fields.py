@@ -1,13 +1,15 @@
 """policies/fields.yaml: the classes of protected values, and how each is found and masked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, Field, field_validator
-from sqlalchemy import String
+from sqlalchemy import Column, String
 
+from doorward.gateway.policy.catalog.database_rows import DatabaseRow
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.files.hosts import HostPattern, covers
 from doorward.gateway.policy.files.yaml_reader import Strict, YamlDocument, parse_yaml
@@ -34,6 +36,15 @@ _DETECTORS: dict[str, Detector] = {
 def normalize_name(name: str) -> str:
     """`bank_account`, `bankAccount` and `Bank Account` are one field name."""
     return re.sub(r"[\W_]", "", name).casefold()
+
+
+def columns_named(row: DatabaseRow, names: Collection[str]) -> list[Column[Any]]:
+    """The columns of a table that have one of these normalised names."""
+    return [
+        column
+        for column in row.table.c
+        if normalize_name(column.name) in names or normalize_name(column.key) in names
+    ]
 
 
 def _known_kind(kind: str) -> str:
@@ -87,7 +98,7 @@ class Untrusted(Strict):
     """Every tool that is not in `except_tools` is marked, so one that is added later is too."""
     except_tools: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
-    """Once the file is parsed, this also has those that `all_tools` marks."""
+    """Once the file is parsed, this also has those that `all_tools` marks, and a database's."""
     fields: tuple[str, ...] = ()
     """A name, at any depth of any result, or `tool.name`."""
 
@@ -151,11 +162,63 @@ def parse_fields(name: str, text: str, pack: Pack) -> Fields:
     if problems:
         raise PolicyError(problems)
     fields = document.value
-    if not fields.untrusted.all_tools:
-        return fields
-    marked = tuple(tool for tool in pack.tools_by_name if tool not in fields.untrusted.except_tools)
-    untrusted = fields.untrusted.model_copy(update={"tools": marked})
-    return fields.model_copy(update={"untrusted": untrusted})
+    classes = _with_database_columns(fields, pack)
+    untrusted = _with_marked_tools(fields.untrusted, pack)
+    return Fields(classes=classes, untrusted=untrusted, trusted_hosts=fields.trusted_hosts)
+
+
+def _with_marked_tools(untrusted: Untrusted, pack: Pack) -> Untrusted:
+    by_default = pack.tools_by_name if untrusted.all_tools else _database_readers(pack)
+    marked = [tool for tool in by_default if tool not in untrusted.except_tools]
+    tools = tuple(dict.fromkeys([*marked, *untrusted.tools]))
+    return untrusted.model_copy(update={"tools": tools})
+
+
+def _database_readers(pack: Pack) -> list[str]:
+    """The tools that return what a database stores, which anyone may have written."""
+    return [
+        tool.name
+        for tool in pack.tools
+        if isinstance(tool, DatabaseTool) and tool.operation != "describe_tables"
+    ]
+
+
+def _with_database_columns(fields: Fields, pack: Pack) -> dict[str, FieldClass]:
+    """Adds to each class the columns that have one of its `names`, and foreign keys to its columns.
+
+    SQL can give a column any name, so a class must hold it at the source.
+    """
+    rows = [row for row in pack.rows if isinstance(row, DatabaseRow)]
+    by_column = dict(fields.by_column)
+    for row in rows:
+        for column in columns_named(row, fields.by_name):
+            name = fields.by_name.get(normalize_name(column.name))
+            name = name or fields.by_name[normalize_name(column.key)]
+            by_column.setdefault(f"{row.name}.{column.key}", name)
+    referring = _referring_columns(rows)
+    waiting = list(by_column)
+    while waiting:
+        classed = waiting.pop()
+        for entry in referring.get(classed, ()):
+            if entry not in by_column:
+                by_column[entry] = by_column[classed]
+                waiting.append(entry)
+    return {
+        name: field_class.model_copy(
+            update={"columns": tuple(entry for entry in by_column if by_column[entry] == name)}
+        )
+        for name, field_class in fields.classes.items()
+    }
+
+
+def _referring_columns(rows: list[DatabaseRow]) -> Mapping[str, list[str]]:
+    """For each "Type.column", the foreign keys that hold its values."""
+    found: dict[str, list[str]] = {}
+    for row in rows:
+        for parent in row.parents.values():
+            for near, far in parent.joins[0].pairs:
+                found.setdefault(f"{parent.name}.{far.key}", []).append(f"{row.name}.{near.key}")
+    return found
 
 
 def parse_classes(name: str, text: str) -> Fields:
@@ -177,7 +240,7 @@ def _check_classes(document: YamlDocument[Fields]) -> Iterator[Problem]:
             )
         for key in ("columns", "names", "detect", "patterns"):
             for index, entry in enumerate(getattr(field_class, key)):
-                spelling = entry if key == "patterns" else normalize_name(entry)
+                spelling = entry if key in ("patterns", "columns") else normalize_name(entry)
                 owner = owners.setdefault((key, spelling), name)
                 if owner != name:
                     where = ("classes", name, key, index)
@@ -188,6 +251,7 @@ def _check_classes(document: YamlDocument[Fields]) -> Iterator[Problem]:
 
 def _check_columns(document: YamlDocument[Fields], pack: Pack) -> Iterator[Problem]:
     known = {f"{row.name}.{column.key}": column for row in pack.rows for column in row.table.c}
+    pinned = {row.name for row in pack.rows if row.service}
     for name, field_class in document.value.classes.items():
         names = {normalize_name(field) for field in field_class.names}
         for index, entry in enumerate(field_class.columns):
@@ -195,6 +259,8 @@ def _check_columns(document: YamlDocument[Fields], pack: Pack) -> Iterator[Probl
             column = known.get(entry)
             if column is None:
                 yield document.problem(where, f'no column "{entry}"{did_you_mean(entry, known)}')
+            elif entry.partition(".")[0] in pinned:
+                continue  # A query's result says which class each of its columns has.
             elif entry.partition(".")[0] in (row.name for row in pack.rows if row.outside):
                 yield document.problem(where, f'"{entry}" is in no query: use `names` alone')
             elif column.primary_key:
@@ -216,7 +282,7 @@ def _check_untrusted(document: YamlDocument[Fields], pack: Pack) -> Iterator[Pro
             if name not in known:
                 message = f'no tool "{name}"{did_you_mean(name, known)}'
                 yield document.problem(("untrusted", key, index), message)
-    if untrusted.except_tools and not untrusted.all_tools:
+    if {*untrusted.except_tools} - {*_database_readers(pack)} and not untrusted.all_tools:
         message = "`except_tools` makes exceptions to `all_tools: true`, which is not set"
         yield document.problem(("untrusted", "except_tools"), message)
     for name in sorted({*untrusted.tools} & {*untrusted.except_tools}):

@@ -1,15 +1,17 @@
-"""policies/organisations.yaml: where outside tools name an organisation, to keep each apart."""
+"""policies/organisations.yaml: where tools and tables name an organisation, to keep each apart."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+from sqlalchemy import Column
 
+from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.files.fields import normalize_name
-from doorward.gateway.policy.files.yaml_reader import Fault, Path, Strict, parse_yaml
+from doorward.gateway.policy.files.fields import columns_named, normalize_name
+from doorward.gateway.policy.files.yaml_reader import Fault, Path, Strict, parse_yaml, unknown_names
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.gateway.policy.types import Location
 from doorward.tools import Pack
@@ -45,6 +47,8 @@ class OrganisationsFile(Strict):
     names: tuple[_Name, ...] = Field(min_length=1)
     fallback_names: tuple[_Name, ...] = ()
     """These count only in an object that neither has one of `names` nor is inside one that has."""
+    shared: tuple[str, ...] = ()
+    """The row types of a database that are not kept apart."""
     tools: Annotated[
         dict[str, ToolEntry], BeforeValidator(lambda given: {} if given is None else given)
     ] = Field(default_factory=dict)
@@ -68,6 +72,16 @@ class Organisations:
     def fallback_names(self) -> frozenset[str]:
         return frozenset(map(normalize_name, self.file.fallback_names))
 
+    @cached_property
+    def shared(self) -> frozenset[str]:
+        return frozenset(self.file.shared)
+
+    def columns_of(self, row: DatabaseRow) -> list[Column[Any]]:
+        """The columns of a table that name its row's organisation."""
+        if row.name in self.shared:
+            return []
+        return columns_named(row, self.names) or columns_named(row, self.fallback_names)
+
     def of(self, tool: str) -> ToolEntry:
         return self.file.tools.get(tool, _NO_ENTRY)
 
@@ -83,6 +97,8 @@ def parse_organisations(
     document = parse_yaml(name, text, OrganisationsFile)
     file = document.value
     outside = {tool.name: tool for tool in pack.tools if isinstance(tool, OutsideTool)}
+    tables = {row.name for row in pack.rows if row.service}
+    document.refuse(unknown_names(("shared",), "database row type", file.shared, tables))
     document.refuse(
         (("tools", tool, *where), message)
         for tool, entry in file.tools.items()
