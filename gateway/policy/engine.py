@@ -245,12 +245,16 @@ class Policy:
         self, actor: Principal, action: str, row_type: RowType, source: FromClause
     ) -> ColumnElement[bool]:
         """SQL that some allow holds and no forbid does. `source` is an alias of the table."""
+        condition = self.row_condition(actor, action, row_type)
+        return to_sql.where(condition, {"row": source}, listing=True)
+
+    def row_condition(self, actor: Principal, action: str, row_type: RowType) -> tree.Expr:
         allows = _any_holds(self._on_rows("allow", actor, action, row_type))
         forbids = _any_holds(self._on_rows("forbid", actor, action, row_type))
         allowed = tree.all_of([allows, tree.negate(forbids)])
         if isinstance(allowed, tree.And):  # A rule often repeats what organisations.yaml says.
-            allowed = tree.all_of(dict.fromkeys(allowed.parts))
-        return to_sql.where(allowed, {"row": source}, listing=True)
+            return tree.all_of(dict.fromkeys(allowed.parts))
+        return allowed
 
     def row_rules(
         self, actor: Principal, action: str, row_type: RowType, source: FromClause

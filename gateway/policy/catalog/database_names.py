@@ -88,12 +88,16 @@ def relations(tables: Mapping[str, TablePin]) -> list[Relation]:
             target = row_types.get((key.target_schema, key.target_table))
             if target is None or not _is_pinned(key, table, tables[target]):
                 continue
-            forward.append((source, target, key, _claim(_forward_names(key, target), used[source])))
+            name = _claim(_forward_names(key, tables[target]), used[source])
+            forward.append((source, target, key, name))
     between = Counter((source, target) for source, target, _, _ in forward)
     found = []
     for source, target, key, name in forward:
-        many = _plural(snake_case(source))
-        choices = [f"{many}_by_{name}"]
+        many = _plural(snake_case(tables[source].name))
+        by = name.removesuffix("_row").removesuffix(
+            f"_{_singular(snake_case(tables[target].name))}"
+        )
+        choices = [f"{many}_by_{by}"]
         if source != target and between[source, target] == 1:
             choices.insert(0, many)
         reverse_name = _claim(choices, used[target])
@@ -115,17 +119,22 @@ def _is_pinned(key: ForeignKeyPin, source: TablePin, target: TablePin) -> bool:
     )
 
 
-def _forward_names(key: ForeignKeyPin, target: str) -> list[str]:
-    """`customer_id` gives `customer`, and `reports_to` gives `reports_to_employee`."""
-    noun = _singular(snake_case(target))
-    words = snake_case(key.columns[-1]).split("_")
-    column = "_".join(words)
-    if len(key.columns) > 1:
-        return [noun, f"{column}_{noun}"]
-    if len(words) > 1 and words[-1] in _KEY_WORDS:
-        stem = "_".join(words[:-1])
+def _forward_names(key: ForeignKeyPin, target: TablePin) -> list[str]:
+    """`customer_id` gives `customer`, and `reports_to` gives `reports_to_employee`.
+
+    A composite key is named for its one column that the target calls otherwise, if it has one.
+    """
+    noun = _singular(snake_case(target.name))
+    columns = key.columns
+    if len(columns) > 1:
+        columns = tuple(column for column in columns if column not in key.target_columns)
+    if len(columns) != 1:
+        return [noun, f"{noun}_row"]
+    column = snake_case(columns[0])
+    stem, _, last_word = column.rpartition("_")
+    if stem and last_word in _KEY_WORDS:
         return [stem, f"{stem}_row"]
-    if column in (*_KEY_WORDS, noun, f"{noun}id"):
+    if column in _KEY_WORDS or column.removesuffix("id") == noun or column.startswith(f"{noun}_"):
         return [noun, f"{noun}_row"]
     return [f"{column}_{noun}"]
 
@@ -165,23 +174,21 @@ def _camel_case(name: str) -> str:
 
 
 def _field_name(name: str) -> str:
-    spelt = re.sub(r"\W+", "_", _ascii(name).strip())
-    if spelt != name:
+    spelt = re.sub(r"\W+", "_", _without_accents(name))
+    if spelt != name or spelt.startswith("__"):
         spelt = spelt.strip("_")
-    if not re.match(r"_?[A-Za-z]", spelt) or spelt.startswith("_sa_"):
+    if not re.match(r"_?[^\W\d_]", spelt):
         return f"column_{spelt}".rstrip("_")
     return f"{spelt}_" if spelt in POLAR_WORDS else spelt
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", _ascii(name))
+    """Splits at punctuation, and where a capital begins a word, as in `HTTPLog` or `SupportRep`."""
+    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", _without_accents(name))
+    return re.findall(r"[^\W_]+", spaced)
 
 
-def _ascii(name: str) -> str:
-    """Drops accents, and writes any other letter that is not ASCII as its code point."""
+def _without_accents(name: str) -> str:
+    """Writes Latin letters in ASCII where it can. Other scripts stay as they are."""
     letters = unicodedata.normalize("NFKD", name.replace("ß", "ss"))
-    return "".join(
-        letter if letter.isascii() else f"u{ord(letter):04x}" if letter.isalnum() else " "
-        for letter in letters
-        if not unicodedata.combining(letter)
-    )
+    return unicodedata.normalize("NFC", re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", letters))

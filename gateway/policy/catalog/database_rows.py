@@ -115,9 +115,9 @@ def _row(name: str, service: str, pin: TablePin, dialect: Dialect) -> DatabaseRo
 def _type(column: sa.Column[Any]) -> Type:
     labels = column.info["pin"].values
     found = column_type(column)
-    return (
-        replace(found, name=column.key, values=labels) if labels and found.kind == "text" else found
-    )
+    if labels and found.kind == "text":
+        return replace(found, name=column.key, values=labels)
+    return found
 
 
 def _column(pin: ColumnPin, field: str, dialect: Dialect) -> sa.Column[Any]:
