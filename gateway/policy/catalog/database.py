@@ -48,6 +48,8 @@ class TablePin(_Pin, frozen=True, validate_by_name=True, serialize_by_alias=True
     is_view: bool = False
     definition: str | None = None
     """A digest of a view's SQL."""
+    sources: tuple[tuple[str, str], ...] = ()
+    """The schema and the name of each table or view that a view reads."""
     columns: tuple[ColumnPin, ...] = Field(min_length=1)
     key: tuple[str, ...] = ()
     """The primary key's columns. A view or a keyless table has none."""
@@ -62,3 +64,7 @@ class DatabasePin(_Pin, frozen=True):
     dialect: Dialect
     tables: dict[str, TablePin]
     """Each table and view, by the name of its row type."""
+    left_out: tuple[str, ...] = ()
+    """The qualified names of the tables and columns that a reviewer did not take."""
+    exclude: tuple[str, ...] = ()
+    """The patterns of `--exclude`. A new table that matches one is no drift."""

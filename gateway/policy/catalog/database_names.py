@@ -170,11 +170,11 @@ def _in_default_schema(table: TablePin) -> bool:
 
 def _camel_case(name: str) -> str:
     camel = "".join(word.capitalize() for word in _words(name))
-    return camel if camel[:1].isupper() else f"Table{camel}"
+    return camel if camel[:1].isalpha() else f"Table{camel}"
 
 
 def _field_name(name: str) -> str:
-    spelt = re.sub(r"\W+", "_", _without_accents(name))
+    spelt = re.sub(r"\W+", "_", unicodedata.normalize("NFC", name))
     if spelt != name or spelt.startswith("__"):
         spelt = spelt.strip("_")
     if not re.match(r"_?[^\W\d_]", spelt):
@@ -184,11 +184,7 @@ def _field_name(name: str) -> str:
 
 def _words(name: str) -> list[str]:
     """Splits at punctuation, and where a capital begins a word, as in `HTTPLog` or `SupportRep`."""
-    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", _without_accents(name))
+    spaced = re.sub(
+        r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFC", name)
+    )
     return re.findall(r"[^\W_]+", spaced)
-
-
-def _without_accents(name: str) -> str:
-    """Writes Latin letters in ASCII where it can. Other scripts stay as they are."""
-    letters = unicodedata.normalize("NFKD", name.replace("ß", "ss"))
-    return unicodedata.normalize("NFC", re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", letters))

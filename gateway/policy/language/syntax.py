@@ -47,8 +47,8 @@ TRUE: "true"
 FALSE: "false"
 NIL: "nil"
 OPEN: "["
-NAME: /[A-Za-z_][A-Za-z0-9_]*/
-FIELD: /\.[A-Za-z_][A-Za-z0-9_]*/
+NAME: /[^\W\d]\w*/
+FIELD: /\.[^\W\d]\w*/
 NUMBER: /[0-9]+(\.[0-9]+)?(?![\w.])/
 STRING: /"([^"\\\n]|\\["\\])*"/
 %ignore /[ \t\n]+|#[^\n]*/
@@ -298,6 +298,8 @@ class _Builder:
     def _name(self, token: Token) -> str:
         if _RESERVED.fullmatch(token):
             raise Refused(self._at(token), f'"{token}" is a word of Polar that cannot be used here')
+        if not token.isascii():  # Two names could look alike. A type's or a field's is looked up.
+            raise Refused(self._at(token), f'"{token}" must be ASCII letters, digits and _')
         return str(token)
 
     def _parameter(self, first: Any, type_name: Token | None = None) -> Parameter:

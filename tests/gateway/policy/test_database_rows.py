@@ -119,7 +119,7 @@ def test_cases_and_oso_read_a_claim_as_sql_does(tmp_path):
 
 def test_a_proof_ties_a_claim_to_its_key(tmp_path):
     def invariant(condition):
-        return {"policies/invariants.polar": f'never(actor, "read", doc: Doc) if {condition};'}
+        return {"policies/invariants.polar": f'violation(actor, "read", doc: Doc) if {condition};'}
 
     load(pinned_folder(tmp_path, TABLES, OWNER, files=invariant("doc.owner != actor.id")))
     holds = invariant('actor.id = "ann" or (actor.id = "7" and doc.owner = 8)')
@@ -146,7 +146,7 @@ def test_cases_and_proofs_see_the_organisation(tmp_path):
         "row: {type: Page}, expect: allowed, rule: allow",
         "row: {type: Page, doc: {org_id: 2}}, expect: denied, rule: another organisation",
     )
-    never = "never(actor, _action, page: Page) if page.doc.org_id != actor.org_id;"
+    never = "violation(actor, _action, page: Page) if page.doc.org_id != actor.org_id;"
     files["policies/invariants.polar"] = never
     load(pinned_folder(tmp_path, TABLES, READ_ALL, files=files))
 
