@@ -755,9 +755,16 @@ KNOCKOUTS = [
     Knockout(
         "14 a later tool is trusted",
         "gateway/policy/files/fields.py",
-        "if not fields.untrusted.all_tools:",
-        "if True:",
+        "tools_by_name if untrusted.all_tools else",
+        "tools_by_name if False else",
         "a_tool_that_is_added_later_is_untrusted",
+    ),
+    Knockout(
+        "3 a database's tables are not kept apart by organisation",
+        "gateway/policy/loading.py",
+        "if organisations and rules is not None:",
+        "if False:",
+        "organisations_are_kept_apart_along_foreign_keys",
     ),
     Knockout(
         "4 a key is no label",

@@ -66,7 +66,7 @@ def declared_databases(
 
 
 def _table_faults(name: str, table: TablePin) -> Iterator[str]:
-    if not re.fullmatch(r"[A-Z]\w*", name, re.ASCII):
+    if not re.fullmatch(r"[^\W\d_a-z]\w*", name):
         yield "a row type's name is a word with a capital"
     if len(table.columns_by_name) != len(table.columns):
         yield f"{name} has a column twice"

@@ -13,8 +13,8 @@ POLAR_TYPES = frozenset({
     "Resource", "Row", "String", "Timedelta",
 })  # fmt: skip
 POLAR_WORDS = frozenset({
-    "and", "cut", "debug", "false", "forall", "if", "in", "inf", "matches", "mod", "nan", "new",
-    "nil", "not", "or", "print", "rem", "true",
+    "and", "cut", "debug", "false", "forall", "if", "in", "inf", "isa", "matches", "mod", "nan",
+    "new", "nil", "not", "or", "print", "rem", "true",
 })  # fmt: skip
 _DEFAULT_SCHEMAS = ("public", "main")
 _KEY_WORDS = ("id", "uuid", "key", "fk")

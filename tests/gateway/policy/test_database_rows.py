@@ -210,7 +210,7 @@ def test_a_mistaken_tool_is_refused(tmp_path, tool, message):
 
 
 def test_two_databases_may_have_the_same_table(tmp_path):
-    tools = f"{TOOLS}  crm:\n    via: database\n    tools: {{crm_query: {{kind: read, pinned_as: query}}}}"
+    tools = TOOLS + "  crm: {via: database, tools: {crm_query: {kind: read, pinned_as: query}}}"
     files = {"policies/tools.lock.json": lock(shop=TABLES, crm=TABLES)}
     policy = load(pinned_folder(tmp_path, TABLES, OWNER, tools=tools, files=files))
     assert policy.pack.tools_by_name["crm_query"].database.rows["CrmDoc"].service == "crm"
