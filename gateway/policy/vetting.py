@@ -26,7 +26,9 @@ def vet(texts: Texts, pack: Pack, *checks: Callable[[Policy], Sequence[Problem]]
     `checks` are those of higher layers, such as the check of a named query's SQL.
     """
     policy, results = examine(texts, pack)
-    if problems := [*failures(results), *(one for check in checks for one in check(policy))]:
+    if problems := [problem for check in checks for problem in check(policy)]:
+        raise PolicyError(problems)
+    if problems := failures(results):
         raise PolicyError(problems)
     if problems := unproved(policy):
         raise PolicyError(problems)

@@ -3,14 +3,25 @@
 Ann (rep 1) has customers 1 and 2, and Bob (rep 2) has customer 3. Customer 4 has no rep.
 """
 
+import json
 import sqlite3
-from contextlib import closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from datetime import timedelta
 
 import asyncpg
+import httpx
 import pytest
 from sqlalchemy import make_url
 
 from doorward.gateway.backends.database.connections import ServiceDatabase
+from doorward.gateway.backends.database.schema.reflection import reflect
+from doorward.gateway.infra.settings import load_settings
+from doorward.gateway.policy.files.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
+from doorward.gateway.server.app import create_app
+from doorward.gateway.server.assembly import Gateway
+from tests.support.outside import NO_PACK, write_folder
+from tests.support.world import NO_LIMITS, SECRETS, World, drop, serving
 
 SCHEMA = """
 create table rep (id integer primary key, name text not null, login text not null);
@@ -48,6 +59,64 @@ insert into note values (1, 1, 'Their SSN is 536-90-4417.'), (2, 3, 'A secret me
 insert into visit values (1, 'home'), (1, 'home'), (3, 'prices');
 insert into payroll values (1, 70000), (2, 80000);
 """
+TOOLS = """
+roles: [REP, BOSS]
+principal: {rep: integer}
+services:
+  shop:
+    via: database
+    tools:
+      query: {kind: read}
+      describe_tables: {kind: read}
+      invoices_since:
+        kind: read
+        sql: select id from invoice where issued >= :day and (:least is null or total >= :least) order by id
+        parameters: {day: date, least: "number?"}
+"""
+RULES = """
+allow(actor: Principal, "read", row: Customer) if row.rep_id = actor.rep;
+allow(actor: Principal, "read", row: Invoice) if row.customer.rep_id = actor.rep;
+allow(actor: Principal, "read", row: Note) if row.customer.rep_id = actor.rep;
+allow(_actor: Principal, "read", _row: BigInvoice);
+"""
+FIELDS = """
+classes:
+  ssn: {columns: [Customer.ssn], names: [ssn], detect: [ssn, itin], mask: "***-**-{last4}"}
+  bank: {names: [iban], detect: [bank_account, routing, iban, card], mask: "****{last4}"}
+  phone: {columns: [Customer.phone], names: [phone], mask: "[phone]"}
+"""
+_IDENTITY = """issuers:
+  - {issuer: local, audience: doorward, algorithms: [HS256], secret_env: DOORWARD_JWT_SECRET,
+     claim: sub, local: true}
+"""
+_CLAIMS = {
+    "ann": {"roles": ["REP"], "rep": 1},
+    "bob": {"roles": ["REP"], "rep": 2},
+    "boss": {"roles": ["BOSS"], "rep": 1},
+}
+
+
+class Shop(World):
+    def token(self, user):
+        return self.gateway.tokens.issue(user, timedelta(hours=1), claims=_CLAIMS[user])
+
+    async def query(self, user, sql):
+        return (await self.read(user, "query", sql=sql))["rows"]
+
+
+async def shop_policy(folder, url, *, tools=TOOLS, rules=RULES, files=None):
+    """Pins the database at `url`. Every role has every tool."""
+    pin = (await reflect(url)).model_dump(mode="json", exclude_defaults=True)
+    usual = {
+        "policies/identity.yaml": _IDENTITY,
+        "policies/limits.yaml": NO_LIMITS,
+        "policies/fields.yaml": FIELDS,
+        "policies/tools.lock.json": json.dumps(
+            {"format": 1, "services": {}, "databases": {"shop": pin}}
+        ),
+    }
+    write_folder(folder, tools, {}, rules=rules, files=usual | (files or {}))
+    return compile_policy(read_folder(folder), load_settings(NO_PACK).load_pack())
 
 
 async def run_script(url, script):
@@ -86,3 +155,29 @@ async def shop_database(shop_url):
     database = ServiceDatabase(shop_url, "the shop's URL")
     yield database
     await database.close()
+
+
+@pytest.fixture(scope="session")
+def open_shop(seeded, scripted_model):
+    """`async with open_shop(policy, url)` serves a gateway in front of that database."""
+
+    @asynccontextmanager
+    async def serve(policy, url):
+        pack = load_settings(NO_PACK).load_pack()
+        async with AsyncExitStack() as stack:
+            database_url = await seeded(pack)
+            stack.push_async_callback(drop, database_url)
+            variables = {
+                "GROQ_API_KEY": "key",
+                "GROQ_BASE_URL": scripted_model.url,
+                "DOORWARD_DATABASE_URL": database_url,
+                "DOORWARD_SERVICE_SHOP_URL": url,
+            }
+            settings = load_settings(SECRETS | NO_PACK | variables)
+            gateway = Gateway(settings, pack, policy, demo=False)
+            address = await stack.enter_async_context(serving(create_app(gateway)))
+            http = httpx.AsyncClient(base_url=address, timeout=60, verify=False, trust_env=False)
+            await stack.enter_async_context(http)
+            yield Shop(gateway, http, scripted_model, address, database_url)
+
+    return serve
