@@ -7,7 +7,12 @@ from pathlib import Path
 
 import click
 
-from doorward.gateway.cli.source_options import SourceOptions, as_service_name, source_options
+from doorward.gateway.cli.source_options import (
+    ONE_SOURCE,
+    SourceOptions,
+    as_service_name,
+    source_options,
+)
 from doorward.gateway.infra.keys import SECRET_KEY
 from doorward.gateway.infra.settings import SetupError, load_settings, packaged_policy
 
@@ -24,7 +29,7 @@ def init(folder: Path, options: SourceOptions) -> None:
     Either way, it lets a client's system prompt through.
     """
     if options.via is None and options != SourceOptions():
-        raise click.UsageError("Give one of --openapi, --mcp and --client.")
+        raise click.UsageError(f"Give {ONE_SOURCE}.")
     if taken := [name for name in (*_POLICY, ".env") if (folder / name).exists()]:
         raise SetupError(f"{folder} already holds {', '.join(taken)}. Nothing was written.")
     files = {}
@@ -55,18 +60,15 @@ def init(folder: Path, options: SourceOptions) -> None:
 
 def _for_service(folder: Path, options: SourceOptions) -> dict[str, str]:
     """Returns the files to write. Variables of the service that are already set are kept."""
-    from doorward.gateway.cli.editing.adding import add_tools
-    from doorward.gateway.cli.editing.env_text import with_variables
-    from doorward.gateway.cli.editing.services import read_service
+    from doorward.gateway.cli.editing.add_service import add_service
     from doorward.gateway.cli.starter_folder import starter
 
     service = options.service or as_service_name(folder.resolve().name)
-    found = read_service(load_settings(), service, options, folder)
-    files = starter()
+    files = starter() | {".env": "DOORWARD_PACK=none\n"}
     pack = load_settings({"DOORWARD_PACK": "none"}).load_pack()
-    for line in [*add_tools(files, pack, found, options.prefix), *found.notes]:
+    for line in add_service(files, pack, load_settings(), service, options, folder):
         click.echo(line)
-    return files | {".env": with_variables("DOORWARD_PACK=none\n", found.variables)}
+    return files
 
 
 def _copy_shipped_policy(folder: Path) -> None:

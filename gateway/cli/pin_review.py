@@ -15,7 +15,8 @@ from doorward.gateway.backends.external.pinning.sources import is_url, offered
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli.database import NoDataError, stored
 from doorward.gateway.cli.editing import declare, left_out
-from doorward.gateway.cli.editing.adding import built_in_names, declarations, pins_of
+from doorward.gateway.cli.editing.adding import built_in_names, databases_of, declarations, pins_of
+from doorward.gateway.cli.editing.database.review import SchemaReview
 from doorward.gateway.cli.editing.draft import Draft
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut
 from doorward.gateway.cli.editing.safeguards import destinations
@@ -38,6 +39,8 @@ class PinReview:
         self._texts = self._draft.files
         self._left_out = left_out.read_left_out(self._texts)
         pack = self._settings.load_pack()
+        self._pack = pack
+        self._has_schema = False
         file = declarations(self._texts, pack)
         self._roles = file.roles or pack.roles
         self.declared = dict(file.services)
@@ -66,6 +69,8 @@ class PinReview:
         if chosen is not None and chosen not in self.declared:
             known = ", ".join(self.declared) or "none"
             raise click.UsageError(f"policies/tools.yaml has no service {chosen}. It has {known}.")
+        if source and chosen and self.declared[chosen].via == "database":
+            raise click.UsageError(f"{chosen} is a database, so it takes no --from.")
         if source and chosen is None:
             if len(self._in_file) != 1:
                 raise click.UsageError("Name the service that --from is for.")
@@ -77,6 +82,10 @@ class PinReview:
         clients = self._clients()
         owners = [name for name in clients if tool in self.pins.get(name, {})]
         return next(iter(owners or clients), None)
+
+    def schema(self, service: str) -> SchemaReview:
+        self._has_schema = True
+        return SchemaReview(self._texts, self._pack, self._settings, service)
 
     def offers(self, service: str, source: str | None) -> Offers:
         """What the service offers today, without the tools that a reviewer left out."""
@@ -104,6 +113,7 @@ class PinReview:
 
     def leave_out(self, service: str, changes: Sequence[PinChange]) -> list[str]:
         names = {c.new.remote_name or c.name for c in changes if c.new and c.old is None}
+        self._left_out = left_out.read_left_out(self._texts)
         self._left_out.setdefault(service, LeftOut()).leave(names)
         self._texts[LEFT_OUT] = left_out.left_out_text(self._left_out)
         return [f"{name} is left out." for name in sorted(names)]
@@ -145,7 +155,9 @@ class PinReview:
         return notes
 
     def save(self) -> None:
-        self._texts[PINS] = lock_text(self.pins)
+        self._texts[PINS] = lock_text(self.pins, databases_of(self._texts))
+        if self._has_schema:  # A rule may read a column that is gone.
+            self._draft.vet(self._pack)
         self._draft.save()
 
     def _clients(self) -> list[str]:

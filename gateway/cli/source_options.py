@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
@@ -20,7 +20,11 @@ _SOURCES = {
         flag_value="",
         help="Guard tools that the client runs: those that it attaches, or those of this file.",
     ),
+    "database": click.option(
+        "--database", metavar="URL", help="Guard this PostgreSQL database, or this SQLite file."
+    ),
 }
+ONE_SOURCE = "one of --openapi, --mcp, --client and --database"
 _OTHERS = (
     click.option("--service", metavar="NAME", help="What to call the service."),
     click.option(
@@ -31,11 +35,9 @@ _OTHERS = (
         metavar="PATTERN",
         multiple=True,
         help="Take only these tools: a name, tag:NAME or method:GET, with * for any text. "
-        "It can be repeated.",
+        "Of a database, these tables: TABLE, SCHEMA.TABLE or schema:SCHEMA. It can be repeated.",
     ),
-    click.option(
-        "--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out, likewise."
-    ),
+    click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these out, likewise."),
     click.option("--prefix", metavar="TEXT", help="Call each tool TEXT_name."),
 )
 
@@ -43,7 +45,7 @@ _OTHERS = (
 @dataclass(frozen=True)
 class SourceOptions:
     via: str | None = None
-    location: str = ""
+    location: str = field(default="", repr=False)
     """The file, URL or command that was given for `via`."""
     service: str | None = None
     url: str | None = None
@@ -59,7 +61,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**given: Any) -> None:
         sources = {via: location for via in _SOURCES if (location := given.pop(via)) is not None}
         if len(sources) > 1:
-            raise click.UsageError("Give one of --openapi, --mcp and --client.")
+            raise click.UsageError(f"Give {ONE_SOURCE}.")
         via = next(iter(sources), None)
         options = SourceOptions(
             via=via,

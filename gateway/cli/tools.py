@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING
 import click
 
 from doorward.gateway.cli.output import counted, some_of
-from doorward.gateway.cli.source_options import SourceOptions, as_service_name, source_options
+from doorward.gateway.cli.source_options import (
+    ONE_SOURCE,
+    SourceOptions,
+    as_service_name,
+    source_options,
+)
 from doorward.gateway.infra.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from doorward.gateway.backends.database.schema.drift import TableChange
     from doorward.gateway.backends.external.pinning.lock import PinChange
     from doorward.gateway.cli.pin_review import PinReview
     from doorward.gateway.policy.files.tools import Declarations
@@ -34,11 +40,10 @@ def tools() -> None:
 @tools.command()
 @source_options
 def add(options: SourceOptions) -> None:
-    """Add a service, or more tools of one that the folder has. It grants nothing."""
-    from doorward.gateway.cli.editing.adding import add_tools, declarations
+    """Add a service, or more tools or tables of one that the folder has. It grants nothing."""
+    from doorward.gateway.cli.editing.add_service import add_service
+    from doorward.gateway.cli.editing.adding import declarations
     from doorward.gateway.cli.editing.draft import ENV, Draft
-    from doorward.gateway.cli.editing.env_text import with_variables
-    from doorward.gateway.cli.editing.services import read_service
 
     settings = load_settings()
     pack = settings.load_pack()
@@ -51,14 +56,11 @@ def add(options: SourceOptions) -> None:
     if known:
         options = replace(options, via=known.via)
     elif options.via is None:
-        raise click.UsageError(f"{service} is new, so give one of --openapi, --mcp and --client.")
-    found = read_service(settings, service, options, Path(), is_new=known is None)
-    said = add_tools(draft.files, pack, found, options.prefix)
-    if found.variables:
-        draft.files[ENV] = with_variables(draft.files.get(ENV, ""), found.variables)
+        raise click.UsageError(f"{service} is new, so give {ONE_SOURCE}.")
+    said = add_service(draft.files, pack, settings, service, options, Path())
     draft.vet(pack)
     draft.save()
-    click.echo("\n".join([*said, *found.notes]))
+    click.echo("\n".join(said))
     if ENV in draft.changed:
         click.echo("A running gateway must be restarted to read the new lines of .env.")
 
@@ -87,11 +89,15 @@ def remove(names: Sequence[str], service: str | None) -> None:
 @_service
 @_source
 def status(service: str | None, source: str | None) -> None:
-    """Show each tool that is new, changed or gone since it was pinned. Exits 1 if there is one."""
+    """Show each tool or table that is new, changed or gone since it was pinned. Exits 1 if any."""
     review = _review()
     drifted = False
     for name in review.services(service, source):
-        found = _changes(review, name, source)
+        found: Sequence[PinChange | TableChange]
+        if review.declared[name].via == "database":
+            found = review.schema(name).changes
+        else:
+            found = _changes(review, name, source)
         for change in found:
             _show(review, name, change)
         click.echo(f"{name}: {len(found)} to review." if found else f"{name}: as pinned.")
@@ -105,7 +111,9 @@ def status(service: str | None, source: str | None) -> None:
 @_service
 @click.argument("names", metavar="[TOOL]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Accept every change without asking.")
-@click.option("--leave-out", is_flag=True, help="Instead, stop showing these new tools.")
+@click.option(
+    "--leave-out", is_flag=True, help="Instead, stop showing these new tools, tables or columns."
+)
 @click.option(
     "--kind",
     type=click.Choice(["read", "write", "no_effect"]),
@@ -125,7 +133,7 @@ def accept(
     roles: Sequence[str],
     source: str | None,
 ) -> None:
-    """Pin the named tools as they are today. With none named, show each change and ask.
+    """Pin the named tools or tables as they are today. With none named, show each change and ask.
 
     A pin grants nothing: policies/tools.yaml must name the tool, and grants.csv must grant it.
     A client's new tool is added to tools.yaml, and with --grant to grants.csv.
@@ -141,8 +149,16 @@ def accept(
     accepted = 0
     notes = []
     for name in review.services(service, source):
-        pins = review.pins.setdefault(name, {})
         via = review.declared[name].via
+        if via == "database":
+            schema = review.schema(name)
+            if leave_out:
+                notes += schema.leave_out(schema.named(names))
+            elif taken := _confirmed(review, name, schema.named(names), not (names or everything)):
+                accepted += len(taken)
+                notes += schema.accept(taken)
+            continue
+        pins = review.pins.setdefault(name, {})
         declared = set(review.declared[name].pinned_names.values())
         found = _changes(review, name, source)
         if unknown := set(names) - pins.keys() - {change.name for change in found}:
@@ -184,7 +200,7 @@ def accept(
 def _meant_service(settings: Settings, file: "Declarations", options: SourceOptions) -> str:
     """The service that has this source already, the only service, or a name for a new one."""
     from doorward.gateway.backends.external.settings import variable
-    from doorward.gateway.cli.editing.services import located
+    from doorward.gateway.cli.editing.services import database_name, located
 
     given = located(replace(options, url=None)).items()
     same = [
@@ -196,6 +212,8 @@ def _meant_service(settings: Settings, file: "Declarations", options: SourceOpti
     if len(same) == 1:
         return same[0]
     stem = Path(options.location).stem if os.path.isfile(options.location) else ""  # noqa: PTH113
+    if options.via == "database" and options.location:
+        stem = database_name(located(options)["URL"])
     name = as_service_name(options.prefix or stem)
     if same or not name or name in file.services:
         known = ", ".join(file.services) or "none"
@@ -218,11 +236,22 @@ def _changes(review: "PinReview", service: str, source: str | None) -> list["Pin
     return changes(review.pins.get(service, {}), offers)
 
 
-def _show(review: "PinReview", service: str, change: "PinChange") -> None:
+def _confirmed(
+    review: "PinReview", service: str, changes: Sequence["TableChange"], asks: bool
+) -> list["TableChange"]:
+    confirmed = []
+    for change in changes:
+        _show(review, service, change)
+        if not asks or click.confirm("Accept?"):
+            confirmed.append(change)
+    return confirmed
+
+
+def _show(review: "PinReview", service: str, change: "PinChange | TableChange") -> None:
     from doorward.gateway.backends.external.pinning.lock import visible
 
     click.secho(visible(f"{service}.{change.name}: {change.kind}"), bold=True)
     if attached := review.shown_as_attached.get(change.name):
         click.echo(visible(f"  Attached by {attached.owner} on {attached.seen_at:%Y-%m-%d}."))
     for line in change.lines():
-        click.secho(f"  {line}", fg={"+": "green", "-": "red"}.get(line[0]))
+        click.secho(visible(f"  {line}"), fg={"+": "green", "-": "red"}.get(line[0]))

@@ -15,6 +15,7 @@ from doorward.gateway.cli.editing.suggestions import Suggestions
 from doorward.gateway.cli.editing.yaml_text import indented, one_line, with_entries
 from doorward.gateway.cli.output import some_of
 from doorward.gateway.infra.settings import SetupError
+from doorward.gateway.policy.catalog.database import DatabasePin
 from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.files.agents import Agents
 from doorward.gateway.policy.files.folder import FIELDS, GRANTS, ORGANISATIONS, PINS, POLAR, TOOLS
@@ -34,6 +35,10 @@ def declarations(files: Mapping[str, str], pack: Pack) -> Declarations:
 
 def pins_of(files: Mapping[str, str]) -> dict[str, dict[str, Pin]]:
     return parse_pins(PINS, files[PINS]).services if PINS in files else {}
+
+
+def databases_of(files: Mapping[str, str]) -> dict[str, DatabasePin]:
+    return parse_pins(PINS, files[PINS]).databases if PINS in files else {}
 
 
 def built_in_names(pack: Pack) -> set[str]:
@@ -75,17 +80,17 @@ def add_tools(
         prefix = _common_prefix(declared)
     # What other files say of another service's undeclared tool must not pass to a new one.
     taken.update(name for other in pins if other != found.name for name in pins[other])
-    names |= _new_names(new, prefix, found.name, () if found.via == "client" else taken)
+    names |= new_names(new, prefix, found.name, () if found.via == "client" else taken)
     plan = safeguards.renamed(plan, names, new)
     for_checks = sorted(names[name] for name in new.keys() - set(chosen))
     clashed = [names[name] for name in new if names[name] != (prefix + name)[:_MAX_NAME]]
 
     own_pins |= {name: offer.pin for name, offer in new.items()}
-    files[PINS] = lock_text(pins)
+    files[PINS] = lock_text(pins, databases_of(files))
     role = (file.roles or pack.roles)[0]
     _declare(files, found, offers, names, new, role)
     _guard(files, {names[name]: offer for name, offer in new.items()}, found.via, plan)
-    _suggest_grants(files, role, sorted(names[name] for name in chosen))
+    suggest_grants(files, role, sorted(names[name] for name in chosen))
     _record(files, found, new, skipped, plan, is_new=is_new)
     if not new:
         return []
@@ -117,7 +122,7 @@ def _common_prefix(declared: Mapping[str, str]) -> str:
     return prefixes.pop() if len(prefixes) == 1 else ""
 
 
-def _new_names(
+def new_names(
     tools: Collection[str], prefix: str, service: str, taken: Collection[str]
 ) -> dict[str, str]:
     """Names each tool. One whose name is taken gets the service's prefix, and then a number."""
@@ -164,7 +169,7 @@ def _declare(
     text = with_entries(text, ("rows",), comments)
     files[TOOLS] = with_service(text, found.name, found.via, lines)
     if types:
-        files[POLAR] = _appended(files[POLAR], templates.ROW_RULE.format(name=types[0], role=role))
+        files[POLAR] = appended(files[POLAR], templates.ROW_RULE.format(name=types[0], role=role))
 
 
 def _keys(pinned: str, name: str, offer: Offer, via: str) -> Iterator[str]:
@@ -185,15 +190,15 @@ def _guard(files: dict[str, str], tools: Mapping[str, Offer], via: str, plan: Te
     pins = {name: offer.pin for name, offer in tools.items()}
     rules = files[POLAR]
     added = [safeguards.confirmations(rules, kinds), safeguards.destinations(rules, pins)]
-    files[POLAR] = _appended(rules, "".join([*added, *safeguards.denials(plan, pins)]))
+    files[POLAR] = appended(rules, "".join([*added, *safeguards.denials(plan, pins)]))
     files[FIELDS] = safeguards.with_untrusted(files[FIELDS], list(tools))
     files[ORGANISATIONS] = safeguards.with_organisations(files.get(ORGANISATIONS), plan)
 
 
-def _suggest_grants(files: dict[str, str], role: str, tools: Sequence[str]) -> None:
+def suggest_grants(files: dict[str, str], role: str, tools: Sequence[str]) -> None:
     present = set(files[GRANTS].splitlines())
     lines = [line for name in tools if (line := f"# p, {role}, {name}") not in present]
-    files[GRANTS] = _appended(files[GRANTS], "".join(f"{line}\n" for line in lines))
+    files[GRANTS] = appended(files[GRANTS], "".join(f"{line}\n" for line in lines))
 
 
 def _record(
@@ -219,5 +224,5 @@ def _record(
     files[LEFT_OUT] = left_out.left_out_text(services)
 
 
-def _appended(text: str, more: str) -> str:
+def appended(text: str, more: str) -> str:
     return text + more if text.endswith("\n") or not more else f"{text}\n{more}"

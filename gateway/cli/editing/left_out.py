@@ -17,8 +17,8 @@ LEFT_OUT = "policies/left-out.yaml"
 _HEADING = """\
 # What was not taken of each service. `doorward tools` rewrites this file. The gateway ignores it.
 #   exclude      patterns for which a new tool is not shown by `doorward tools status`
-#   not_chosen   tools that were not included, or were excluded or removed
-#   unsupported  tools that cannot be guarded, and why
+#   not_chosen   tools or tables that were not included, or were excluded or removed
+#   unsupported  tools, tables or columns that cannot be guarded, and why
 #   arguments    what a pinned tool lacks, and why
 #   notes        what was said when tools were added, with its lists in full
 """
@@ -66,7 +66,9 @@ def left_out_text(services: Mapping[str, LeftOut]) -> str:
     return _HEADING + yaml.safe_dump(data, sort_keys=False, width=1000)
 
 
-def omissions(skipped: Mapping[str, str], taken: Mapping[str, Offer]) -> Iterator[str]:
+def omissions(
+    skipped: Mapping[str, str], taken: Mapping[str, Offer], noun: str = "tool"
+) -> Iterator[str]:
     """Says what could not be taken, in a bounded number of lines."""
     tools = [f"Skipped {name}: {reason}." for name, reason in skipped.items()]
     arguments = [
@@ -74,10 +76,10 @@ def omissions(skipped: Mapping[str, str], taken: Mapping[str, Offer]) -> Iterato
         for name, offer in taken.items()
         for argument, reason in offer.left_out.items()
     ]
-    for lines, noun in ((tools, "more tool"), (arguments, "more argument")):
+    for lines, more in ((tools, f"more {noun}"), (arguments, "more argument")):
         yield from lines[:_SHOWN]
         if len(lines) > _SHOWN:
-            yield f"{counted(len(lines) - _SHOWN, noun)} left out: see {LEFT_OUT}."
+            yield f"{counted(len(lines) - _SHOWN, more)} left out: see {LEFT_OUT}."
 
 
 def not_chosen_note(offers: Offers, taken: Mapping[str, Offer]) -> Iterator[str]:

@@ -10,7 +10,9 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 import click
+from sqlalchemy import URL
 
+from doorward.gateway.backends.database.connections import ServiceDatabase
 from doorward.gateway.backends.external.pinning.discovered import Offer, Offers
 from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.backends.external.pinning.selection import Selection
@@ -18,6 +20,7 @@ from doorward.gateway.backends.external.pinning.sources import is_url, offered
 from doorward.gateway.backends.external.settings import ENDINGS, read_endpoint, variable
 from doorward.gateway.cli.source_options import SourceOptions
 from doorward.gateway.infra.settings import Settings, SetupError, load_settings
+from doorward.gateway.infra.storage.postgres_url import PostgresUrl
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,23 @@ def _server(location: str) -> dict[str, str]:
     return {"URL": location} if is_url(location) else {"COMMAND": _with_absolute_paths(location)}
 
 
+def _database(location: str) -> dict[str, str]:
+    """A SQLite file gets its absolute path, since the gateway will run in another folder."""
+    file = Path(os.path.expanduser(location))  # noqa: PTH111 - `Path` raises for an unknown user
+    if re.search("[:=@]", location) and not os.path.exists(file):  # noqa: PTH110
+        # It is no path, and may hold a password, so no message may quote it.
+        database = ServiceDatabase(location, "--database")
+        if database.file is None:
+            return {"URL": location.strip()}
+        file = database.file
+    return {"URL": URL.create("sqlite", database=str(file.absolute())).render_as_string()}
+
+
 _SOURCES = {
     "openapi": _Source(locate=_document, evidence=("method:GET",)),
     "mcp": _Source(locate=_server),
     "client": _Source(locate=_document),
+    "database": _Source(locate=_database),
 }
 
 
@@ -70,18 +86,28 @@ def located(options: SourceOptions) -> dict[str, str]:
     return given
 
 
+def database_name(url: str) -> str:
+    if file := ServiceDatabase(url, "--database").file:
+        return file.stem
+    return PostgresUrl.parse(url, "--database").parameters.get("dbname", "")
+
+
+def check_service_name(service: str) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", service):
+        raise click.UsageError("Give --service a name of up to 40 of a-z, 0-9 and _.")
+
+
 def read_service(
     settings: Settings, service: str, options: SourceOptions, home: Path, *, is_new: bool = True
 ) -> FoundService:
     """`home` is the folder in which the gateway will run."""
     via = options.via
     assert via  # noqa: S101
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", service):
-        raise click.UsageError("Give --service a name of up to 40 of a-z, 0-9 and _.")
+    check_service_name(service)
     present = {ending: settings.variables.get(variable(service, ending), "") for ending in ENDINGS}
     given = located(options)
     if not is_new:
-        _refuse_another_address(service, present, given)
+        refuse_another_address(service, present, given)
     elif via == "mcp":
         present |= {"URL": "", "COMMAND": ""}
     values = present | given
@@ -126,11 +152,11 @@ def read_service(
     )
 
 
-def _refuse_another_address(
+def refuse_another_address(
     service: str, present: Mapping[str, str], given: Mapping[str, str]
 ) -> None:
     """The service's other tools, and its credential, would go to the new address too."""
-    old = present["URL"] or present["COMMAND"]
+    old = present["URL"] or present.get("COMMAND")
     new = given.get("URL") or given.get("COMMAND")
     if old and new and old.rstrip("/") != new.rstrip("/"):
         raise SetupError(

@@ -34,6 +34,11 @@ from pg_attribute
 where attrelid = any($1) and attnum > 0 and not attisdropped
 order by attrelid, attnum
 """
+_SOURCES = """
+select distinct ev_class as view_oid, refobjid as source_oid
+from pg_rewrite r join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid
+where ev_type = '1' and refclassid = 'pg_class'::regclass and refobjid <> ev_class
+"""
 _TYPES = """
 select t.oid, typname as name, typbasetype as base_oid, typtype = 'e' as is_enum,
     typcategory = 'A' as is_array, typnamespace = 'pg_catalog'::regnamespace as is_built_in,
@@ -74,6 +79,7 @@ def read_postgres(connection: Connection) -> FoundSchema:
     for column in connection.exec_driver_sql(_COLUMNS, (oids,)):
         columns[column.table_oid].append(column)
 
+    sources = _view_sources(connection, tables)
     by_schema = defaultdict(list)
     for table in tables:
         name = f"{table.schema}.{table.name}"
@@ -88,12 +94,24 @@ def read_postgres(connection: Connection) -> FoundSchema:
             name=table.name,
             is_view=table.is_view,
             definition=digest(table.definition),
+            sources=tuple(sorted(sources[table.oid])),
             columns=tuple(_column(one, types) for one in columns[table.oid] if one.may_read),
         )
         by_schema[table.schema].append(pin)
     for schema, pins in by_schema.items():
         found.tables += _with_keys(connection, schema, pins)
     return found
+
+
+def _view_sources(
+    connection: Connection, tables: Sequence[_Row]
+) -> Mapping[int, list[tuple[str, str]]]:
+    places = {table.oid: (table.schema, table.name) for table in tables}
+    sources = defaultdict(list)
+    for view_oid, source_oid in connection.exec_driver_sql(_SOURCES):
+        if source_oid in places:
+            sources[view_oid].append(places[source_oid])
+    return sources
 
 
 def _why_unsupported(table: _Row, columns: Sequence[_Row]) -> str | None:

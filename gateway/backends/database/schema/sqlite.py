@@ -73,6 +73,7 @@ def _table(connection: Connection, table: _Row) -> TablePin:
         name=table.name,
         is_view=is_view,
         definition=digest(table.sql) if is_view else None,
+        sources=_view_sources(connection, table.name) if is_view else (),
         columns=tuple(
             _column(column, _collation(connection, table, column), has_rowid_key=has_rowid_key)
             for column in columns
@@ -80,6 +81,15 @@ def _table(connection: Connection, table: _Row) -> TablePin:
         ),
         key=tuple(column.name for column in key),
     )
+
+
+def _view_sources(connection: Connection, view: str) -> tuple[tuple[str, str], ...]:
+    """The tables that SQLite would open, or an index of which it would, to read a view."""
+    quoted = connection.dialect.identifier_preparer.quote_identifier
+    program = connection.exec_driver_sql(f"explain select * from {quoted(view)}")  # noqa: S608
+    pages = {step.p2 for step in program if step.opcode in ("OpenRead", "ReopenIdx")}
+    stored = connection.exec_driver_sql("select rootpage, tbl_name from sqlite_schema")
+    return tuple(sorted({(_SCHEMA, name) for page, name in stored if page in pages}))
 
 
 def _column(column: _Row, collation: str | None, *, has_rowid_key: bool) -> ColumnPin:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from doorward.gateway.backends.external.pinning.discovered import Offers
 from doorward.gateway.infra.settings import SetupError
+from doorward.gateway.policy.catalog.database import DatabasePin
 from doorward.gateway.policy.catalog.external_tool import Pin
 from doorward.gateway.policy.files.tools_lock import MAX_LOCK_BYTES
 
@@ -69,12 +70,17 @@ def _is_same(old: Pin | None, new: Pin | None) -> bool:
     return old == new
 
 
-def lock_text(services: Mapping[str, Mapping[str, Pin]]) -> str:
+def lock_text(
+    services: Mapping[str, Mapping[str, Pin]], databases: Mapping[str, DatabasePin]
+) -> str:
     pinned = {
         service: {name: _data(pins[name]) for name in sorted(pins)}
         for service, pins in sorted(services.items())
     }
-    text = _json({"format": 1, "services": pinned}) + "\n"
+    lock: dict[str, object] = {"format": 1, "services": pinned}
+    if databases:
+        lock["databases"] = {service: _data(pin) for service, pin in sorted(databases.items())}
+    text = _json(lock) + "\n"
     if len(text.encode()) > MAX_LOCK_BYTES:
         size = f"{MAX_LOCK_BYTES // 2**20} MiB"
         raise SetupError(f"The pins would be over {size}. Take fewer tools. Nothing was written.")
@@ -90,7 +96,7 @@ def visible(line: str) -> str:
     )
 
 
-def _data(pin: Pin) -> object:
+def _data(pin: Pin | DatabasePin) -> object:
     return pin.model_dump(mode="json", exclude_defaults=True)
 
 
