@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from tests.support import servers
-from tests.support.guides import follow
+from tests.support.guides import CHECKOUT, follow
 from tests.support.issuer import issuing
+from tests.support.shop import run_script
 
 
 async def test_the_guide_leads_from_an_empty_gateway_to_a_scoped_answer(tmp_path):
@@ -23,3 +24,10 @@ def test_the_guide_guards_the_helpdesk(tmp_path, via, source):
     printed = "".join(follow("docs/your-tools.md", tmp_path, **given))
     assert "merger" not in printed
     assert "536-90" not in printed + (tmp_path / "helpdesk/gateway.log").read_text()
+
+
+async def test_the_guide_leads_from_a_database_to_two_users_answers(tmp_path):
+    url = f"sqlite:///{tmp_path}/shop.db"
+    await run_script(url, (CHECKOUT / "examples/shop/shop.sql").read_text())
+    printed = await asyncio.to_thread(follow, "docs/your-database.md", tmp_path, DATABASE=url)
+    assert len(printed) == 5

@@ -208,7 +208,7 @@ def test_a_large_pin_loses_the_ends_of_its_descriptions_and_no_constraint():
 def test_a_lock_larger_than_other_files_loads_and_places_its_problems(tmp_path):
     pin = pins(from_openapi(SHOP))["listUsers"].model_copy(update={"description": "x" * 60_000})
     (tmp_path / "policies").mkdir()
-    (tmp_path / PINS).write_text(lock_text({"shop": {f"t{n}": pin for n in range(40)}}))
+    (tmp_path / PINS).write_text(lock_text({"shop": {f"t{n}": pin for n in range(40)}}, {}))
     text = read_folder(tmp_path)[PINS]
     problem = parse_pins(PINS, text).problem(("services", "shop", "t7", "missing"), "wrong")
     assert text.splitlines()[problem.line - 1][problem.column - 1 :] == '"t7": {'
