@@ -27,9 +27,7 @@ _HEADING = """
 # These are guesses from its foreign keys. Read each one before you uncomment it.
 """
 _OWNED = "# The rows that lead to the user, whose id is taken to be {row_type}.{key}.\n"
-_SHARED = (
-    "# Every row, for all who hold the role. Narrow it where some may not read all.\n"
-)
+_SHARED = "# Every row, for all who hold the role. Narrow it where some may not read all.\n"
 _RULE = '# allow(actor: Principal, "{action}", {row}: {row_type}) if {condition};\n'
 
 
