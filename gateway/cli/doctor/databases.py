@@ -10,6 +10,7 @@ from doorward.gateway.backends.database.connections import (
     ServiceDatabases,
     Unreachable,
 )
+from doorward.gateway.backends.database.schema.drift import drift_report
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
@@ -76,6 +77,8 @@ async def _examine(
             "trail to queries. Give the gateway a database of its own."
         )
         found.append(("warn", text))
+    if drift := await drift_report(database, policy.databases[service].pin):
+        found.append(("warn", drift))
     if powers:
         text = (
             f"Its role can do more than read: it {', '.join(powers)}. "

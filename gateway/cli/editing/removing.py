@@ -9,7 +9,8 @@ from pydantic import RootModel
 
 from doorward.gateway.backends.external.pinning.lock import lock_text
 from doorward.gateway.backends.external.settings import ENDINGS, variable
-from doorward.gateway.cli.editing.adding import declarations, pins_of
+from doorward.gateway.cli.editing.adding import databases_of, declarations, pins_of
+from doorward.gateway.cli.editing.database.protected_columns import without_gone_columns
 from doorward.gateway.cli.editing.draft import ENV
 from doorward.gateway.cli.editing.env_text import without_variables
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut, left_out_text, read_left_out
@@ -56,16 +57,20 @@ def remove_tools(
     in_use = {places[name] for name in file.tools if name not in tools}
     remote_names: dict[str, set[str]] = {}
     for owner, pinned in {places[name] for name in tools} - in_use:
-        pin = pins[owner].pop(pinned)
-        remote_names.setdefault(owner, set()).add(pin.remote_name or pinned)
+        if pin := pins.get(owner, {}).pop(pinned, None):  # A database's tool has no pin.
+            remote_names.setdefault(owner, set()).add(pin.remote_name or pinned)
     for owner, names in remote_names.items():
         records.setdefault(owner, LeftOut()).leave(names)
     if whole:
         pins.pop(whole, None)
         records.pop(whole, None)
+    databases = databases_of(files)
+    if whole and whole in databases:
+        tables = databases.pop(whole).tables
+        files[folder.FIELDS], _ = without_gone_columns(files[folder.FIELDS], {}, tables)
     if whole and ENV in files:
         files[ENV] = without_variables(files[ENV], [variable(whole, one) for one in ENDINGS])
-    files[folder.PINS] = lock_text(pins)
+    files[folder.PINS] = lock_text(pins, databases)
     files[LEFT_OUT] = left_out_text(records)
     declared = {("services", places[name][0], "tools", name) for name in tools}
     files[folder.TOOLS] = without_entries(

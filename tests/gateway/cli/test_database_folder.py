@@ -88,7 +88,7 @@ def test_accepting_writes_nothing_while_a_rule_reads_a_column_that_is_gone(url):
     with Path("policies.polar").open("a") as rules:
         rules.write('allow(actor: Principal, "read", rep: Rep) if rep.login = actor.id;\n')
     alter(url, "alter table rep drop login")
-    assert '"login"' in run("tools", "accept", "--all", exits=1)
+    assert '"login"' in run("tools", "accept", "--all", exits=2)
     assert "login" in pinned()["Rep"]
 
 
@@ -126,7 +126,7 @@ def test_a_second_database_gets_names_of_its_own_and_can_be_removed(url, tmp_pat
     ],
 )
 def test_a_bad_url_gets_one_line_without_its_password_and_creates_nothing(given, cause):
-    (line,) = run("init", "new", "--database", given, exits=1).splitlines()
+    (line,) = run("init", "new", "--database", given, exits=2).splitlines()
     assert cause in line
     assert "hunter2" not in line
     assert not list(Path().iterdir())

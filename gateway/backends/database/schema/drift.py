@@ -1,14 +1,16 @@
 """How a database's schema differs from its pin."""
 
+import logging
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
-from doorward.gateway.backends.database.connections import ServiceDatabase
+from doorward.gateway.backends.database.connections import ServiceDatabase, ServiceDatabases
 from doorward.gateway.backends.database.schema.found import FoundSchema, qualified_name
 from doorward.gateway.backends.database.schema.reflection import read_schema
 from doorward.gateway.backends.database.schema.selection import matches
 from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.infra.settings import SetupError
+from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database import ColumnPin, DatabasePin, ForeignKeyPin, TablePin
 
 _SHOWN = 8
@@ -94,6 +96,18 @@ async def drift_report(database: ServiceDatabase, pin: DatabasePin) -> str | Non
         f"Its schema has drifted from its pin: {'; '.join(shown)}. What is new stays hidden. "
         "Review it with `doorward tools status` and `doorward tools accept`."
     )
+
+
+async def log_drift(databases: ServiceDatabases, policy: Policy) -> None:
+    """Warns at start-up. A database that cannot be read does not stop the gateway."""
+    log = logging.getLogger("doorward")
+    for service, declared in policy.databases.items():
+        try:
+            if report := await drift_report(databases.get(service), declared.pin):
+                log.warning("%s: %s", service, report)
+        except Exception as error:  # noqa: BLE001 - a driver's text may quote the URL
+            cause = error if isinstance(error, SetupError) else type(error).__name__
+            log.warning("%s: Its schema was not compared with its pin. %s", service, cause)
 
 
 def _summary(change: TableChange) -> str:

@@ -15,6 +15,8 @@ _READERS = {"postgresql": read_postgres, "sqlite": read_sqlite}
 
 async def read_schema(database: ServiceDatabase) -> FoundSchema:
     """Raises a `SetupError`, which quotes no part of a PostgreSQL URL."""
+    if database.file and not database.file.is_file():
+        raise SetupError(f"Check {database.setting}: there is no file {database.file}.")
     try:
         async with database.reading() as connection:
             found = await connection.run_sync(_READERS[database.dialect])

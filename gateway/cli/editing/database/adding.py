@@ -4,8 +4,9 @@ from doorward.gateway.backends.database.schema.drift import require_dialect, wit
 from doorward.gateway.backends.database.schema.found import qualified_name
 from doorward.gateway.backends.database.schema.selection import choose
 from doorward.gateway.backends.external.pinning.lock import visible
-from doorward.gateway.backends.external.pinning.tenancy import tenancy
+from doorward.gateway.backends.external.pinning.tool_profile import NAMES
 from doorward.gateway.backends.external.settings import variable
+from doorward.gateway.cli import starter_templates as templates
 from doorward.gateway.cli.editing import adding, left_out, safeguards
 from doorward.gateway.cli.editing.database.pinning import (
     found_at,
@@ -22,6 +23,7 @@ from doorward.gateway.cli.editing.services import (
     located,
     refuse_another_address,
 )
+from doorward.gateway.cli.editing.yaml_text import one_line
 from doorward.gateway.cli.output import counted, some_of
 from doorward.gateway.cli.source_options import SourceOptions
 from doorward.gateway.infra.settings import Settings, SetupError
@@ -75,7 +77,8 @@ def add_database(
     pin = pin.model_copy(update={"left_out": tuple(sorted(passed_over)), "exclude": exclude})
 
     if ORGANISATIONS not in files and pack.is_empty:
-        files[ORGANISATIONS] = safeguards.with_organisations(None, tenancy({}, "database"))
+        names = one_line(list(NAMES))
+        files[ORGANISATIONS] = templates.ORGANISATIONS.format(names=names, fallback_names="[]")
     said = [*left_out.omissions(found.unsupported, {}, "table")]
     said.append(f"Pinned {counted(len(new), 'table')} of {service}.")
     if is_new and passed_over:

@@ -1,6 +1,7 @@
 """Takes a database's tables into a policy folder. No rule allows them, and no tool is granted."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 
 from doorward.gateway.backends.database.connections import ServiceDatabase
@@ -32,6 +33,7 @@ def found_at(url: str, setting: str) -> FoundSchema:
         finally:
             await database.close()
 
+    logging.getLogger("doorward").addHandler(logging.NullHandler())  # The error says it all.
     return asyncio.run(read())
 
 
@@ -62,7 +64,9 @@ def pin_tables(
         said.append(f"Gone, and so no longer classed: {some_of(gone)}. Class any that was renamed.")
     if columns := list(_organisation_columns(files, named, earlier)):
         said.append(
-            f"A row is kept to the token's organisation by {some_of(columns)}: see {ORGANISATIONS}."
+            "Whatever the rules allow, a user reads only rows whose organisation is their "
+            f"token's, by {some_of(columns)}. To exempt a table, list it as `shared` in "
+            f"{ORGANISATIONS}."
         )
     if new:
         said.append(f"No row of {some_of(new, 3)} can be read until a rule in {POLAR} allows it.")

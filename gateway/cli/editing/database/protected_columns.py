@@ -52,7 +52,7 @@ _GUESSES = (
         r"|(api|private|secret|access|signing|encryption|session|auth) key|authorization header",
         unless_kinds=(*_NEVER, "date", *_QUANTITIES),
     ),
-    _Guess("contact", r"e mail( address)?|\w*phone|mobile|fax", is_sure=False),
+    _Guess("contact_details", r"e mail( address)?|\w*phone|mobile|fax", is_sure=False),
     _Guess(
         "birth_date",
         "birth date|date of birth|birthday|dob|born on",
