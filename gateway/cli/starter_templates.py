@@ -11,7 +11,7 @@ roles: [MEMBER]
 rows:
   # Item: {id: integer, owner: text, note: text?}
 
-# Row rules apply only to a tool that has `returns`. To take more tools or fewer, run
+# Row rules apply to a database, and to a tool that has `returns`. To take more tools or fewer, run
 # `doorward tools add` or `doorward tools remove`.
 services:
 """

@@ -76,6 +76,7 @@ def test_a_new_column_is_hidden_until_it_is_accepted_and_is_then_classed(url):
     alter(url, "alter table rep add api_token text; alter table customer drop ssn")
     assert "+ column api_token" in run("tools", "status", exits=1)
     assert "api_token" not in pinned()["Rep"]
+    assert "+ column api_token" in run("doctor", exits=1)
 
     said = run("tools", "accept", "--all")
     assert "no longer classed: Customer.ssn" in said
@@ -109,6 +110,7 @@ def test_a_second_database_gets_names_of_its_own_and_can_be_removed(url, tmp_pat
     alter(f"sqlite:///{tmp_path}/crm.db", "create table customer (id integer primary key, ssn)")
     assert "crm_query" in run("tools", "add", "--database", "../crm.db")
     assert classed("ssn") == ["Customer.ssn", "CrmCustomer.ssn"]
+    run("tools", "remove", "crm_query")
     run("tools", "remove", "--service", "crm")
     assert classed("ssn") == ["Customer.ssn"]
     assert "Crm" not in Path("policies/tools.lock.json").read_text()
@@ -140,7 +142,8 @@ def test_a_bad_url_gets_one_line_without_its_password_and_creates_nothing(given,
         ("number", "text", "bank"),
         ("encrypted_password", "binary", "credential"),
         ("api_key_hash", "text", "credential"),
-        ("must_change_password", "boolean", None),
+        ("must_change_password", "integer", None),
+        ("issn", "text", None),
         ("password_changed_at", "text", None),
         ("input_tokens", "integer", None),
         ("bulletin", "text", None),

@@ -7,7 +7,7 @@ from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.backends.external.pinning.tool_profile import NAMES
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli import starter_templates as templates
-from doorward.gateway.cli.editing import adding, left_out, safeguards
+from doorward.gateway.cli.editing import adding, left_out
 from doorward.gateway.cli.editing.database.pinning import (
     found_at,
     pin_tables,
@@ -28,7 +28,7 @@ from doorward.gateway.cli.output import counted, some_of
 from doorward.gateway.cli.source_options import SourceOptions
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy.catalog.database import DatabasePin
-from doorward.gateway.policy.files.folder import FIELDS, ORGANISATIONS, POLAR, TOOLS
+from doorward.gateway.policy.files.folder import ORGANISATIONS, POLAR, TOOLS
 from doorward.tools import Pack
 
 _OPTION = "--database"
@@ -108,6 +108,5 @@ def _declare(files: dict[str, str], pack: Pack, service: str, prefix: str) -> st
     examples, rule = suggestions_for(files, pack, tables).examples(prefix)
     files[TOOLS] = with_service(files.get(TOOLS, ""), service, "database", [*lines, *examples])
     files[POLAR] = adding.appended(files[POLAR], rule)
-    files[FIELDS] = safeguards.with_untrusted(files[FIELDS], list(names.values()))
     adding.suggest_grants(files, (file.roles or pack.roles)[0], list(names.values()))
     return f"Declared {' and '.join(names.values())}. Neither is granted yet."

@@ -34,32 +34,33 @@ class _Guess:
 
 
 _GUESSES = (
-    _Guess("ssn", r"\w*ssn|itin|social security|soc sec"),
+    _Guess("ssn", r"\w*(?<!i)ssn|itin|\w*social security|soc sec"),
     _Guess(
         "tax_id",
-        rf"tax (payer )?(id|identifier|identification|(file )?{_NUMBER})|tin|ein|fein|nino|cpf"
+        rf"\w*tax (payer )?(id|identifier|identification|(file )?{_NUMBER})|tin|ein|fein|nino|cpf"
         rf"|national (id|identity|insurance)|passport|drivers? licen[cs]e|vat (id|{_NUMBER})",
     ),
     _Guess(
         "bank",
-        rf"iban|bank (account|acct)|(account|acct|routing|card|cc) {_NUMBER}|sort code"
-        r"|(credit|debit|payment) card|pan|cvv|cvc|card security code",
+        rf"\w*(iban|bank (account|acct)|(account|acct|routing|card) {_NUMBER})|cc {_NUMBER}"
+        r"|\w*(credit|debit|payment) card|sort code|pan|cvv|cvc|card security code",
     ),
-    _Guess("credential", r"\w*password|passwd|pwd|passphrase|passcode|pass hash|pw hash|pin"),
+    _Guess("credential", "pin( code)?|passcode"),
     _Guess(
         "credential",
-        r"\w*token|\w*secret|credentials?|salt|pass|pw|otp|(recovery|backup) codes?"
-        r"|(api|private|secret|access|signing|encryption|session|auth) key|authorization header",
+        r"\w*(password|passwd|pwd|passphrase|token|secret)|credentials?|salt|^(user )?pass|pw|otp"
+        r"|(recovery|backup|scratch) (codes?|hash)|authorization header|header authorization"
+        r"|(api|private|secret|access|signing|encryption|session|auth) key",
         unless_kinds=(*_NEVER, "date", *_QUANTITIES),
     ),
-    _Guess("contact_details", r"e mail( address)?|\w*phone|mobile|fax", is_sure=False),
+    _Guess("contact_details", r"\w*e mail( address)?|\w*phone|mobile|fax", is_sure=False),
     _Guess(
         "birth_date",
         "birth date|date of birth|birthday|dob|born on",
         unless_kinds=("boolean",),
         is_sure=False,
     ),
-    _Guess("pay", "salary|wage|compensation|hourly rate|pay rate", is_sure=False),
+    _Guess("pay", r"\w*salary( amount)?|wage|compensation|hourly rate|pay rate", is_sure=False),
 )
 
 
