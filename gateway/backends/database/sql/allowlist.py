@@ -167,6 +167,6 @@ def check_type(written: str) -> None:
     name = base_type(written)
     if name not in _TYPES and name not in TYPE_NAMES.values():
         raise invalid(
-            "A cast names a type that is not allowed. Cast to a built-in type such as text, integer,"
-            " numeric or date. Compare an enum with a plain string."
+            "A cast names a type that is not allowed. Cast to a built-in type such as text,"
+            " integer, numeric or date. Compare an enum with a plain string."
         )

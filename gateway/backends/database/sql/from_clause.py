@@ -25,6 +25,7 @@ from doorward.gateway.backends.database.sql.scope import (
 from doorward.gateway.backends.database.sql.writer import is_comma
 
 MAX_SOURCES = 200
+MAX_SOURCE_COLUMNS = 10_000
 
 
 class FromResolver:
@@ -47,7 +48,8 @@ class FromResolver:
         self._query = query
         self._expression = expression
         self._read = read
-        self._count = 0
+        self._source_count = 0
+        self._column_count = 0
 
     def resolve(self, select: exp.Select, outer: Scope) -> Sources:
         clause = select.args.get("from_")
@@ -77,13 +79,14 @@ class FromResolver:
             raise invalid(unsupported("that kind of join"))
         names = [name_of(name, self._dialect) for name in join.args.get("using") or []]
         if join.method:
-            names = [each.name for each in left.fields if scope.named(each.name, right.fields)]
+            names = [each.name for each in left.fields]
+            names = [name for name in names if scope.named(name, right.candidates(name))]
         merged: dict[Field, Field] = {}
         dropped = set()
         conditions: list[exp.Expr] = []
         for name in names:
-            ours = scope.only(name, left.fields)
-            theirs = scope.only(name, right.fields)
+            ours = scope.only(name, left.candidates(name))
+            theirs = scope.only(name, right.candidates(name))
             if ours is None or theirs is None:
                 raise invalid(f"USING needs the column {shown(name)} on both sides. Use ON.")
             if column := ours.protected_name or theirs.protected_name:
@@ -110,11 +113,13 @@ class FromResolver:
         return right if side == "RIGHT" else left
 
     def _item(self, node: exp.Expr, outer: Scope, before: Sources) -> Sources:
-        self._count += 1
-        if self._count > MAX_SOURCES:
+        self._source_count += 1
+        if self._source_count > MAX_SOURCES:
             raise refusals.too_complex(f"reads more than {MAX_SOURCES} tables and subqueries")
         if isinstance(node, exp.Values):
             node = _in_parentheses(node)
+        if has_own_clauses(node):
+            raise invalid(unsupported("a clause in that place"))
         if _is_joined_tables(node):
             if node.alias:
                 raise invalid("Give an alias to each table of a join, and none to the whole join.")
@@ -204,6 +209,9 @@ class FromResolver:
         return name_of(alias.this, self._dialect) if alias else ""
 
     def _aliased(self, node: exp.Expr, own_name: str, fields: list[Field]) -> Relation:
+        self._column_count += len(fields)
+        if self._column_count > MAX_SOURCE_COLUMNS:
+            raise refusals.too_complex(f"reads tables with over {MAX_SOURCE_COLUMNS:,} columns")
         name = self._alias_name(node) or own_name
         alias = self.aliases.take(name)
         columns = [
@@ -220,6 +228,11 @@ class FromResolver:
             raise invalid(f"An alias names {len(names)} columns, but its source has {len(fields)}.")
         changed = [replace(each, name=name) for each, name in zip(fields, names, strict=False)]
         return changed + fields[len(names) :]
+
+
+def has_own_clauses(node: exp.Expr) -> bool:
+    """Whether a subquery has clauses outside its parentheses, which an outer query could claim."""
+    return any(node.args.get(name) for name in ("with_", "order", "limit", "offset"))
 
 
 def _is_joined_tables(node: exp.Expr) -> bool:

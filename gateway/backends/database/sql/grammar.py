@@ -58,6 +58,7 @@ OPERATORS: dict[type[exp.Expr], str] = {
     exp.Collate: "COLLATE",
     exp.Kwarg: "=>",
 }
+SQLITE_OPERATORS = OPERATORS | {exp.NullSafeEQ: "IS", exp.NullSafeNEQ: "IS NOT"}
 
 _ENDING = (" {order}", " {limit}", " {offset}")
 
@@ -102,7 +103,7 @@ TEMPLATES: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.Paren: ("({this})",),
     exp.Tuple: ("(", "{expressions}", ")"),
     exp.Array: ("ARRAY[", "{expressions}", "]"),
-    exp.Bracket: ("({this})", "[{expressions}]"),
+    exp.Bracket: ("{this}", "[{expressions}]"),
     exp.Slice: ("{this}", " : ", "{expression}"),
     exp.Not: ("(NOT {this})",),
     exp.Neg: ("- {this}",),
@@ -175,8 +176,16 @@ _ADVICE = {
     "parameter": "This query takes no parameters. Write each value in the SQL.",
     "qualify": "QUALIFY is not supported. Filter on the window function in an outer query.",
     "sample": "TABLESAMPLE is not supported. Use ORDER BY random() with a LIMIT.",
-    "all": "GROUP BY ALL is not supported. List the columns.",
+    "all": "GROUP BY ALL and GROUP BY DISTINCT are not supported. List the columns.",
     **dict.fromkeys(("insert", "update", "delete", "merge"), _ONLY_READS),
+}
+_NOT_IN_SQLITE: dict[type[exp.Expr], str] = {
+    exp.Interval: "It has no intervals: use date(x, '-7 days').",
+    exp.Fetch: "Use LIMIT in place of FETCH.",
+    exp.Lateral: "Use a correlated subquery in place of LATERAL.",
+    **dict.fromkeys(
+        (exp.ILike, exp.RegexpLike, exp.Match), "Use LIKE, which ignores letter case, or GLOB."
+    ),
 }
 
 
@@ -193,8 +202,10 @@ def check_syntax(tree: exp.Expr, dialect: Dialect) -> None:
                 raise invalid(unsupported(argument))
         if isinstance(node, exp.Anonymous):
             check_function(node.name.lower(), dialect)
-        if dialect == "sqlite" and isinstance(node, (exp.ILike, exp.RegexpLike, exp.Match)):
-            raise invalid("SQLite has only LIKE, which ignores letter case, and GLOB. Use those.")
+        if isinstance(node, exp.Group) and "all" in node.args:
+            raise invalid(unsupported("all"))
+        if dialect == "sqlite" and type(node) in _NOT_IN_SQLITE:
+            raise invalid(f"This is a SQLite database. {_NOT_IN_SQLITE[type(node)]}")
 
 
 def unsupported(construct: str) -> str:

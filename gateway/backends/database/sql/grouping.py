@@ -16,12 +16,16 @@ _WITHOUT_EQUALITY = re.compile(r"(json|xml|point|line|lseg|box|path|polygon|circ
 _GROUPING_SETS = (exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
+def without_parentheses(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
 def grouping_keys(nodes: list[exp.Expr]) -> Iterator[exp.Expr]:
     """The expressions of a GROUP BY, from inside any lists and grouping sets."""
     for node in nodes:
-        inner = node
-        while isinstance(inner, exp.Paren):
-            inner = inner.this
+        inner = without_parentheses(node)
         if isinstance(inner, (exp.Tuple, *_GROUPING_SETS)):
             yield from grouping_keys(inner.expressions)
         else:
@@ -46,10 +50,6 @@ def group_by_dependent_columns(select: exp.Select, references: list[TableReferen
             continue
         for node in list(clause.find_all(exp.Column)):
             place = (node.table, node.name)
-            if node.is_star and any(alias == node.table for alias, _ in dependent):
-                group.append(
-                    "expressions", exp.Anonymous(this="coalesce", expressions=[node.copy()])
-                )
             if place not in dependent or place in grouped:
                 continue
             column = dependent[place]

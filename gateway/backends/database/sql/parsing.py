@@ -5,6 +5,7 @@ paths into neutral forms that lose detail. The parsers here leave those alone.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from sqlglot import exp
@@ -14,7 +15,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.parser import Parser
 from sqlglot.parsers.postgres import PostgresParser
 from sqlglot.parsers.sqlite import SQLiteParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from doorward.gateway.backends.database.sql.catalog import Dialect
 from doorward.gateway.backends.database.sql.refusals import invalid, too_complex
@@ -42,9 +43,14 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         tokens.pop()
     _check_tokens(tokens, dialect)
+    for colon, word in pairwise(tokens):
+        if colon.token_type == TokenType.COLON and sql[colon.end + 1 : colon.end + 2].isalpha():
+            word.token_type = TokenType.VAR  # A parameter may have a keyword's name, as `:from`.
     try:
         (tree,) = parser.parse(tokens, sql)
     except ParseError as error:
+        if isinstance(error.__context__, RecursionError):
+            raise too_complex("nests too deeply") from None
         place = error.errors[0]
         raise invalid(
             f"The query is not valid {dialect} SQL near line {place['line']}, column"
@@ -52,6 +58,8 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
         ) from None
     if tree is None:
         raise invalid(ONE_SELECT)
+    for name in tree.find_all(exp.Identifier) if dialect == "sqlite" else ():
+        name.meta["in_double_quotes"] = sql[name.meta.get("start", 0)] == '"'
     return tree
 
 
@@ -116,14 +124,18 @@ class _AsWritten(Parser):
 
     def _parse_types(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
         start = self._index
-        is_call = self._next.token_type == TokenType.L_PAREN
-        if kwargs.get("check_func") and is_call and self._curr.text.upper() in ("DATE", "DATETIME"):
-            return None  # These types take no precision, so this is a call.
+        if kwargs.get("check_func") and not self._may_be_typed_literal():
+            return None
         node = super()._parse_types(*args, **kwargs)
         if node:
             words = [token.text for token in self._tokens[start : self._index]]
             node.meta["type"] = " ".join(words).lower()
         return node
+
+    def _may_be_typed_literal(self) -> bool:
+        """Whether the next words can be such as `date '2024-01-31'`. SQLite has no such form."""
+        is_call = self._curr.text.upper() == "DATE" and self._next.token_type == TokenType.L_PAREN
+        return isinstance(self.dialect, Postgres) and not is_call
 
     def _parse_interval(self, *args: Any, **kwargs: Any) -> exp.Interval | None:
         if not self._match_pair(TokenType.INTERVAL, TokenType.STRING):

@@ -11,11 +11,12 @@ from sqlglot import exp
 
 from doorward.gateway.backends.database.sql import refusals
 from doorward.gateway.backends.database.sql.catalog import Catalog
-from doorward.gateway.backends.database.sql.from_clause import FromResolver
+from doorward.gateway.backends.database.sql.from_clause import FromResolver, has_own_clauses
 from doorward.gateway.backends.database.sql.grammar import unsupported
 from doorward.gateway.backends.database.sql.grouping import (
     group_by_dependent_columns,
     grouping_keys,
+    without_parentheses,
 )
 from doorward.gateway.backends.database.sql.output_names import output_name
 from doorward.gateway.backends.database.sql.refusals import invalid, shown
@@ -32,11 +33,12 @@ from doorward.gateway.backends.database.sql.scope import (
 from doorward.gateway.backends.database.sql.whole_row import whole_row
 
 MAX_COLUMNS = 1600
-MAX_EXPANDED_NODES = 50_000
+MAX_EXPANDED_NODES = 30_000
 
 _QUERIES = (exp.Select, exp.SetOperation, exp.Subquery, exp.Values)
 _CLAUSES = {"where": "a filter", "having": "a filter", "windows": "a window"}
-_COMPARISONS = (exp.EQ, exp.NEQ, exp.Like, exp.Glob, exp.In)
+_ENCLOSING = (exp.Subquery, exp.CTE, exp.Exists, exp.All)
+_TAKE_TEXT = (exp.Predicate, exp.Escape, exp.If, exp.Case)
 
 OnFirstBranch = Callable[[list[Field]], None]
 
@@ -57,6 +59,10 @@ class Resolver:
         """
         if not isinstance(node, _QUERIES) or node.args.get("alias"):
             raise invalid(unsupported(f"{node.key} in place of a SELECT"))
+        if isinstance(node, exp.Subquery):
+            is_enclosed = node.parent is None or isinstance(node.parent, _ENCLOSING)
+            if node.args.get("joins") or (has_own_clauses(node) and not is_enclosed):
+                raise invalid(unsupported("a clause in that place"))
         scope = self._common_tables(node, outer)
         if isinstance(node, exp.SetOperation):
             fields = self._set_operation(node, scope, on_first_branch)
@@ -183,7 +189,7 @@ class Resolver:
         """Resolves one item of a select list. Only here can a protected column be named."""
         name = output_name(item, self._dialect)
         value = item.this if isinstance(item, exp.Alias) else item
-        bare = _without_parentheses(value)
+        bare = without_parentheses(value)
         if isinstance(bare, exp.Column) and not bare.is_star and (source := scope.find(bare)):
             selected = self._selected(source)
             return replace(selected, name=name) if isinstance(item, exp.Alias) else selected
@@ -301,12 +307,6 @@ def _refuse_protected(fields: list[Field], use: str) -> None:
             raise refusals.protected(each.protected_name, use)
 
 
-def _without_parentheses(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, exp.Paren):
-        node = node.this
-    return node
-
-
 def _bare_name(node: exp.Expr, scope: Scope) -> str | None:
     if isinstance(node, exp.Column) and not node.args.get("table"):
         return name_of(node.this, scope.dialect)
@@ -315,12 +315,12 @@ def _bare_name(node: exp.Expr, scope: Scope) -> str | None:
 
 def _names_a_source_column(key: exp.Expr, scope: Scope) -> bool:
     name = _bare_name(key, scope)
-    return name is not None and bool(scope.named(name, scope.sources.fields))
+    return name is not None and bool(scope.named(name, scope.sources.candidates(name)))
 
 
 def _position(key: exp.Expr, outputs: list[Field], scope: Scope) -> int | None:
     """The position, from 1, of the output that a key names or numbers."""
-    key = _without_parentheses(key)
+    key = without_parentheses(key)
     if isinstance(key, exp.Literal) and key.is_number and key.name.isdecimal():
         if not 1 <= int(key.name) <= len(outputs):
             raise invalid(f"A position to sort or group by must be from 1 to {len(outputs)}.")
@@ -348,9 +348,14 @@ def _whole_row_named(node: exp.Column, scope: Scope) -> Relation | None:
 
 
 def _is_double_quoted_string(node: exp.Column) -> bool:
-    """Whether this is SQLite's `name = "Ann"`. Elsewhere, such a name is more likely mistyped."""
-    is_compared = isinstance(node.parent, _COMPARISONS) and node.arg_key != "this"
-    return is_compared and not node.args.get("table") and bool(node.this.args.get("quoted"))
+    """Whether this is text, as in `name = "Ann"` or `strftime("%Y", day)`.
+
+    SQLite reads any unknown name in double quotes as text, so `sum("totl")` would silently be 0.
+    """
+    if node.args.get("table") or not node.this.meta.get("in_double_quotes"):
+        return False
+    is_value = isinstance(node.parent, _TAKE_TEXT) and node.arg_key != "this"
+    return is_value or not node.name[:1].isalpha()
 
 
 def _names_a_window_or_argument(node: exp.Identifier) -> bool:

@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -20,7 +21,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 def name_of(identifier: exp.Expr, dialect: Dialect) -> str:
     """The name that the database reads in an identifier."""
-    if not isinstance(identifier, exp.Identifier) or not identifier.name:
+    if not isinstance(identifier, exp.Identifier):
         raise invalid("The query has something else where a name is expected.")
     if dialect == "postgresql" and not identifier.quoted:
         return identifier.name.translate(_ASCII_LOWER)
@@ -77,8 +78,23 @@ class Field:
         return next((column.name for _, column in self.origins if column.is_protected), None)
 
 
+class _HasFields:
+    fields: list[Field]
+
+    def candidates(self, name: str) -> list[Field]:
+        """The fields that have this name in some letter case."""
+        return self._by_name.get(name.lower(), [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Field]]:
+        index: dict[str, list[Field]] = {}
+        for each in self.fields:
+            index.setdefault(each.name.lower(), []).append(each)
+        return index
+
+
 @dataclass(frozen=True)
-class Relation:
+class Relation(_HasFields):
     """One item of a FROM clause."""
 
     name: str
@@ -88,7 +104,7 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class Sources:
+class Sources(_HasFields):
     """Joined items of a FROM clause. `fields` is what `*` gives, with USING columns once."""
 
     relations: list[Relation] = field(default_factory=list)
@@ -124,7 +140,8 @@ class Scope:
 
     def named(self, name: str, fields: list[Field]) -> list[Field]:
         wanted = folded(name, self.dialect)
-        return [each for each in fields if folded(each.name, self.dialect) == wanted]
+        alike = [each for each in fields if len(each.name) == len(name)]
+        return [each for each in alike if folded(each.name, self.dialect) == wanted]
 
     def common_table(self, name: str) -> CommonTable | None:
         wanted = folded(name, self.dialect)
@@ -162,9 +179,9 @@ class Scope:
         """The field that a column names, in the nearest scope that has one."""
         name = name_of(column.this, self.dialect)
         if column.args.get("table"):
-            return self.only(name, self.qualifier(column).fields)
+            return self.only(name, self.qualifier(column).candidates(name))
         for scope in self.outwards():
-            if found := self.only(name, scope.sources.fields):
+            if found := self.only(name, scope.sources.candidates(name)):
                 return found
             if self.dialect == "sqlite" and (aliases := self.named(name, scope.outputs)):
                 return aliases[0]

@@ -9,7 +9,11 @@ MASK = "[protected]"
 
 def whole_row(relation: Relation, spare_alias: str) -> exp.Expr:
     """The row, with a fixed mask for each protected column, so that none can steer the answer."""
-    if all(each.name == each.written_name and not each.protected_name for each in relation.fields):
+    is_plain_query = all(
+        each.name == each.written_name and not each.protected_name and not each.reference
+        for each in relation.fields
+    )
+    if is_plain_query:
         return _row_of(relation.alias)
     items = []
     visible = []

@@ -13,6 +13,7 @@ from sqlglot import exp
 from doorward.gateway.backends.database.sql.catalog import Dialect
 from doorward.gateway.backends.database.sql.grammar import (
     OPERATORS,
+    SQLITE_OPERATORS,
     STRINGS,
     TEMPLATES,
     unsupported,
@@ -97,7 +98,9 @@ class Writer:
         """The arguments that a template needs in another form than the parser's."""
         match node:
             case exp.SetOperation():
-                return {"all": not node.args.get("distinct")}
+                return {"all": not node.args.get("distinct"), "this": self._left_side(node)}
+            case exp.Bracket() if isinstance(node.this, exp.Anonymous):
+                return {"this": exp.Paren(this=node.this.copy())}
             case exp.In() if node.args.get("query"):
                 return {"query": node.args["query"].this}
             case exp.WindowSpec():
@@ -110,6 +113,14 @@ class Writer:
                 if nulls_first != first_by_default:
                     return {"nulls": "FIRST" if nulls_first else "LAST"}
         return {}
+
+    def _left_side(self, node: exp.SetOperation) -> exp.Expr:
+        """SQLite reads set operations from left to right, and rejects the parser's parentheses."""
+        left: exp.Expr = node.this
+        if self.dialect == "sqlite" and isinstance(left, exp.Subquery):
+            is_plain = not any(left.this.args.get(name) for name in ("with_", "order", "limit"))
+            return left.this if is_plain else left
+        return left
 
     def _argument(self, name: str, value: Any) -> str:
         if value is True:
@@ -126,13 +137,15 @@ class Writer:
 
         It adds no parentheses, so the database applies its own precedence, as the model meant.
         """
+        operators = SQLITE_OPERATORS if self.dialect == "sqlite" else OPERATORS
         chain = []
         while type(node) in OPERATORS:
             chain.append(node)
             node = node.this
         words = [self.write(node)]
         for link in reversed(chain):
-            words += [OPERATORS[type(link)], self.write(link.expression)]
+            words.append(operators[type(link)])
+            words.append(self.write(link.expression))
         return " ".join(words)
 
     def _call(self, node: exp.Anonymous) -> str:
