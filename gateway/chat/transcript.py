@@ -107,6 +107,10 @@ class Transcript:
             await offload(read, result.data)
         elif result.refusal and result.refusal.service_error:
             self.ledger.read(result.name, result.refusal.quoted(), steered=True)
+        elif result.held and result.held.effects:
+            assert result.tool is not None  # noqa: S101
+            if self._gate.runs_elsewhere(result.tool):  # The preview quotes the other system.
+                self.ledger.read(result.name, {"data": result.held.effects}, steered=True)
 
     @property
     def untold_results(self) -> list[CallResult]:

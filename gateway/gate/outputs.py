@@ -9,6 +9,7 @@ from doorward.gateway.gate.arguments import as_held
 from doorward.gateway.gate.calls import ValidCall, is_steered
 from doorward.gateway.gate.executor import Output
 from doorward.gateway.gate.held_call import HeldCall
+from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.masking.placeholders import PlaceholderValue
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.table import TableMasker
@@ -119,6 +120,7 @@ def _preview(
 ) -> str:
     labelled = {**values, **call.labels}
     shown = call.request.conceal({"arguments": labelled, "do": effects})
+    shown["arguments"] |= masks_for_arguments(call.caller.policy.fields, call.tool, values)
     hidden = {
         name: values[name] for name in values if shown["arguments"].get(name) != labelled[name]
     }

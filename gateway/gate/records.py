@@ -5,6 +5,7 @@ from typing import Any
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest, ValidCall
+from doorward.gateway.gate.masking.columns import classed_arguments
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.recorded_arguments import recordable
@@ -89,6 +90,9 @@ def _arguments(request: CallRequest) -> dict[str, object]:
         return Masker(fields).data(request.mask_typed(data))
 
     kept = recordable(trace.tool, trace.arguments, fields, mask_for_all)
+    classed = classed_arguments(fields, trace.tool)
+    declared = trace.tool.input.model_fields
+    kept = {name: value for name, value in kept.items() if declared[name].alias not in classed}
     return kept | {name: row.id for name, row in trace.rows.items()}
 
 

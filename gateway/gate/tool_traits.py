@@ -1,5 +1,6 @@
 """The properties in which kinds of tool differ. The gate asks for these, never for the kind."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -37,6 +38,8 @@ class ToolTraits:
     """Whether it is known to act on a row that exists, whatever its name suggests."""
     fetches_target: bool = False
     """Whether the row that it writes is fetched first, although no argument refers to it."""
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The "Type.column" that each name stands for, in the row that it writes."""
     currency: str | None = money.DOLLARS
     """The currency of its amounts where no field names one."""
     dumps_exactly: bool = False
@@ -57,13 +60,17 @@ class ToolTraits:
 def traits(tool: AnyTool) -> ToolTraits:
     if isinstance(tool, OutsideTool):
         return _of_outside_tool(tool)
-    if isinstance(tool, DatabaseTool) and not tool.writes:
+    if isinstance(tool, DatabaseTool):
+        row = tool.row
         return ToolTraits(
+            columns={one.name: f"{row.name}.{one.key}" for one in row.table.c} if row else {},
             nullable=takes_null(tool.input),
+            changes_existing=tool.operation == "update",
+            fetches_target=tool.operation == "update",
             currency=None,
             dumps_exactly=True,
             takes_bare_values=True,
-            may_reach_hosts=False,
+            may_reach_hosts=tool.writes,
         )
     fields = tool.input.model_fields
     nullable = (

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn, get_args
 
 from doorward.gateway.policy.catalog.database import TablePin
@@ -20,13 +20,16 @@ from doorward.gateway.policy.catalog.database_tool import (
 )
 from doorward.gateway.policy.catalog.external_tool import DataReceipt
 from doorward.gateway.policy.catalog.input_models import input_of
-from doorward.gateway.policy.files.folder import PINS
+from doorward.gateway.policy.files.folder import ORGANISATIONS, PINS, Texts
+from doorward.gateway.policy.files.organisations import OrganisationsFile
 from doorward.gateway.policy.files.tools import Declarations, Declared
 from doorward.gateway.policy.files.tools_lock import Pins
-from doorward.gateway.policy.files.yaml_reader import Fault, YamlDocument
+from doorward.gateway.policy.files.yaml_reader import Fault, YamlDocument, parse_yaml
 from doorward.gateway.policy.problems import PolicyError, did_you_mean
 from doorward.tools import Pack
 
+_Columns = Mapping[str, Sequence[str]]
+"""Columns by their row type."""
 _WRITES: tuple[Write, ...] = get_args(Write)
 _BUILT_IN: tuple[Operation, ...] = ("query", "describe_tables")
 _DIALECTS = {"postgresql": "PostgreSQL", "sqlite": "SQLite"}
@@ -76,8 +79,9 @@ def _table_faults(name: str, table: TablePin) -> Iterator[str]:
 
 
 def database_tools(
-    document: YamlDocument[Declarations], databases: Mapping[str, Database]
+    document: YamlDocument[Declarations], databases: Mapping[str, Database], texts: Texts
 ) -> list[DatabaseTool]:
+    own = _organisation_columns(databases, texts)
     declarations = [
         (name, declared, database)
         for service, database in databases.items()
@@ -86,9 +90,17 @@ def database_tools(
     document.refuse(
         (("services", database.service, "tools", name, *key), message)
         for name, declared, database in declarations
-        for key, message in _tool_faults(name, declared, database)
+        for key, message in _tool_faults(name, declared, database, own)
     )
-    return [_tool(name, declared, database) for name, declared, database in declarations]
+    return [_tool(name, declared, database, own) for name, declared, database in declarations]
+
+
+def _organisation_columns(databases: Mapping[str, Database], texts: Texts) -> _Columns:
+    if not databases or ORGANISATIONS not in texts:
+        return {}
+    file = parse_yaml(ORGANISATIONS, texts[ORGANISATIONS], OrganisationsFile).value
+    rows = (row for database in databases.values() for row in database.rows.values())
+    return {row.name: [column.name for column in file.columns_of(row)] for row in rows}
 
 
 def _operation(name: str, declared: Declared) -> Operation | None:
@@ -100,7 +112,9 @@ def _operation(name: str, declared: Declared) -> Operation | None:
     return next((known for known in _BUILT_IN if known == (declared.pinned_as or name)), None)
 
 
-def _tool_faults(name: str, declared: Declared, database: Database) -> Iterator[Fault]:
+def _tool_faults(
+    name: str, declared: Declared, database: Database, own: _Columns
+) -> Iterator[Fault]:
     operation = _operation(name, declared)
     if operation is None:
         hint = did_you_mean(declared.pinned_as or name, _BUILT_IN)
@@ -126,10 +140,12 @@ def _tool_faults(name: str, declared: Declared, database: Database) -> Iterator[
     elif declared.action == "read":
         yield ("action",), 'a write\'s action cannot be "read"'
     if operation in _WRITES:
-        yield from _write_faults(operation, declared, database)
+        yield from _write_faults(operation, declared, database, own)
 
 
-def _write_faults(write: Operation, declared: Declared, database: Database) -> Iterator[Fault]:
+def _write_faults(
+    write: Operation, declared: Declared, database: Database, own: _Columns
+) -> Iterator[Fault]:
     name = getattr(declared, write)
     row = database.rows.get(name)
     if row is None:
@@ -152,7 +168,7 @@ def _write_faults(write: Operation, declared: Declared, database: Database) -> I
     if write == "update" and not columns:
         yield (write,), f"this leaves no column of {name} to set"
     for pin in row.pin.columns:
-        if write == "create" and is_needed(pin) and pin.name not in columns:
+        if write == "create" and is_needed(pin) and pin.name not in (*columns, *own.get(name, ())):
             yield ("columns",), f'a new {name} needs "{pin.name}", which has no default: list it'
 
 
@@ -176,7 +192,7 @@ def _columns(write: Operation, declared: Declared, row: DatabaseRow) -> tuple[st
     return tuple(dict.fromkeys(_sql_name(column, row) for column in declared.columns))
 
 
-def _tool(name: str, declared: Declared, database: Database) -> DatabaseTool:
+def _tool(name: str, declared: Declared, database: Database, own: _Columns) -> DatabaseTool:
     operation = _operation(name, declared)
     assert operation  # noqa: S101
     row = None
@@ -186,7 +202,7 @@ def _tool(name: str, declared: Declared, database: Database) -> DatabaseTool:
         case "create" | "update" | "delete":
             row = database.rows[getattr(declared, operation)]
             columns = _columns(operation, declared, row)
-            schema = write_schema(operation, row.pin, columns)
+            schema = write_schema(operation, row.pin, columns, own.get(row.name, ()))
             output = DataReceipt
         case "query":
             schema = query_schema({"sql": "text"})
@@ -212,6 +228,7 @@ def _tool(name: str, declared: Declared, database: Database) -> DatabaseTool:
         parameters=declared.parameters,
         row=row,
         columns=columns,
+        organisation_columns=own.get(row.name, ()) if row else (),
     )
 
 

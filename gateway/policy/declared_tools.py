@@ -53,7 +53,7 @@ def extend(base: Pack, texts: Texts) -> tuple[Pack, Mapping[str, Database]]:
     pack = replace(
         base,
         rows=(*base.rows, *rows.values(), *tables),
-        tools=(*base.tools, *tools, *database_tools(document, databases)),
+        tools=(*base.tools, *tools, *database_tools(document, databases, texts)),
     )
     if base.is_empty:
         pack = replace(pack, roles=file.roles, principal_type=principal)

@@ -25,6 +25,7 @@ from doorward.gateway.agents.views import Views
 from doorward.gateway.agents.visibility import RunVisibility
 from doorward.gateway.backends.database.connections import ServiceDatabases
 from doorward.gateway.backends.database.read_executor import DatabaseReadExecutor
+from doorward.gateway.backends.database.write_executor import DatabaseWriteExecutor
 from doorward.gateway.backends.documents.embedding import Embedder
 from doorward.gateway.backends.documents.indexer import DocumentIndexer
 from doorward.gateway.backends.documents.uploads import Uploads
@@ -129,6 +130,7 @@ class Gateway:
                 ServiceExecutor(self.services, self.keys),
                 ClientExecutor(self.services, self.keys),
                 DatabaseReadExecutor(self.databases),
+                DatabaseWriteExecutor(self.databases, self.scopes),
                 BuiltinExecutor(runs),
                 PackExecutor(self.scopes, effects, indexer),
             ],

@@ -83,10 +83,18 @@ class ServiceDatabase:
         return self._transaction(caller, seconds, timezone, writes=False)
 
     def writing(
-        self, caller: Hashable = None, *, seconds: float = _DEFAULT_SECONDS, timezone: str = "UTC"
+        self,
+        caller: Hashable = None,
+        *,
+        seconds: float = _DEFAULT_SECONDS,
+        timezone: str = "UTC",
+        one_snapshot: bool = False,
     ) -> AbstractAsyncContextManager[AsyncConnection]:
-        """A transaction that is rolled back, unless the block commits it."""
-        return self._transaction(caller, seconds, timezone, writes=True)
+        """A transaction that is rolled back, unless the block commits it.
+
+        With `one_snapshot` it is REPEATABLE READ. SQLite has one writer, and needs no such level.
+        """
+        return self._transaction(caller, seconds, timezone, writes=True, one_snapshot=one_snapshot)
 
     async def close(self) -> None:
         await self._for_reads.dispose()
@@ -94,7 +102,13 @@ class ServiceDatabase:
 
     @asynccontextmanager
     async def _transaction(
-        self, caller: Hashable, seconds: float, timezone: str, *, writes: bool
+        self,
+        caller: Hashable,
+        seconds: float,
+        timezone: str,
+        *,
+        writes: bool,
+        one_snapshot: bool = False,
     ) -> AsyncIterator[AsyncConnection]:
         connection = (self._for_writes if writes else self._for_reads).connect()
         free = await self._slots.take(caller)
@@ -102,6 +116,8 @@ class ServiceDatabase:
             try:
                 async with asyncio.timeout(max(seconds, _SQLITE_LOCK_SECONDS) + _RELEASE_SECONDS):
                     await connection.start()
+                    if one_snapshot and self.dialect == "postgresql":
+                        await connection.execution_options(isolation_level="REPEATABLE READ")
                     await self._begin(connection, seconds, timezone, writes=writes)
             except Exception as error:  # noqa: BLE001 - drivers' errors share no base
                 raise self._unreachable(error) from None

@@ -14,6 +14,7 @@ from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest
 from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.held_call import HeldCall
+from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.proposals import table
 from doorward.gateway.gate.proposals.approval import Approval, Approver
 from doorward.gateway.gate.rows.hooks import RowScopes
@@ -169,10 +170,12 @@ def _as_seen_by(
     shown: dict[str, Any] = conceal(
         {"arguments": {**call.arguments, **labels}, "do": call.effects}, hiding=hidden
     )
+    tool = person.policy.pack.tools_by_name[call.tool]
+    exact["arguments"] |= masks_for_arguments(fields, tool, call.arguments)
+    shown["arguments"] |= masks_for_arguments(fields, tool, call.arguments, hidden)
     may_quote_hidden = bool(call.effects) and not hidden.isdisjoint(call.reveals)
     if shows_effects and shown == exact and not may_quote_hidden:
         return call.preview
-    tool = person.policy.pack.tools_by_name[call.tool]
     ids = {name: call.arguments[name] for name in readable}
     described = previews.describe(tool, shown["arguments"], effects=(), ids=ids, doubted=())
     return f"{described}\n\n{_PARTLY_HIDDEN}"

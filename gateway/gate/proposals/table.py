@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest
 from doorward.gateway.gate.held_call import HeldCall, KeptCall, call_digest
+from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.ownership import CLOSED_CONVERSATION, require_roles
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
@@ -114,13 +115,20 @@ def keep(keys: Keys, caller: Caller, calls: Sequence[HeldCall]) -> str:
     kept = [
         KeptCall(
             tool=call.tool,
-            arguments=CallRequest.confirming(caller, call).conceal(call.arguments),
+            arguments=_masked_arguments(caller, call),
             digest=call_digest(keys, call.tool, call.arguments),
             seen_untrusted=call.origins.seen_untrusted,
         )
         for call in calls
     ]
     return _KEPT_CALLS.dump_json(kept).decode()
+
+
+def _masked_arguments(caller: Caller, call: HeldCall) -> dict[str, Any]:
+    masked: dict[str, Any] = CallRequest.confirming(caller, call).conceal(call.arguments)
+    if tool := caller.policy.pack.tools_by_name.get(call.tool):
+        masked |= masks_for_arguments(caller.policy.fields, tool, call.arguments)
+    return masked
 
 
 def kept_calls(row: Row[Any]) -> list[KeptCall]:

@@ -43,7 +43,7 @@ class RowScopes:
         If the block ends without an error, all of its writes are flushed, and policy allowed each
         one.
         """
-        scope = RowScope(connection, caller, self._tables_for(caller), writable=writable)
+        scope = RowScope(connection, caller, self.tables_for(caller), writable=writable)
         sync_connection = connection.sync_connection
         assert sync_connection is not None  # noqa: S101
         outer_scope = sync_connection.get_execution_options().get(SCOPE)
@@ -57,7 +57,7 @@ class RowScopes:
         if scope.refusal is not None:
             raise scope.refusal
 
-    def _tables_for(self, caller: Caller) -> FilteredTables:
+    def tables_for(self, caller: Caller) -> FilteredTables:
         policy = caller.policy
         principal = caller.principal
         key = policy.revision, policy.shape(principal), frozenset(caller.reveals)

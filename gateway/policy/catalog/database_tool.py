@@ -1,6 +1,6 @@
 """A tool that reads or writes a pinned database, with its arguments and its result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -57,6 +57,8 @@ class DatabaseTool(Tool[Any, Any]):
     """The row type that a write changes."""
     columns: Sequence[str] = ()
     """The columns that a write may set, by their names in SQL, which its arguments have too."""
+    organisation_columns: Sequence[str] = ()
+    """The columns of that row which name its organisation. A call may leave them out."""
 
     @property
     def service(self) -> str:
@@ -73,7 +75,9 @@ def query_schema(parameters: Mapping[str, str]) -> dict[str, Any]:
     return _object_schema(properties, required)
 
 
-def write_schema(write: Write, table: TablePin, columns: Sequence[str]) -> dict[str, Any]:
+def write_schema(
+    write: Write, table: TablePin, columns: Sequence[str], filled_in: Collection[str]
+) -> dict[str, Any]:
     """The JSON Schema of a write's arguments: the key of its row, and the columns to set."""
     pins = table.columns_by_name
     key = () if write == "create" else table.key
@@ -81,7 +85,7 @@ def write_schema(write: Write, table: TablePin, columns: Sequence[str]) -> dict[
     for name in columns:
         properties[name] = _column_schema(pins[name], nullable=pins[name].nullable)
     required = [name for name in columns if is_needed(pins[name])] if write == "create" else key
-    return _object_schema(properties, required)
+    return _object_schema(properties, [name for name in required if name not in filled_in])
 
 
 def is_needed(column: ColumnPin) -> bool:

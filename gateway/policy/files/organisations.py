@@ -53,6 +53,13 @@ class OrganisationsFile(Strict):
         dict[str, ToolEntry], BeforeValidator(lambda given: {} if given is None else given)
     ] = Field(default_factory=dict)
 
+    def columns_of(self, row: DatabaseRow) -> list[Column[Any]]:
+        """The columns of a table that name its row's organisation."""
+        if row.name in self.shared:
+            return []
+        named = columns_named(row, {*map(normalize_name, self.names)})
+        return named or columns_named(row, {*map(normalize_name, self.fallback_names)})
+
 
 _NO_ENTRY = ToolEntry()
 
@@ -77,10 +84,7 @@ class Organisations:
         return frozenset(self.file.shared)
 
     def columns_of(self, row: DatabaseRow) -> list[Column[Any]]:
-        """The columns of a table that name its row's organisation."""
-        if row.name in self.shared:
-            return []
-        return columns_named(row, self.names) or columns_named(row, self.fallback_names)
+        return self.file.columns_of(row)
 
     def of(self, tool: str) -> ToolEntry:
         return self.file.tools.get(tool, _NO_ENTRY)
