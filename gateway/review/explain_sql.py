@@ -4,11 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from doorward.gateway.backends.database.named_queries import parameter_values
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.decision import decide_reveal, decide_row
+from doorward.gateway.policy.decision_facts import as_sent
 from doorward.gateway.policy.language import tree
 from doorward.gateway.review import findings
+from doorward.gateway.review.database_needs import readable_tables, row_needs
 from doorward.gateway.review.findings import Finding, ok
 from doorward.gateway.review.partial_caller import PartialCaller
 from doorward.tools import Arguments
@@ -16,10 +19,10 @@ from doorward.tools import Arguments
 
 def of_database(who: PartialCaller, tool: DatabaseTool, arguments: Arguments) -> Iterator[Finding]:
     if tool.row:
-        for action in findings.write_actions(tool):
-            yield findings.of_unread_row(who, action, tool.row.name, "to be written")
+        for action, name in row_needs(who.policy, tool):
+            yield findings.of_unread_row(who, action, name, "to be written")
     elif tool.operation == "describe_tables":
-        readable = findings.readable_tables(who.policy, who.principal, tool)
+        readable = readable_tables(who.policy, who.principal, tool)
         yield ok("rows", f"it lists {', '.join(readable) or 'no table'}")
     else:
         yield from _of_query(who, tool, arguments)
@@ -30,20 +33,20 @@ def _of_query(who: PartialCaller, tool: DatabaseTool, arguments: Arguments) -> I
 
     policy = who.policy
     principal = who.caller.principal
-    given = arguments.model_dump()
-    parameters = {name: given.get(name) for name in tool.parameters}
+    sql = tool.sql or as_sent(arguments)["sql"]
+    parameters = parameter_values(tool, arguments)
     try:
-        rewritten = rewrite(tool.sql or given["sql"], policy, principal, tool.service, parameters)
+        rewritten = rewrite(sql, policy, principal, tool.service, parameters)
     except Refusal as refusal:
         reached = {table.row_type for table in catalog_for(policy, principal, tool.service).tables}
-        maybe = set(findings.readable_tables(policy, who.principal, tool)) - reached
+        maybe = set(readable_tables(policy, who.principal, tool)) - reached
         if missing := _missing_claims(who, maybe):
             says = f"{missing} is not given. Without it: {refusal.message}"
             yield Finding(layer="sql", outcome="unknown", says=says)
         else:
             yield Finding(layer="sql", outcome="denied", says=refusal.message)
         return
-    tables = sorted({reference.table.row_type for reference in rewritten.checked.references})
+    tables = rewritten.checked.tables
     for table in tables:
         yield findings.of_readable_rows(who, table)
     finding = ok("sql", "the database is sent this statement")

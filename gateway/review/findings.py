@@ -12,7 +12,6 @@ from doorward.gateway.gate.totals import is_protected
 from doorward.gateway.infra.errors import Reason, Refusal, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Policy
-from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument
 from doorward.gateway.policy.decision import decide_reveal, decide_row, decide_shown, row_checks
@@ -69,27 +68,12 @@ def condition_at(policy: Policy, subject: tree.Subject, at: Location | None) -> 
 
 
 def can_never_write(policy: Policy, principal: AnyPrincipal, tool: AnyTool) -> bool:
-    """Whether a tool declares a change to its target that no rule can allow."""
+    """Whether a pack's tool declares a change to its target that no rule can allow."""
     if isinstance(tool, OutsideTool) or tool.target is None:
         return False
-    if isinstance(tool, DatabaseTool):
-        name = tool.target.__name__
-        steps = (decide_row(policy, principal, action, name) for action in write_actions(tool))
-        return any(step.outcome == "denied" for step in steps)
     if tool.action not in ("create", "update", "delete"):  # Any other is judged on named rows only.
         return False
     return decide_row(policy, principal, tool.action, tool.target.__name__).outcome == "denied"
-
-
-def write_actions(tool: DatabaseTool) -> list[str]:
-    """What must be allowed on the row that a database's tool writes."""
-    return [tool.action] if tool.operation == "create" else ["read", tool.action]
-
-
-def readable_tables(policy: Policy, principal: AnyPrincipal, tool: DatabaseTool) -> list[str]:
-    """The row types of a tool's database of which the principal may be able to read a row."""
-    steps = {name: decide_row(policy, principal, "read", name) for name in tool.database.rows}
-    return [name for name, step in steps.items() if step.outcome != "denied"]
 
 
 def of_identity(who: PartialCaller) -> Finding:

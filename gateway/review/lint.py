@@ -14,7 +14,8 @@ from doorward.gateway.policy.problems import Problem
 from doorward.gateway.policy.proofs.access_formulas import Access, AccessFormulas, Kind
 from doorward.gateway.policy.proofs.solver import SECONDS, Solver, Undecided
 from doorward.gateway.policy.proofs.witnesses import witnesses
-from doorward.gateway.review import affix_lint
+from doorward.gateway.review import affix_lint, database_lint
+from doorward.gateway.review.database_needs import row_needs
 from doorward.gateway.review.diff import external_tools, organisations
 
 _KINDS: dict[str, Kind] = {"allow": "row", "forbid": "row", "reveal": "reveal"}
@@ -38,6 +39,7 @@ def warnings(policy: Policy, seconds: float = SECONDS) -> list[Problem]:
         except Undecided as error:
             found.append((Location(POLAR, 1), f"some warnings may be missing: {error}"))
     found += affix_lint.doubts(policy)
+    found += database_lint.doubts(policy)
     found += external_tools.doubts(policy)
     found += organisations.doubts(policy)
     problems = {Problem(at.file, at.line, 1, f"warning: {text}") for at, text in found}
@@ -106,25 +108,30 @@ class _Linter:
     def unreachable(self) -> _Warnings:
         """A grant to a group is a convenience, so it is enough that one of its roles has rows."""
         for (line, name), roles in self._grants().items():
-            tool = self._policy.schema.pack.tools_by_name.get(name)
-            if tool and tool.target:
-                accesses = [Access("row", tool.target.__name__, tool.action)]
-                what = f"{tool.action} a row of {tool.target.__name__}"
-            elif isinstance(tool, DatabaseTool) and tool.operation != "describe_tables":
-                accesses = [Access("row", row, "read") for row in tool.database.rows]
-                what = f"read a table of {tool.service}"
-            else:
-                continue
-            without = [
-                role
-                for role in roles
-                if not any(self._reaches(role, name, access) for access in accesses)
-            ]
             groups = self._policy.grants.table.keys() - self._policy.grants.implied.keys()
             to_group = any(line in self._policy.grants.table[g].get(name, ()) for g in groups)
-            if without and (without == roles or not to_group):
-                who = ", ".join(without)
-                yield line.location, f"{name} is granted to {who}, who can never {what}"
+            for what, accesses in self._needs(name).items():
+                without = [
+                    role
+                    for role in roles
+                    if not any(self._reaches(role, name, access) for access in accesses)
+                ]
+                if without and (without == roles or not to_group):
+                    who = ", ".join(without)
+                    yield line.location, f"{name} is granted to {who}, who can never {what}"
+
+    def _needs(self, name: str) -> dict[str, list[Access]]:
+        """Each thing that a tool needs, in words, with the accesses of which one is enough."""
+        tool = self._policy.pack.tools_by_name.get(name)
+        needed = []
+        if isinstance(tool, DatabaseTool):
+            if tool.operation == "query":
+                reads = [Access("row", row, "read") for row in tool.database.rows]
+                return {f"read a table of {tool.service}": reads}
+            needed = [Access("row", row, action) for action, row in row_needs(self._policy, tool)]
+        elif tool and tool.target:
+            needed = [Access("row", tool.target.__name__, tool.action)]
+        return {f"{access.action} a row of {access.name}": [access] for access in needed}
 
     def _reaches(self, role: str, tool: str, access: Access) -> bool:
         granted = self._formulas.allows(Access("grant", tool))

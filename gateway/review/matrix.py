@@ -31,7 +31,8 @@ from doorward.gateway.policy.files.fields import normalize_name
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.language import tree
 from doorward.gateway.policy.language.to_text import phrase
-from doorward.gateway.review.findings import can_never_write, readable_tables, write_actions
+from doorward.gateway.review.database_needs import readable_tables, row_needs
+from doorward.gateway.review.findings import can_never_write
 
 _HOLDS = (Check.CONFIRMATION, Check.APPROVAL)
 _PAGING_FIELDS = ("items", "total", "next_cursor")
@@ -116,6 +117,10 @@ def _always_refused_by(
         is_needed = argument is None or tool.input.model_fields[argument].is_required()
         if is_needed and decide_row(policy, principal, action, type_name).outcome == "denied":
             return f"the rules to {action} {type_name} rows"
+    if isinstance(tool, DatabaseTool):
+        for action, type_name in row_needs(policy, tool):
+            if decide_row(policy, principal, action, type_name).outcome == "denied":
+                return f"the rules to {action} {type_name} rows"
     if tool.target and can_never_write(policy, principal, tool):
         return f"the rules to {tool.action} {tool.target.__name__} rows"
     return ""
@@ -133,9 +138,7 @@ def _when(condition: tree.Expr) -> str:
 
 def _rows(policy: Policy, principal: PartialPrincipal, tool: AnyTool) -> str:
     if isinstance(tool, DatabaseTool):
-        actions = write_actions(tool) if tool.row else ["read"]
-        tables = _tables(policy, principal, tool)
-        each = [_reach(policy, principal, action, name) for name in tables for action in actions]
+        each = [_reach(policy, principal, *access) for access in _accesses(policy, principal, tool)]
         return "; ".join(each) or "no table"
     if tool.target is None:
         if isinstance(tool, OutsideTool):
@@ -151,8 +154,13 @@ def _reach(policy: Policy, principal: PartialPrincipal, action: str, type_name: 
     return f"{action} {type_name}: {'all' if step.outcome == 'allowed' else 'none'}"
 
 
-def _tables(policy: Policy, principal: PartialPrincipal, tool: DatabaseTool) -> list[str]:
-    return [tool.row.name] if tool.row else readable_tables(policy, principal, tool)
+def _accesses(
+    policy: Policy, principal: PartialPrincipal, tool: DatabaseTool
+) -> list[tuple[str, str]]:
+    """Each action and row type that a call of a database's tool may use."""
+    if needed := row_needs(policy, tool):
+        return needed
+    return [("read", name) for name in readable_tables(policy, principal, tool)]
 
 
 def _add_fields(access: Access, policy: Policy, principal: PartialPrincipal, tool: AnyTool) -> None:
@@ -189,7 +197,7 @@ def _classed_fields(
     if not isinstance(tool, DatabaseTool) or tool.operation == "describe_tables":
         names = _result_fields(policy, tool)
         return {name: fields.by_name.get(normalize_name(name)) for name in names}
-    rows = (tool.database.rows[name] for name in _tables(policy, principal, tool))
+    rows = (tool.database.rows[name] for _, name in _accesses(policy, principal, tool))
     columns = (f"{row.name}.{column.key}" for row in rows for column in row.table.c)
     return {column: fields.by_column.get(column) for column in columns}
 

@@ -57,6 +57,7 @@ _DECISIVE = (
     "approvers",
     "totals",
     "cause",
+    "tables",
     "protected",
     "class",
 )
@@ -201,6 +202,7 @@ def _recorded_call(who: PartialCaller, details: dict[str, Any]) -> RecordedCall:
         rows=rows,
         approvers=details.get("approvers", ()),
         cause=details.get("cause"),
+        tables=details.get("tables", ()),
         may_be_narrowed=channel == "chat" if is_person else "handed_to" in details,
     )
 

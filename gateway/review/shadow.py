@@ -83,6 +83,7 @@ def _recorded_call(result: CallResult, cause: str | None, candidate: Policy) -> 
         rows=result.rows,
         approvers=result.held.approvers if result.held else list(result.request.approvals),
         cause=cause,
+        tables=result.request.trace.details.get("tables", ()),
         page=page,
         may_be_narrowed=may_be_narrowed,
     )
