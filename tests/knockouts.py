@@ -1081,6 +1081,34 @@ KNOCKOUTS = [
         "False",
         "what_may_have_run_counts",
     ),
+    Knockout(
+        "a query's classed column is masked by its alias",
+        "gateway/backends/database/reads.py",
+        "field_class=strictest.data_class",
+        "field_class=None",
+        "masked_by_its_class_whatever_its_alias",
+    ),
+    Knockout(
+        "a query runs on after its client has left",
+        "gateway/gate/gate.py",
+        "sending.cancel()",
+        "pass",
+        "cancelled_when_its_client_leaves",
+    ),
+    Knockout(
+        "SQLite reads what is not pinned",
+        "gateway/backends/database/fetching.py",
+        "is_pinned or within in views",
+        "True",
+        "sqlite_reads_only_what_is_pinned",
+    ),
+    Knockout(
+        "a database's error quotes a value",
+        "gateway/backends/database/query_errors.py",
+        "_QUOTED.sub(",
+        "(lambda _, text: text)(",
+        "names_its_cause_and_quotes_no_value",
+    ),
 ]
 
 

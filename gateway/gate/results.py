@@ -18,7 +18,6 @@ from doorward.gateway.gate.trace import Stage
 from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, cite
 from doorward.gateway.infra.strict_json import quotable
 from doorward.gateway.policy import Location, Origins
-from doorward.gateway.policy.catalog.database_tool import QueryResult
 from doorward.gateway.policy.decision_facts import as_sent
 from doorward.gateway.policy.decision_types import AnyTool
 from doorward.tools import Arguments, Letter
@@ -121,7 +120,7 @@ class CallResult:
     @property
     def is_table(self) -> bool:
         """Whether `data` is `{columns, rows, truncated}`."""
-        return self.tool is not None and self.tool.output is QueryResult
+        return self.tool is not None and traits(self.tool).gives_table
 
     def sent_arguments(self) -> dict[str, Any]:
         """The arguments of a valid call, as JSON data."""

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from doorward.gateway.gate.text import money
 from doorward.gateway.policy.catalog.builtin_tools import BuiltinTool
-from doorward.gateway.policy.catalog.database_tool import DatabaseTool
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool, QueryResult
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.catalog.fixed_arguments import without_arguments
 from doorward.gateway.policy.catalog.input_models import takes_null
@@ -50,6 +50,8 @@ class ToolTraits:
     """Whether it stores only masked text, so that a mask in an argument overwrites nothing."""
     quotes_answer: bool = False
     """Whether its receipt holds another system's answer."""
+    gives_table: bool = False
+    """Whether its result is `{columns, rows, truncated}`."""
     may_reach_hosts: bool = True
     """Whether an address in its arguments could make anything go to that address."""
     is_reply: bool = False
@@ -70,6 +72,7 @@ def traits(tool: AnyTool) -> ToolTraits:
             currency=None,
             dumps_exactly=True,
             takes_bare_values=True,
+            gives_table=tool.output is QueryResult,
             may_reach_hosts=tool.writes,
         )
     fields = tool.input.model_fields

@@ -70,7 +70,8 @@ services:
       describe_tables: {kind: read}
       invoices_since:
         kind: read
-        sql: select id from invoice where issued >= :day and (:least is null or total >= :least) order by id
+        sql: select id from invoice where issued >= :day
+          and (:least is null or total >= :least) order by id
         parameters: {day: date, least: "number?"}
 """
 RULES = """
@@ -97,8 +98,16 @@ _CLAIMS = {
 
 
 class Shop(World):
-    def token(self, user):
-        return self.gateway.tokens.issue(user, timedelta(hours=1), claims=_CLAIMS[user])
+    def token(self, user, mcp=False):
+        return self.gateway.tokens.issue(user, timedelta(hours=1), claims=_CLAIMS[user], mcp=mcp)
+
+    async def post(self, user, path, body):
+        """It takes the token that the path needs."""
+        headers = {
+            "Authorization": f"Bearer {self.token(user, mcp=path == '/mcp')}",
+            "Accept": "application/json, text/event-stream",
+        }
+        return await self.http.post(path, json=body, headers=headers)
 
     async def query(self, user, sql):
         return (await self.read(user, "query", sql=sql))["rows"]

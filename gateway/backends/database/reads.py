@@ -67,10 +67,11 @@ def _describe(call: ValidCall) -> Output:
 def _source(output: OutputColumn, cells: Sequence[Any]) -> ColumnSource:
     """An alias neither hides a column's name from detection, nor makes a count look protected."""
     if output.origins:
-        _table, column = output.origins[0]
-        return ColumnSource(label=column.name, field_class=output.data_class)
+        columns = [column for _table, column in output.origins]  # A union has several.
+        strictest = max(columns, key=lambda one: (one.is_protected, one.data_class is not None))
+        return ColumnSource(label=strictest.name, field_class=strictest.data_class)
     has_text = any(isinstance(cell, str | list | dict) for cell in cells)
-    return ColumnSource(label=output.name if has_text else _NO_LABEL, field_class=output.data_class)
+    return ColumnSource(label=output.name if has_text else _NO_LABEL)
 
 
 def _tool(call: ValidCall) -> DatabaseTool:

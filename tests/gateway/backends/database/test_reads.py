@@ -7,17 +7,19 @@ import pytest
 
 from doorward.gateway.backends.database import connections, named_queries, slots
 from tests.support.scripted import call, say
-from tests.support.shop import ROWS, RULES, SCHEMA, TOOLS, run_script, shop_policy
+from tests.support.shop import FIELDS, ROWS, RULES, SCHEMA, TOOLS, run_script, shop_policy
 from tests.support.world import NO_LIMITS, eventually
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
 NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n) select {} from n"
 LIMITS = NO_LIMITS + "queries: {seconds: 60, rows: 5, bytes: 1000}\n"
+LOGIN = "  login: {columns: [Rep.login], mask: hidden, model_may_read: true}\n"
 MORE_RULES = """
 reveal(actor: Principal, "phone") if "BOSS" in actor.roles;
+reveal(actor: Principal, "login") if "BOSS" in actor.roles;
+allow(actor: Principal, "read", _row: Rep) if "BOSS" in actor.roles;
 needs_confirmation(_actor: Principal, call: Call) if call.seen_untrusted and call.unsourced_address;
 """
-MCP = {"Accept": "application/json, text/event-stream"}
 
 
 def over_mcp(sql):
@@ -28,7 +30,7 @@ def over_mcp(sql):
 @pytest.fixture(scope="module")
 async def policy(shop_url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    files = {"policies/limits.yaml": LIMITS}
+    files = {"policies/limits.yaml": LIMITS, "policies/fields.yaml": FIELDS + LOGIN}
     return await shop_policy(folder, shop_url, rules=RULES + MORE_RULES, files=files)
 
 
@@ -94,7 +96,8 @@ async def test_a_column_is_masked_by_its_class_whatever_its_alias(shop):
     assert await shop.query("boss", sql) == [["555-0101", "***-**-4417", 1]]
     assert json.loads((await shop.audit("value.reveal"))[-1]["new_value"])["class"] == "phone"
     assert await shop.query("ann", "select body from note") == [["Their SSN is ***-**-4417."]]
-    assert await shop.query("ann", "select 'iban', count(*) as iban from note") == [["iban", 1]]
+    counted = await shop.query("ann", "select 'iban' as kind, count(*) as iban from note")
+    assert counted == [["iban", 1]]
 
 
 async def test_a_model_gets_placeholders_and_a_column_is_no_address(shop):
@@ -109,11 +112,21 @@ async def test_a_model_gets_placeholders_and_a_column_is_no_address(shop):
     assert (await shop.audit("tool.call"))[-1]["seen_untrusted"]
 
 
+async def test_a_union_with_a_readable_column_shows_a_model_no_protected_one(shop):
+    async def told(sql):
+        return (await shop.post("boss", "/mcp", over_mcp(sql))).text
+
+    assert "bob" in await told("select login from rep")
+    assert (await shop.audit("value.reveal"))[-1]["class"] == "login"
+    union = "select login from rep union all select phone from customer"
+    assert "555-0101" not in await told(union)
+
+
 async def test_a_result_is_shown_as_a_table(shop):
     sql = "select id, name, null as name from customer where id = 1"
     table = "| id | name | name |\n| --- | --- | --- |\n| 1 | Acme | NULL |"
     assert (await shop.chat("ann", f'/query sql="{sql}"'))["reply"] == table
-    response = await shop.request("ann", "POST", "/mcp", json=over_mcp(sql), headers=MCP)
+    response = await shop.post("ann", "/mcp", over_mcp(sql))
     result = response.json()["result"]
     assert result["structuredContent"]["rows"] == [[1, "Acme", None]]
     assert result["content"][1]["text"] == table
@@ -190,7 +203,7 @@ async def test_a_query_is_cancelled_when_its_client_leaves(shop, monkeypatch, pa
     monkeypatch.setattr(slots.Slots, "take", watched)
     monkeypatch.setattr(connections, "_RELEASE_SECONDS", 60)
     before = len(await shop.audit("tool.call"))
-    asking = asyncio.create_task(shop.request("ann", "POST", path, json=body, headers=MCP))
+    asking = asyncio.create_task(shop.post("ann", path, body))
     async with asyncio.timeout(20):
         await started.wait()
         asking.cancel()
