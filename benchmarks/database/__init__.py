@@ -1,0 +1,1 @@
+"""Free SQL under a row policy, beside PostgreSQL's own row-level security."""
