@@ -58,7 +58,10 @@ def _with_default(given: Any, steps: Sequence[str], value: object) -> Any:
 
 
 def _routes(organisations: Organisations, database: Database) -> dict[str, _Routes]:
-    """Finds the tables that name an organisation, then those that refer to them, and so on."""
+    """Finds the tables that name an organisation, then those that refer to them, and so on.
+
+    A view of such a table has no foreign key, so it needs an organisation column of its own.
+    """
     rows = database.rows
     shared = organisations.shared
     found: dict[str, _Routes] = {}
@@ -73,6 +76,7 @@ def _routes(organisations: Organisations, database: Database) -> dict[str, _Rout
         children = {
             of.item.name for name in level for of in rows[name].fields.values() if of.kind == "list"
         }
+        children |= {view.name for name in level for view in rows[name].views}
         level = sorted(name for name in children if name not in found and name not in shared)
         found |= {name: _through_parents(rows[name], found) for name in level}
     return found

@@ -1,7 +1,7 @@
 """Makes row types of a pinned schema, which rules, cases and proofs read as they read a pack's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -47,6 +47,8 @@ class DatabaseRow(RowType):
     source: sa.Table
     fields: dict[str, Type]
     """What rules can read of it: its columns, then its relations."""
+    views: list["DatabaseRow"] = field(default_factory=list, repr=False)
+    """The pinned views that read it."""
 
     @property
     def table(self) -> sa.Table:
@@ -93,6 +95,11 @@ def database_of(service: str, pin: DatabasePin) -> Database:
         is_optional = any(column.nullable for column in near)
         source.fields[relation.name] = replace(target.type, nullable=is_optional, joins=[onward])
         target.fields[relation.reverse_name] = Type("list", items=source.type, joins=[back])
+    by_table = {(row.pin.schema_name, row.pin.name): row for row in rows.values()}
+    for row in rows.values():
+        for read in row.pin.sources:
+            if read in by_table:
+                by_table[read].views.append(row)
     return Database(service=service, pin=pin, rows=rows)
 
 
@@ -120,7 +127,7 @@ def _type(column: sa.Column[Any]) -> Type:
     return found
 
 
-def _column(pin: ColumnPin, field: str, dialect: Dialect) -> sa.Column[Any]:
+def _column(pin: ColumnPin, key: str, dialect: Dialect) -> sa.Column[Any]:
     stored = _TYPES.get(pin.kind, NullType())
     info = {"pin": pin, "dialect": dialect}
-    return sa.Column(pin.name, stored, key=field, nullable=pin.nullable, info=info)
+    return sa.Column(pin.name, stored, key=key, nullable=pin.nullable, info=info)

@@ -184,7 +184,7 @@ def _database_readers(pack: Pack) -> list[str]:
 
 
 def _with_database_columns(fields: Fields, pack: Pack) -> dict[str, FieldClass]:
-    """Adds to each class the columns that have one of its `names`, and foreign keys to its columns.
+    """Adds to each class the columns that have one of its `names`, and copies of its columns.
 
     SQL can give a column any name, so a class must hold it at the source.
     """
@@ -212,12 +212,16 @@ def _with_database_columns(fields: Fields, pack: Pack) -> dict[str, FieldClass]:
 
 
 def _referring_columns(rows: list[DatabaseRow]) -> Mapping[str, list[str]]:
-    """For each "Type.column", the foreign keys that hold its values."""
+    """For each "Type.column", the foreign keys and the views' columns that hold its values."""
     found: dict[str, list[str]] = {}
     for row in rows:
         for parent in row.parents.values():
             for near, far in parent.joins[0].pairs:
                 found.setdefault(f"{parent.name}.{far.key}", []).append(f"{row.name}.{near.key}")
+        for view in row.views:
+            for name in row.columns.keys() & view.columns.keys():
+                copy = f"{view.name}.{view.columns[name].key}"
+                found.setdefault(f"{row.name}.{row.columns[name].key}", []).append(copy)
     return found
 
 

@@ -87,11 +87,13 @@ def _subjects(
             yield (clause.name, name), (actor, Known(name, schema.feature))
     elif about == "row":
         named = clause.parameters[2].type
-        for name, row in schema.rows.items():
-            if named is None or named.name in ("Row", name):
-                for action in schema.action.values or ():
-                    arguments = actor, Known(action, schema.action), Path("row", (), (row,))
-                    yield (clause.name, name, action), arguments
+        names: Collection[str] = schema.rows
+        if named is not None and named.name != "Row":
+            names = schema.rows.keys() & {named.name}
+        for name in names:
+            row = Path("row", (), (schema.rows[name],))
+            for action in schema.action.values or ():
+                yield (clause.name, name, action), (actor, Known(action, schema.action), row)
     elif about == "role":
         role = schema.principal.fields["roles"].item
         for subject, of_call in _subjects(clause, "call", schema):
@@ -148,12 +150,12 @@ def _check_head(source: Source, clause: Clause, schema: Schema, entries: Mapping
             source.report(actor.term.at, message)
         elif actor.type and actor.type.name != "Principal":
             source.report(actor.type.at, "the actor comes first, and its type is Principal")
-    known = {"Principal", "Call", "Row", *PLAIN_TYPES, *schema.rows}
+    known = {"Principal", "Call", "Row", *PLAIN_TYPES}
     for parameter in clause.parameters:
         named = parameter.type
-        if named and named.name not in known:
+        if named and named.name not in known and named.name not in schema.rows:
             advice = idioms.OTHER_TYPES.get(named.name)
-            hint = f": {advice}" if advice else did_you_mean(named.name, known)
+            hint = f": {advice}" if advice else did_you_mean(named.name, [*known, *schema.rows])
             source.report(named.at, f'no type "{named.name}"{hint}')
 
 

@@ -55,7 +55,8 @@ class Reference:
         stubs = "".join(map(_stub, ENTRIES))
         try:
             for registered in (row, *self._rows.values(), *self._others.values()):
-                self._oso.register_class(registered)
+                # Each `register_class` goes through all earlier classes, so only the last uses it.
+                self._oso.register_constant(registered, self._oso.host.cache_class(registered))
             self._oso.register_class(oso_values.Builtins, name=oso_values.BUILTINS)
             self._oso.load_str(f"{oso_values.with_builtins(text, CALL_ENTRIES)}\n{stubs}")
         except OsoError as error:

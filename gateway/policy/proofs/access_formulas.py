@@ -98,7 +98,7 @@ class AccessFormulas:
             sides = zip(self._schemas, names, strict=False)
             found["call"] = [schema.calls[name] for schema, name in sides if name in schema.calls]
         return {
-            root: merged(of, others[0], root, {}) if others else of
+            root: merged(of, others[0], root) if others else of
             for root, (of, *others) in found.items()
         }
 

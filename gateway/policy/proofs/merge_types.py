@@ -1,6 +1,6 @@
 """Merges the types of two revisions, so that the solver ranges over the values of both."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass, replace
 from functools import reduce
 from typing import Any, cast
@@ -10,25 +10,39 @@ from doorward.gateway.policy.language.types import Type
 from doorward.gateway.policy.proofs.solver import Undecided
 
 
-def merged(new: Type, old: Type, name: str, records: dict[int, dict[str, Type]]) -> Type:
-    """Gives a type that holds every value of both.
-
-    `records` starts empty. It ends the walk of a type that refers to itself.
-    """
+def merged(new: Type, old: Type, name: str) -> Type:
+    """Gives a type that holds every value of both."""
     if new.kind != old.kind:
         raise Undecided(f"{name} was {old.kind}, and is now {new.kind}")
     values = None
     if new.values is not None and old.values is not None:
         values = tuple(dict.fromkeys((*new.values, *old.values)))
-    items = new.items and merged(new.items, old.item, f"an item of {name}", records)
-    fields = records.get(id(new.fields))
-    if fields is None:
-        fields = {**old.fields, **new.fields}
-        records[id(new.fields)] = fields
-        for key in new.fields.keys() & old.fields.keys():
-            fields[key] = merged(new.fields[key], old.fields[key], f"{name}.{key}", records)
+    items = new.items and merged(new.items, old.item, f"an item of {name}")
+    fields = _MergedFields(new.fields, old.fields, name)
     nullable = new.nullable or old.nullable
     return replace(new, nullable=nullable, values=values, items=items, fields=fields)
+
+
+class _MergedFields(Mapping[str, Type]):
+    """Merges a field when it is first read. Relations may lead through a whole schema, and back."""
+
+    def __init__(self, new: Mapping[str, Type], old: Mapping[str, Type], name: str) -> None:
+        self._fields = {**old, **new}
+        self._unmerged = {key: old[key] for key in new.keys() & old.keys()}
+        self._name = name
+
+    def __getitem__(self, key: str) -> Type:
+        if key in self._unmerged:
+            name = f"{self._name}.{key}"
+            self._fields[key] = merged(self._fields[key], self._unmerged[key], name)
+            del self._unmerged[key]
+        return self._fields[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
 
 
 def retyped(expr: tree.Expr, roots: Mapping[str, Type]) -> tree.Expr:

@@ -22,6 +22,10 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
         if key not in before:
             yield PolicyChange("tightens", "organisations", f"now kept apart {guard}")
     if old.organisations and new.organisations:
+        for name in sorted(new.organisations.shared - old.organisations.shared):
+            yield PolicyChange("widens", "organisations", f"{name} is now shared")
+        for name in sorted(old.organisations.shared - new.organisations.shared):
+            yield PolicyChange("tightens", "organisations", f"{name} is no longer shared")
         for tool in tools:
             did = old.organisations.of(tool).explain_missing
             does = new.organisations.of(tool).explain_missing

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from doorward.gateway.backends.database.connections import ServiceDatabase
 from doorward.gateway.policy.cases.defaults import principal_of
 from doorward.gateway.policy.problems import PolicyError
+from doorward.gateway.review.diff.compare import diff
 from tests.support.outside import FIELDS, load
 from tests.support.pinned import TOOLS, lock, pinned_folder, table
 
@@ -154,6 +155,26 @@ def test_cases_and_proofs_see_the_organisation(tmp_path):
 def test_a_row_whose_organisation_no_rule_can_read_is_closed(tmp_path):
     files = APART | cases("row: {type: Doc}, expect: denied, rule: shared")
     load(pinned_folder(tmp_path, [table("doc", {"org_id": "json"})], READ_ALL, files=files))
+
+
+def test_a_view_is_no_way_round_an_organisation_or_a_class(tmp_path):
+    view = table("owners", {"owner": "integer?"})
+    view = view.model_copy(update={"is_view": True, "sources": (("main", "doc"),)})
+    files = APART | cases("row: {type: Owners}, expect: denied, rule: shared")
+    files["policies/fields.yaml"] = FIELDS + "  private: {columns: [Doc.owner]}"
+    policy = load(pinned_folder(tmp_path, [*TABLES, view], READ_ALL, files=files))
+    assert policy.fields.by_column["Owners.owner"] == "private"
+
+
+def test_a_diff_reads_a_long_chain_of_tables_and_reports_what_is_shared(tmp_path):
+    chain = [table(f"t{n}", {"id": "integer", "up_id": f"integer -> t{n + 1}"}) for n in range(400)]
+    tables = [*chain, table("t400", {"id": "integer", "doc_id": "integer -> doc"}), *TABLES]
+    old = load(pinned_folder(tmp_path, tables, OWNER, files=APART))
+    files = {"policies/organisations.yaml": "names: [org_id]\nshared: [Doc]"}
+    new = load(pinned_folder(tmp_path, tables, OWNER, files=files))
+    widened = [change.summary for change in diff(old, new) if change.effect == "widens"]
+    assert "Doc is now shared" in widened
+    assert any("read Doc" in summary for summary in widened), widened
 
 
 def test_a_class_holds_columns_by_name_and_through_foreign_keys(tmp_path):
