@@ -3,8 +3,10 @@
 They join the rules of policies.polar, so the row filter, cases, explain and proofs all have them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 from doorward.gateway.policy.catalog.database_rows import Database, DatabaseRow
@@ -24,7 +26,7 @@ def organisation_rules(
     organisations: Organisations, databases: Mapping[str, Database], schema: Schema
 ) -> tree.Rules:
     org_id = tree.Path("actor", (), (schema.principal,)).then("org_id")
-    rules = {}
+    rules: dict[tree.Subject, list[tree.Rule]] = {}
     for database in databases.values():
         for name, routes in _routes(organisations, database).items():
             row = tree.Path("row", (), (database.rows[name].type,))
@@ -71,15 +73,34 @@ def _routes(organisations: Organisations, database: Database) -> dict[str, _Rout
     for name, key in list(_organisation_tables(organisations, rows)):
         if name not in shared:
             found.setdefault(name, [(key,)])
-    level = list(found)
-    while level:
-        children = {
-            of.item.name for name in level for of in rows[name].fields.values() if of.kind == "list"
-        }
-        children |= {view.name for name in level for view in rows[name].views}
-        level = sorted(name for name in children if name not in found and name not in shared)
-        found |= {name: _through_parents(rows[name], found) for name in level}
+    for name in _dependants(rows, found, shared):
+        found[name] = _through_parents(rows[name], found)
     return found
+
+
+def _dependants(
+    rows: Mapping[str, DatabaseRow], owners: Collection[str], shared: Collection[str]
+) -> list[str]:
+    """The tables and views that lead to `owners`, each after its parents, except in a ring."""
+    parents: dict[str, set[str]] = {}
+    reached = list(owners)
+    for name in reached:
+        children = [of.item.name for of in rows[name].fields.values() if of.kind == "list"]
+        for child in (*children, *(view.name for view in rows[name].views)):
+            if child == name or child in owners or child in shared:
+                continue
+            if child not in parents:
+                reached.append(child)
+            waits_for = parents.setdefault(child, set())
+            if name not in owners:
+                waits_for.add(name)
+    distance = {name: index for index, name in enumerate(reached)}
+    while True:
+        try:
+            return list(TopologicalSorter(parents).static_order())
+        except CycleError as error:
+            parent, child = min(pairwise(error.args[1]), key=lambda link: distance[link[1]])
+            parents[child].remove(parent)
 
 
 def _organisation_tables(
@@ -95,16 +116,29 @@ def _organisation_tables(
 
 
 def _through_parents(row: DatabaseRow, found: Mapping[str, _Routes]) -> _Routes:
-    """One parent that every row has says whose it is. Failing that, each one that is set does."""
-    parents = {step: of for step, of in row.parents.items() if of.name in found}
-    required = [step for step, of in parents.items() if not of.nullable]
-    routes: list[tuple[str, ...]] = []
-    for step in required[:1] or parents:
-        onward = found[parents[step].name]
-        if not onward:
-            return []
-        routes += [(step, *steps) for steps in onward]
-    return routes if sum(map(len, routes)) <= _MAX_STEPS else []
+    """A parent that always has an organisation decides. With none, each that is set does."""
+    by_parent = [
+        [(step, *steps) for steps in found[parent.name]]
+        for step, parent in row.parents.items()
+        if parent.name in found
+    ]
+    certain = [routes for routes in by_parent if routes and _is_required(row.type, routes[0])]
+    if certain:
+        by_parent = [min(certain, key=_length)]
+    chosen = [steps for routes in by_parent for steps in routes]
+    return chosen if all(by_parent) and _length(chosen) <= _MAX_STEPS else []
+
+
+def _is_required(of: Type, steps: Sequence[str]) -> bool:
+    for step in steps[:-1]:
+        of = of.fields[step]
+        if of.nullable:
+            return False
+    return True
+
+
+def _length(routes: _Routes) -> int:
+    return sum(map(len, routes))
 
 
 def _is_own(start: tree.Path, steps: Sequence[str], org_id: tree.Path) -> tree.Expr:

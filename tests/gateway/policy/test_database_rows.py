@@ -157,6 +157,21 @@ def test_a_row_whose_organisation_no_rule_can_read_is_closed(tmp_path):
     load(pinned_folder(tmp_path, [table("doc", {"org_id": "json"})], READ_ALL, files=files))
 
 
+def test_a_required_key_decides_before_a_nearer_one_that_may_be_null(tmp_path):
+    line = {"id": "integer", "page_id": "integer -> page", "doc_id": "integer? -> doc"}
+    tables = [
+        *TABLES,
+        table("line", {**line, "reply_id": "integer? -> reply"}),
+        table("reply", {"id": "integer", "line_id": "integer -> line"}),
+    ]
+    theirs = "{doc: null, page: {doc: {org_id: 2}}}"
+    files = APART | cases(
+        "row: {type: Reply}, expect: allowed, rule: allow",
+        f"row: {{type: Reply, line: {theirs}}}, expect: denied, rule: another organisation",
+    )
+    load(pinned_folder(tmp_path, tables, READ_ALL, files=files))
+
+
 def test_a_view_is_no_way_round_an_organisation_or_a_class(tmp_path):
     view = table("owners", {"owner": "integer?"})
     view = view.model_copy(update={"is_view": True, "sources": (("main", "doc"),)})
@@ -174,7 +189,7 @@ def test_a_diff_reads_a_long_chain_of_tables_and_reports_what_is_shared(tmp_path
     new = load(pinned_folder(tmp_path, tables, OWNER, files=files))
     widened = [change.summary for change in diff(old, new) if change.effect == "widens"]
     assert "Doc is now shared" in widened
-    assert any("read Doc" in summary for summary in widened), widened
+    assert any("gain read on Doc rows" in summary for summary in widened)
 
 
 def test_a_class_holds_columns_by_name_and_through_foreign_keys(tmp_path):
