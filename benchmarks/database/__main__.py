@@ -3,6 +3,7 @@
 import click
 
 from benchmarks.database.answers import answers
+from benchmarks.database.speed import speed
 
 
 @click.group()
@@ -11,6 +12,7 @@ def main():
 
 
 main.add_command(answers)
+main.add_command(speed)
 
 if __name__ == "__main__":
     main()
