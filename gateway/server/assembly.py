@@ -25,6 +25,7 @@ from doorward.gateway.agents.views import Views
 from doorward.gateway.agents.visibility import RunVisibility
 from doorward.gateway.backends.database.connections import ServiceDatabases
 from doorward.gateway.backends.database.read_executor import DatabaseReadExecutor
+from doorward.gateway.backends.database.schema.drift import log_drift
 from doorward.gateway.backends.database.write_executor import DatabaseWriteExecutor
 from doorward.gateway.backends.documents.embedding import Embedder
 from doorward.gateway.backends.documents.indexer import DocumentIndexer
@@ -231,6 +232,7 @@ class Gateway:
                     self.shadow.run,
                     self.recovery.watch,
                     self._watch_approvals,
+                    partial(log_drift, self.databases, self.policy),
                 ):
                     stack.callback(group.create_task(job()).cancel)
             yield

@@ -4,16 +4,23 @@ import asyncio
 import json
 import os
 import re
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner
 
+from doorward.gateway.backends.database.connections import ServiceDatabases
+from doorward.gateway.backends.database.schema.drift import log_drift
 from doorward.gateway.cli import main
+from doorward.gateway.cli.doctor.databases import findings
 from doorward.gateway.cli.editing.database.protected_columns import guess_classes
 from doorward.gateway.cli.starter_templates import FIELDS
+from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy.catalog.database import ColumnPin, TablePin
+from doorward.gateway.policy.files.folder import read_folder
+from doorward.gateway.policy.loading import compile_policy
 from tests.support.shop import SCHEMA, run_script
 
 
@@ -76,12 +83,28 @@ def test_a_new_column_is_hidden_until_it_is_accepted_and_is_then_classed(url):
     alter(url, "alter table rep add api_token text; alter table customer drop ssn")
     assert "+ column api_token" in run("tools", "status", exits=1)
     assert "api_token" not in pinned()["Rep"]
-    assert "+ column api_token" in run("doctor", exits=1)
 
     said = run("tools", "accept", "--all")
     assert "no longer classed: Customer.ssn" in said
     assert classed("credential") == ["Rep.api_token"]
     assert "as pinned" in run("tools", "status")
+
+
+def test_drift_is_reported_by_doctor_and_in_the_log(url, caplog):
+    run("init", ".", "--database", url)
+    alter(url, "alter table rep add age int")
+    settings = load_settings()
+    policy = compile_policy(read_folder(Path()), settings.load_pack())
+
+    async def start_and_examine():
+        async with aclosing(ServiceDatabases(settings)) as databases:
+            await log_drift(databases, policy)
+        return [finding async for finding in findings(settings, policy)]
+
+    ((state, text),) = asyncio.run(start_and_examine())
+    assert state == "warn"
+    assert "main.rep (+ column age)" in text
+    assert text in caplog.text
 
 
 def test_accepting_writes_nothing_while_a_rule_reads_a_column_that_is_gone(url):
