@@ -88,8 +88,8 @@ def _print_explanation(found: "Explanation") -> None:
             click.echo(f"{'':<23}nearest rule: {layer.nearest.rule}, which needs {failed}")
         if layer.sql:
             click.echo(f"{'':<23}WHERE {layer.sql}")
-        if layer.statement:
-            click.echo(f"{'':<23}{layer.statement}")
+        for line in (layer.statement or "").splitlines():
+            click.echo(f"{'':<23}{line}")
         for placeholder, value in (layer.values or {}).items():
             click.echo(f"{'':<23}{placeholder} = {value}")
     click.echo(f"\n{found.outcome.capitalize()}, under revision {found.revision}.")

@@ -66,7 +66,7 @@ class ExactNumbers(SafeConstructor):
             return self.construct_yaml_float(node)
 
 
-ExactNumbers.add_constructor("tag:yaml.org,2002:float", ExactNumbers.construct_exact)
+ExactNumbers.add_constructor("tag:yaml.org,2002:float", ExactNumbers.construct_exact)  # type: ignore[type-var]
 
 
 def parse_yaml(

@@ -23,7 +23,7 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
             yield PolicyChange("widens", _TOPIC, f"{name} is newly pinned", details)
         else:
             yield from _table_changes(before[name], after[name], new)
-    for name in old.pack.tools_by_name | new.pack.tools_by_name:
+    for name in {**old.pack.tools_by_name, **new.pack.tools_by_name}:
         was = old.pack.tools_by_name.get(name)
         now = new.pack.tools_by_name.get(name)
         if isinstance(was, DatabaseTool) and isinstance(now, DatabaseTool):
