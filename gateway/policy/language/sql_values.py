@@ -7,15 +7,22 @@ type in any spelling. Nothing here raises, whatever a row holds: an error would 
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, time
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement
 
-from doorward.gateway.policy.catalog.database import ColumnPin
 from doorward.gateway.policy.language import sql_arithmetic
 
 Value = ColumnElement[Any]
+
+
+class ColumnPin(Protocol):
+    """What this module reads of a pinned column. The catalog builds on the language."""
+
+    kind: str
+    type: str
+    collation: str | None
 
 
 def pin_of(declared: sa.Column[Any] | None) -> ColumnPin | None:
