@@ -28,7 +28,7 @@ _HEADING = """
 """
 _OWNED = "# The rows that lead to the user, whose id is taken to be {user_id}."
 _SHARED = "# Every row, for all who hold the role. Narrow it where some may not read all."
-_VIEWS = "# Likewise these views. The rules and classes of the tables under a view do not apply."
+_VIEWS = "# Likewise these views. The rules of the tables under a view do not apply."
 
 
 class Suggestions:
