@@ -13,8 +13,11 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from doorward.gateway.backends.database import query_errors, sqlite_connection
 from doorward.gateway.backends.database.rewrite import Rewritten
+from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.policy.catalog.database import DatabasePin, TablePin
 from doorward.gateway.policy.files.limits import QueryLimits
@@ -73,7 +76,15 @@ async def _from_postgresql(driver: Any, query: Rewritten, limits: QueryLimits) -
 
 def _parsed(lines: Iterable[str]) -> list[list[Any]]:
     decoder = json.JSONDecoder(parse_int=_integer, parse_float=_fraction)
-    return [list(decoder.decode(line).values()) for line in lines]
+    rows = []
+    for line in lines:
+        try:
+            from_json(line)  # It refuses what could not be masked and sent.
+        except ValueError:
+            message = "A value is nested too deeply, or is not valid as JSON. Cast it to text."
+            raise Refusal(Reason.INVALID, message) from None
+        rows.append(list(decoder.decode(line).values()))
+    return rows
 
 
 def _integer(written: str | int) -> int | Decimal:

@@ -75,6 +75,14 @@ async def test_values_are_exact(shop, backend):
     assert await shop.query("ann", f"select {', '.join(expected)}") == [list(expected.values())]
 
 
+@pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
+async def test_deep_json_is_sent_or_refused_with_advice(shop):
+    assert await shop.query("ann", f"select cast('{'[' * 190}{']' * 190}' as json)")
+    for text in ("[" * 300 + "]" * 300, '"\\ud800"'):
+        error = await refusal(shop, f"select cast('{text}' as json)")
+        assert "Cast it to text" in error["message"]
+
+
 async def test_a_result_ends_at_the_limit_on_rows_or_bytes(shop):
     by_rows = await shop.read("ann", "query", sql=NUMBERS.format("i"))
     assert by_rows == {"columns": ["i"], "rows": [[1], [2], [3], [4], [5]], "truncated": True}
