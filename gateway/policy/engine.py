@@ -1,7 +1,7 @@
 """One revision of the policy, and the questions that the gateway asks of it."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
@@ -154,13 +154,16 @@ class Policy:
         names = {"actor": clock.ACTOR_FIELDS, "call": clock.CALL_FIELDS}
         return any(path.steps[0] in names[path.root] for _, path in self._paths)
 
-    @property
-    def _paths(self) -> Iterator[tuple[tree.Subject, tree.Path]]:
+    @cached_property
+    def _paths(self) -> Sequence[tuple[tree.Subject, tree.Path]]:
         """What the rules of each subject read of the actor and of the call."""
-        for subject, rules in self.rules.items():
-            for rule in rules:
-                read = tree.paths(rule.condition)
-                yield from ((subject, path) for path in read if path.root in ("actor", "call"))
+        return [
+            (subject, path)
+            for subject, rules in self.rules.items()
+            for rule in rules
+            for path in tree.paths(rule.condition)
+            if path.root in ("actor", "call")
+        ]
 
     def with_roles(self, principal: P) -> P:
         """Whatever its roles, an agent has only its allowlist, and no feature for people.
@@ -175,8 +178,7 @@ class Policy:
 
     def in_tier(self, tier: str | None) -> "Policy":
         """This policy as it is for an organisation of one tier. With None, no feature is off."""
-        limits = self.limits.model_copy(update={"default_tier": tier, "organisations": {}})
-        return replace(self, limits=limits)
+        return _in_tier(self, tier)
 
     def forbidding(self, actor: Principal, call: Call) -> Location | None:
         """The rule that refuses a call, if any."""
@@ -366,6 +368,13 @@ def cached_by_policy(function: Callable[[Policy, *Ts], R]) -> Callable[[Policy, 
         return result
 
     return cached
+
+
+@cached_by_policy
+def _in_tier(policy: Policy, tier: str | None) -> Policy:
+    """The copy is kept, so that all the cases of a tier share what it derives from the rules."""
+    limits = policy.limits.model_copy(update={"default_tier": tier, "organisations": {}})
+    return replace(policy, limits=limits)
 
 
 def _any_holds(rules: Sequence[_ShapedRule]) -> tree.Expr:
