@@ -1109,6 +1109,20 @@ KNOCKOUTS = [
         "(lambda _, text: text)(",
         "names_its_cause_and_quotes_no_value",
     ),
+    Knockout(
+        "4 SQL may filter or sort by a protected column",
+        "gateway/backends/database/sql/resolver.py",
+        "raise refusals.protected(each.protected_name, use)",
+        "pass",
+        "a_protected_column_cannot_steer_the_answer",
+    ),
+    Knockout(
+        "3 SQL may call any function",
+        "gateway/backends/database/sql/allowlist.py",
+        "if name in FUNCTIONS[dialect]:",
+        "if name:",
+        "sql_outside_the_allowlist_is_refused",
+    ),
 ]
 
 

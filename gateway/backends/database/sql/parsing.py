@@ -49,7 +49,7 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
     try:
         (tree,) = parser.parse(tokens, sql)
     except ParseError as error:
-        if isinstance(error.__context__, RecursionError):
+        if isinstance(error.__cause__, RecursionError):
             raise too_complex("nests too deeply") from None
         place = error.errors[0]
         raise invalid(

@@ -33,6 +33,7 @@ from doorward.gateway.backends.database.sql.scope import (
 from doorward.gateway.backends.database.sql.whole_row import whole_row
 
 MAX_COLUMNS = 1600
+MAX_KEYS = 500
 MAX_EXPANDED_NODES = 30_000
 
 _QUERIES = (exp.Select, exp.SetOperation, exp.Subquery, exp.Values)
@@ -48,6 +49,7 @@ class Resolver:
         self._dialect = catalog.dialect
         self._parameters = parameters
         self._expanded_nodes = 0
+        self._key_count = 0
         self.sources = FromResolver(catalog, self.query, self._expression, self._read)
 
     def query(
@@ -166,10 +168,11 @@ class Resolver:
     def _select_list(self, node: exp.Select, scope: Scope) -> list[Field]:
         fields: list[Field] = []
         for item in list(node.expressions):
+            bare = without_parentheses(item)
             if isinstance(item, exp.Star):
                 fields += [self._selected(each) for each in scope.sources.fields]
-            elif isinstance(item, exp.Column) and item.is_star:
-                fields += [self._selected(each) for each in scope.qualifier(item).fields]
+            elif isinstance(bare, exp.Column) and bare.is_star:
+                fields += [self._selected(each) for each in scope.qualifier(bare).fields]
             else:
                 fields.append(self._select_item(item, scope))
             if len(fields) > MAX_COLUMNS:
@@ -204,24 +207,26 @@ class Resolver:
 
     def _key(self, key: exp.Expr, scope: Scope, use: str, *, prefers_source: bool = False) -> None:
         """Resolves a key to sort or group by, which may be an output's name or position."""
+        self._count_key()
         is_source = prefers_source and _names_a_source_column(key, scope)
         if not is_source and (position := _position(key, scope.outputs, scope)):
             _refuse_protected([scope.outputs[position - 1]], use)
-            key.replace(_position_node(position))
+            _replace(key, _position_node(position))
             return
         holder = exp.Paren()
-        key.replace(holder)
+        _replace(key, holder)
         holder.set("this", key)
         self._expression(holder, scope, use)
         if not holder.find(exp.Column, exp.Anonymous, exp.Select):
             # The database may fold a constant such as `- -2` into a position.
             _refuse_protected(scope.outputs, f"{use} by a constant")
-        holder.replace(holder.this)
+        _replace(holder, holder.this)
 
     def _order_by_outputs(self, node: exp.Expr, fields: list[Field], scope: Scope) -> None:
         """Resolves the ORDER BY of a set operation, which can name only its output columns."""
         order = node.args.get("order")
         for ordered in order.expressions if order else []:
+            self._count_key()
             key = ordered.this
             if isinstance(key, exp.Collate):
                 self._collation(key)
@@ -232,7 +237,12 @@ class Resolver:
             if not position:
                 raise invalid("After a set operation, ORDER BY takes an output's name or position.")
             _refuse_protected([fields[position - 1]], "a sort")
-            key.replace(_position_node(position))
+            _replace(key, _position_node(position))
+
+    def _count_key(self) -> None:
+        self._key_count += 1
+        if self._key_count > MAX_KEYS:
+            raise refusals.too_complex(f"sorts and groups by more than {MAX_KEYS} keys")
 
     def _expression(self, root: exp.Expr, scope: Scope, use: str) -> None:
         """Resolves an expression, in which no protected column may appear."""
@@ -267,14 +277,14 @@ class Resolver:
         if source:
             _refuse_protected([source], use)
             value = self._read(source)
-            node.replace(value if isinstance(value, exp.Column) else exp.Paren(this=value))
+            _replace(node, value if isinstance(value, exp.Column) else exp.Paren(this=value))
         elif self._dialect == "postgresql" and (relation := _whole_row_named(node, scope)):
             for each in relation.fields:
                 if not each.protected_name:
                     self._read(each)
-            node.replace(whole_row(relation, self.sources.aliases.take("row")))
+            _replace(node, whole_row(relation, self.sources.aliases.take("row")))
         elif self._dialect == "sqlite" and _is_double_quoted_string(node):
-            node.replace(exp.Literal.string(node.name))
+            _replace(node, exp.Literal.string(node.name))
         else:
             raise invalid(scope.unknown_column(node))
 
@@ -305,6 +315,17 @@ def _refuse_protected(fields: list[Field], use: str) -> None:
     for each in fields:
         if each.protected_name:
             raise refusals.protected(each.protected_name, use)
+
+
+def _replace(node: exp.Expr, new: exp.Expr) -> None:
+    """As sqlglot's `replace`, which visits every sibling and so is quadratic over a long list."""
+    if node.parent is None or node.arg_key is None or node.index is None:
+        node.replace(new)
+        return
+    node.parent.args[node.arg_key][node.index] = new
+    new.parent = node.parent
+    new.arg_key = node.arg_key
+    new.index = node.index
 
 
 def _bare_name(node: exp.Expr, scope: Scope) -> str | None:

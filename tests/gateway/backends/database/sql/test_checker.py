@@ -1,5 +1,7 @@
 """What the checker refuses, what it says then, and what it reports of a query that passes."""
 
+# ruff: noqa: E501  (one query to a line)
+
 from dataclasses import replace
 
 import pytest
@@ -227,10 +229,11 @@ def test_a_named_query_can_use_only_its_declared_parameters(dialect):
         ("select 1 from rep" + " join rep" * 40, "nests too deeply"),
         ("select 1 from rep" + ", rep" * 200, "more than 200 tables"),
         ("select *" + ", *" * 600 + " from rep", "columns"),
+        ("select id from rep order by id" + ", id" * 500, "more than 500 keys"),
         ("select '\0'", "not text"),
         ("select '\ud800'", "not text"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_input_past_a_limit_is_refused(sql, limit):
     assert limit in refusal(sql)

@@ -54,7 +54,7 @@ def accepted(dialect, count, seed=1):
 
 @pytest.mark.parametrize("dialect", ["postgresql", "sqlite"])
 def test_any_input_is_refused_or_written_as_one_quoted_statement(dialect):
-    passed = list(accepted(dialect, 250))
+    passed = list(accepted(dialect, 450))
     assert len(passed) > 30
     for sql, checked in passed:
         text = checked.render(table=lambda reference: "", parameter=str)

@@ -1,5 +1,7 @@
 """The written SQL gives the rows and the column names that the model's own SQL would."""
 
+# ruff: noqa: E501  (one query to a line)
+
 import sqlite3
 from contextlib import closing
 
