@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 import asyncpg
 import click
-from benchmarks.database.folder import Folder
 
 from benchmarks import processes
+from benchmarks.database.folder import Folder
 from benchmarks.processes import expect
 from doorward.gateway.backends.database.rewrite import rewrite
 from doorward.gateway.infra.settings import load_settings

@@ -266,7 +266,7 @@ class Policy:
             RowRule(
                 forbids=entry == "forbid",
                 location=rule.location,
-                condition=condition_of(rule.condition),
+                condition=condition_of(rule.condition, denies=entry == "forbid"),
             )
             for entry in ("forbid", "allow")
             for rule in self._on_rows(entry, actor, action, row_type)

@@ -39,7 +39,9 @@ class Fragments:
 
     def __init__(self, fragments: Mapping[str, sa.ClauseElement], dialect: Dialect) -> None:
         self._names = list(fragments)
-        driver = sqlite.dialect(paramstyle="named") if dialect == "sqlite" else asyncpg.dialect()
+        driver: sa.Dialect = sqlite.dialect(paramstyle="named")
+        if dialect == "postgresql":
+            driver = asyncpg.dialect()  # type: ignore[no-untyped-call]
         self._compiled: Any = _Joined(fragments).compile(dialect=driver)
 
     def bound(self, values: Mapping[str, Any]) -> tuple[dict[str, str], Values]:

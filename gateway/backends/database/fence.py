@@ -83,7 +83,7 @@ def _conjuncts(condition: exp.Expr) -> list[exp.Expr]:
 
 def _operands(condition: exp.Expr, *connectors: type[exp.Expr]) -> list[exp.Expr]:
     """What these connectors join, at any depth and without parentheses."""
-    joining = (exp.Paren, *connectors)
+    joining: tuple[type[exp.Expr], ...] = (exp.Paren, *connectors)
     nodes = condition.dfs(prune=lambda node: not isinstance(node, joining))
     return [node for node in nodes if not isinstance(node, joining)]
 
