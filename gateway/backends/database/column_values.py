@@ -17,7 +17,6 @@ from doorward.gateway.backends.database import live_schema
 from doorward.gateway.backends.database.live_schema import LiveColumn
 from doorward.gateway.backends.database.write_errors import (
     NOT_AS_PINNED,
-    NOTHING_CHANGED,
     sqlstate_of,
 )
 from doorward.gateway.infra.errors import Reason, Refusal
@@ -157,7 +156,7 @@ class ColumnValues:
         if self.pin.kind in _ISO_READERS:
             message += " Write it in ISO 8601, with an offset only if the type has a time zone."
         elif self.pin.kind == "decimal":
-            message += " It would be rounded. Give a number of many digits as text."
+            message += " It must need no rounding. Give a number of over 15 digits as text."
         return Refusal(Reason.INVALID, message)
 
 
@@ -165,7 +164,7 @@ async def of(connection: AsyncConnection, table: TablePin) -> dict[str, ColumnVa
     """Each pinned column, by its name in SQL."""
     live = await live_schema.columns_of(connection, table)
     if not live.keys() >= table.columns_by_name.keys():
-        raise Refusal(Reason.SERVICE_REFUSED, f"{NOT_AS_PINNED}. {NOTHING_CHANGED}")
+        raise Refusal(Reason.SERVICE_REFUSED, f"{NOT_AS_PINNED}.")
     is_sqlite = connection.dialect.name == "sqlite"
     return {
         pin.name: ColumnValues(pin=pin, live=live[pin.name], is_sqlite=is_sqlite)

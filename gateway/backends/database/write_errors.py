@@ -7,7 +7,6 @@ from sqlalchemy import exc
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 
-NOTHING_CHANGED = "Nothing was changed."
 NOT_AS_PINNED = "The table is no longer as it was pinned"
 _SQLITE_AS_SQLSTATE = {
     "SQLITE_CONSTRAINT_UNIQUE": "23505",
@@ -33,7 +32,7 @@ _BY_SQLSTATE = {
     "22": (Reason.INVALID, "A value does not fit its column"),
     "42501": _READ_ONLY,
     "25006": _READ_ONLY,
-    "40001": (Reason.STALE, "Someone else changed the row meanwhile, so ask again"),
+    "40001": (Reason.STALE, "Someone else changed the row meanwhile, so nothing was saved"),
     "40P01": _BUSY,
     "55P03": _BUSY,
     "57014": _BUSY,
@@ -64,7 +63,7 @@ def refusal_of(error: BaseException, row: DatabaseRow) -> Refusal | None:
     reason, message = _BY_SQLSTATE.get(code) or _BY_SQLSTATE.get(code[:2], _OTHER)
     if code.startswith("23") and (names := _names_in(error, row)):
         message += f" ({', '.join(names)})"
-    return Refusal(reason, f"{message}. {NOTHING_CHANGED}", cause=f"SQLSTATE {code}")
+    return Refusal(reason, f"{message}.", cause=f"SQLSTATE {code}")
 
 
 def _names_in(error: exc.DBAPIError, row: DatabaseRow) -> list[str]:

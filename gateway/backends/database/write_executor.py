@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.backends.database import column_values, write_previews
 from doorward.gateway.backends.database.connections import ServiceDatabase, ServiceDatabases
-from doorward.gateway.backends.database.write_errors import NOTHING_CHANGED, refusal_of
+from doorward.gateway.backends.database.write_errors import refusal_of
 from doorward.gateway.backends.database.writes import Change, RowWrite, Values
 from doorward.gateway.gate import refusals
 from doorward.gateway.gate.caller import Caller
@@ -104,14 +104,18 @@ class DatabaseWriteExecutor(Executor):
                     key={name: arguments[name] for name in key_names},
                     values=values,
                 )
-        except Refusal:
-            raise
         except Exception as error:  # noqa: BLE001 - only `_commit` can leave an outcome unknown
-            message = f"The write failed before it was committed. {NOTHING_CHANGED}"
-            failed = refusal_of(error, tool.row)
-            raise failed or Refusal(
-                Reason.UNAVAILABLE, message, cause=as_refusal(error).cause
-            ) from None
+            raise _refusal(error, tool.row) from None
+
+
+def _refusal(error: Exception, row: DatabaseRow) -> Refusal:
+    refusal = refusal_of(error, row) or as_refusal(error)
+    if refusal.reason is Reason.INTERNAL:  # The gate would take it for a write that may have run.
+        message = "The write failed before it was committed."
+        refusal = Refusal(Reason.UNAVAILABLE, message, cause=refusal.cause)
+    if refusal.reason not in (Reason.UNKNOWN, Reason.STALE):
+        refusal.message += " Nothing was changed."
+    return refusal
 
 
 def _transaction(

@@ -18,7 +18,6 @@ from sqlalchemy.sql import operators, visitors
 from doorward.gateway.backends.database import live_schema
 from doorward.gateway.backends.database.column_values import ColumnValues
 from doorward.gateway.backends.database.live_schema import Reference
-from doorward.gateway.backends.database.write_errors import NOTHING_CHANGED
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.masking.columns import classed_arguments
 from doorward.gateway.gate.rows.filtered_tables import FilteredTables, verdict_of
@@ -83,8 +82,8 @@ class RowWrite:
             if operation != "delete":
                 await self._require_parents({**old, **defaults, **self.values}, changed)
                 await self._require_outcome(*self._proposed({**defaults, **self.values}))
-            if operation != "create":
-                await self._refuse_if_referred_to(changed)
+        if operation != "create":  # A key of an extension's type needs that extension's `=`.
+            await self._refuse_if_referred_to(changed)
         return Change(old=old, new=new, defaults=defaults, rule=rule)
 
     async def apply(self) -> tuple[Values, Location | None]:
@@ -107,7 +106,7 @@ class RowWrite:
         returning = statement.returning(*self._selected(self.row.pin.key))
         written = (await self.connection.execute(returning)).all()
         if len(written) != 1:
-            message = f"The database did not write exactly one {self.row.noun}. {NOTHING_CHANGED}"
+            message = f"The database did not write exactly one {self.row.noun}."
             raise Refusal(Reason.SERVICE_REFUSED, message)
         key = self._loaded(self.row.pin.key, written[0])
         if self.tool.operation == "delete":
@@ -183,7 +182,7 @@ class RowWrite:
         if not self.key:
             return await self._require(source, f"a {noun} with these values", unknown)
         if not (await self._verdict("read", self.row, source, unknown)).allowed:
-            message = f"That would move the {noun} out of your reach. {NOTHING_CHANGED}"
+            message = f"That would move the {noun} out of your reach."
             raise Refusal(Reason.ROW_DENIED, message, cause=f"read {self.row.name}")
         return await self._require(source, f"this {noun} to these values", unknown)
 
@@ -228,7 +227,7 @@ class RowWrite:
                 verb = "refer" if reference.is_visible else "may refer"
                 message = (
                     f"Other rows {verb} to this {self.row.noun}, and a call changes only one row. "
-                    f"Delete or move those first. {NOTHING_CHANGED}"
+                    f"Delete or move those first."
                 )
                 cause = f"{reference.schema_name}.{reference.table} refers to it"
                 raise Refusal(Reason.WRONG_STATE, message, cause=cause)
@@ -309,10 +308,9 @@ class RowWrite:
 def _at_best(rule: RowRule, unknown: Sequence[ColumnElement[Any]]) -> ColumnElement[bool]:
     """A rule's condition, with what reads an unknown column decided in the caller's favour."""
     condition = rule.condition
-    is_conjunction = (
-        isinstance(condition, sa.BooleanClauseList) and condition.operator is operators.and_
-    )
-    parts = list(condition.get_children()) if is_conjunction else [condition]
+    parts: Sequence[ColumnElement[Any]] = [condition]
+    if isinstance(condition, sa.BooleanClauseList) and condition.operator is operators.and_:
+        parts = condition.clauses
     known = [part for part in parts if set(unknown).isdisjoint(visitors.iterate(part))]
     if rule.forbids and len(known) < len(parts):
         return sa.false()

@@ -130,4 +130,7 @@ def _type(column: sa.Column[Any]) -> Type:
 def _column(pin: ColumnPin, key: str, dialect: Dialect) -> sa.Column[Any]:
     stored = _TYPES.get(pin.kind, NullType())
     info = {"pin": pin, "dialect": dialect}
-    return sa.Column(pin.name, stored, key=key, nullable=pin.nullable, info=info)
+    default = sa.FetchedValue() if pin.has_default or pin.generated else None
+    return sa.Column(
+        pin.name, stored, key=key, nullable=pin.nullable, server_default=default, info=info
+    )

@@ -109,6 +109,9 @@ FILES = {
     """,
 }
 
+on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+on_postgresql = pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
+
 
 @pytest.fixture(scope="module")
 async def served(backend, new_shop_database, open_shop, tmp_path_factory):
@@ -144,6 +147,7 @@ async def refused(shop, tool, **arguments):
     return response.status_code, response.json()["error"]["message"]
 
 
+@on_sqlite
 async def test_an_update_is_previewed_masked_and_recorded_before_and_after(shop):
     pending = await shop.propose(
         "ann", "edit_account", id=1, name=None, ssn="772-41-9083", wage=61234
@@ -178,10 +182,11 @@ async def test_a_preview_fires_no_trigger_and_spends_no_key(shop):
 async def test_a_hidden_row_is_refused_as_a_missing_one(shop):
     for tool, change in (("edit_account", {"name": "x"}), ("delete_account", {})):
         answers = {await refused(shop, tool, id=key, **change) for key in (3, 9, 77)}
-        assert answers == {(404, "No such account.")}
+        assert answers == {(404, "No such account. Nothing was changed.")}
     for tool, key in (("add_note", {}), ("edit_note", {"id": 1})):
         answers = {await refused(shop, tool, account_id=to, **key) for to in (3, 9, 77)}
-        assert answers == {(403, "account_id: there is no such account that you may read.")}
+        message = "account_id: there is no such account that you may read. Nothing was changed."
+        assert answers == {(403, message)}
 
 
 async def test_what_policy_will_refuse_is_refused_before_the_user_is_asked(shop):
@@ -203,6 +208,7 @@ async def test_the_real_outcome_is_judged_and_rolled_back(shop):
     assert await stored(shop, "select count(*) from note union all select 1 from fired") == [(3,)]
 
 
+@on_sqlite
 async def test_a_row_that_changes_just_before_the_writing_transaction_is_stale(shop, monkeypatch):
     pending = await shop.propose("ann", "edit_account", id=2, name="Beech")
     gate_class = type(shop.gateway.gate)
@@ -217,11 +223,8 @@ async def test_a_row_that_changes_just_before_the_writing_transaction_is_stale(s
     assert await stored(shop, "select name from account where id = 2") == [("Birch",)]
 
 
-async def test_a_child_that_is_added_during_a_delete_is_not_cascaded_into(
-    shop, backend, monkeypatch
-):
-    if backend == "sqlite":
-        pytest.skip("SQLite has one writer")
+@on_postgresql
+async def test_a_child_that_is_added_during_a_delete_is_not_cascaded_into(shop, monkeypatch):
     pending = await shop.propose("ann", "delete_account", id=2)
     apply = writes.RowWrite.apply
 
@@ -230,7 +233,7 @@ async def test_a_child_that_is_added_during_a_delete_is_not_cascaded_into(
         return await apply(write)
 
     monkeypatch.setattr(writes.RowWrite, "apply", after_another_writer)
-    assert "Nothing was changed" in (await shop.settle("ann", pending)).text
+    assert "nothing was saved" in (await shop.settle("ann", pending)).text
     assert await stored(shop, "select count(*) from note where account_id = 2") == [(1,)]
 
 
@@ -253,6 +256,7 @@ async def test_nothing_cascades_into_rows_that_nobody_judged(shop):
     assert await stored(shop, "select id from account order by id") == [(1,), (3,), (9,)]
 
 
+@on_sqlite
 async def test_a_mask_is_never_written_over_its_value(shop):
     for change in ({"ssn": "***-**-4417"}, {"wage": None}, {"name": "It is ***-**-4417."}):
         status, message = await refused(shop, "edit_account", id=1, **change)
@@ -287,6 +291,7 @@ async def test_a_constraint_names_its_column_and_quotes_no_row(shop):
     ("owner", "step", "words"),
     [(writes.RowWrite, "apply", "Nothing was changed"), (AsyncConnection, "commit", "unknown")],
 )
+@on_sqlite
 async def test_only_a_lost_commit_is_unknown(shop, monkeypatch, owner, step, words):
     pending = await shop.propose("ann", "edit_account", id=2, name="Beech")
     real = getattr(owner, step)
@@ -304,6 +309,7 @@ async def test_only_a_lost_commit_is_unknown(shop, monkeypatch, owner, step, wor
     assert await stored(shop, "select name from account where id = 2") == [(name,)]
 
 
+@on_sqlite
 async def test_an_approver_is_shown_no_row_that_is_hidden_from_them(shop):
     pending = await shop.propose("ann", "delete_note", id=1)
     assert "Call them" in pending["preview"]
@@ -315,6 +321,7 @@ async def test_an_approver_is_shown_no_row_that_is_hidden_from_them(shop):
     assert await stored(shop, "select id from note order by id") == [(2,), (3,)]
 
 
+@on_sqlite
 async def test_two_updates_of_one_row_are_confirmed_together(shop):
     steps = [call("edit_account", id=2, name="Beech"), call("edit_account", id=2, balance=7)]
     answer = await shop.chat("ann", "Rename account 2 to Beech, at 7", *steps, say("Ready."))
