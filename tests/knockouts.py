@@ -1123,6 +1123,27 @@ KNOCKOUTS = [
         "if name:",
         "sql_outside_the_allowlist_is_refused",
     ),
+    Knockout(
+        "a database write's outcome is not judged",
+        "gateway/backends/database/writes.py",
+        "return key, await self._require_outcome(self._stored(key))",
+        "return key, None",
+        "the_real_outcome_is_judged",
+    ),
+    Knockout(
+        "a database write cascades",
+        "gateway/backends/database/writes.py",
+        "if is_referred_to:",
+        "if False:",
+        "nothing_cascades_into_rows",
+    ),
+    Knockout(
+        "a database write ignores its preview",
+        "gateway/backends/database/write_executor.py",
+        "            _require_as_previewed(call, write, change)\n",
+        "",
+        "changes_just_before_the_writing_transaction",
+    ),
 ]
 
 
