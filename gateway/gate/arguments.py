@@ -10,7 +10,7 @@ from doorward.gateway.gate.calls import ArgumentReader, CallRequest, ValidCall
 from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.masking.placeholders import Placeholders
 from doorward.gateway.gate.provenance.ledger import Ledger
-from doorward.gateway.gate.provenance.origins import at_worst, for_tool
+from doorward.gateway.gate.provenance.origins import at_worst
 from doorward.gateway.gate.rows.organisations import with_organisation
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.infra.errors import Refusal
@@ -67,6 +67,13 @@ def _fill_placeholders(
             message = f"The argument {quotable(name)} is refused. {refusal.message}"
             raise Refusal(refusal.reason, message) from None
     return filled
+
+
+def for_tool(tool: AnyTool, origins: Origins) -> Origins:
+    """No word is an address to a tool that can reach no host, such as `p.name` in a query."""
+    if traits(tool).may_reach_hosts:
+        return origins
+    return origins._replace(unsourced_address=False)
 
 
 def _origins(

@@ -26,8 +26,9 @@ def vet(texts: Texts, pack: Pack, *checks: Callable[[Policy], Sequence[Problem]]
     `checks` are those of higher layers, such as the check of a named query's SQL.
     """
     policy, results = examine(texts, pack)
-    if problems := [problem for check in checks for problem in check(policy)]:
-        raise PolicyError(problems)
+    for check in checks:
+        if problems := check(policy):
+            raise PolicyError(problems)
     if problems := failures(results):
         raise PolicyError(problems)
     if problems := unproved(policy):

@@ -9,10 +9,11 @@ from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.gate import tool_schemas
+from doorward.gateway.gate.arguments import for_tool
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.fixed_arguments import refuse_fixed, with_fixed
 from doorward.gateway.gate.overwrites import refuse_masks
-from doorward.gateway.gate.provenance.origins import at_worst, for_tool
+from doorward.gateway.gate.provenance.origins import at_worst
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.gate.rows.organisations import with_organisation
 from doorward.gateway.gate.totals import Totals
