@@ -232,10 +232,13 @@ class Gateway:
                     self.shadow.run,
                     self.recovery.watch,
                     self._watch_approvals,
-                    partial(log_drift, self.databases, self.policy),
+                    self._log_drift,
                 ):
                     stack.callback(group.create_task(job()).cancel)
             yield
+
+    async def _log_drift(self) -> None:
+        await log_drift(self.databases, self.policy)
 
     async def _watch_approvals(self) -> None:
         await upkeep.watch(self.approvals, self.alerts, lambda: self.policy)

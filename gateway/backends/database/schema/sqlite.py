@@ -115,7 +115,7 @@ def _collation(connection: Connection, table: _Row, column: _Row) -> str | None:
 
 
 def _foreign_keys(
-    connection: Connection, table: TablePin, tables: Mapping[str, TablePin]
+    connection: Connection, table: TablePin, tables: Mapping[bytes, TablePin]
 ) -> Iterator[ForeignKeyPin]:
     """A reference may spell a name in any letter case, and may leave the target's key implicit."""
     rows = connection.exec_driver_sql(_REFERENCES, (table.name,)).all()

@@ -36,7 +36,7 @@ class SchemaReview:
         if not names:
             return self.changes
         tables = [*self._pin.tables.values(), *self._found.tables]
-        chosen = set()
+        chosen = set[str]()
         for name in names:
             found = [table for table in tables if matches(table, [name])]
             if name in self._pin.tables:
