@@ -13,7 +13,7 @@ import asyncpg
 import click
 
 from benchmarks import processes
-from benchmarks.database.comparison import SAME, TIED, compare
+from benchmarks.database.comparison import SAME, TIED, compare, ignore_json_layout
 from benchmarks.database.folder import MASK, Folder
 from benchmarks.database.policies import EVERY_ROW, Drawing, quoted, tables_of
 from benchmarks.processes import expect
@@ -65,6 +65,8 @@ class Trial:
             exits.push_async_callback(owner.close)
             oracle = await asyncpg.connect(self._url("reader", self._copy))
             exits.push_async_callback(oracle.close)
+            await ignore_json_layout(owner)
+            await ignore_json_layout(oracle)
             await self._secure(owner, seeded)
             self._folder.write_policy(self._conditions)
             hidden = await self._hidden_texts(owner, oracle)
@@ -199,9 +201,10 @@ def _cells(name, counts):
     )
 
 
-async def _add_reader(port):
+async def _add_roles(port):
     owner = await asyncpg.connect(f"postgresql://doorward@127.0.0.1:{port}/postgres")
     await owner.execute("CREATE ROLE reader LOGIN")
+    await owner.execute("CREATE ROLE postgres SUPERUSER")  # Many dumps name it as the owner.
     await owner.close()
 
 
@@ -212,7 +215,7 @@ async def _add_reader(port):
 def answers(folder, seed, only):
     """Ask FOLDER/queries.jsonl, of lines {db, sql}, about the databases FOLDER/DB.sql."""
     questions = {}
-    for line in (folder / "queries.jsonl").read_text().strip().splitlines():
+    for line in (folder / "queries.jsonl").read_bytes().strip().splitlines():
         question = json.loads(line)
         if not only or question["db"] in only:
             questions.setdefault(question["db"], []).append(question["sql"])
@@ -220,7 +223,7 @@ def answers(folder, seed, only):
     total = Counter()
     lines = [_HEADINGS, ("---",) * len(_HEADINGS)]
     with processes.postgres() as server, TemporaryDirectory() as scratch:
-        asyncio.run(_add_reader(server.port))
+        asyncio.run(_add_roles(server.port))
         for name, statements in sorted(questions.items()):
             trial = Trial(server.port, folder / f"{name}.sql", Folder(Path(scratch, name)))
             asyncio.run(trial.run(statements, random.Random(f"{seed} {name}")))

@@ -36,6 +36,16 @@ async def compare(oracle, sql, answer):
     return f"{got} in place of {wanted}"
 
 
+async def ignore_json_layout(oracle):
+    """Makes JSON values that differ only in spaces and the order of keys read the same."""
+
+    def decode(text):
+        return json.dumps(json.loads(text, parse_int=float), sort_keys=True)
+
+    for name in ("json", "jsonb"):
+        await oracle.set_type_codec(name, schema="pg_catalog", encoder=str, decoder=decode)
+
+
 async def _typed(oracle, rows, columns):
     """Has PostgreSQL read the gateway's JSON as the types of its own answer."""
     declared = []

@@ -69,9 +69,8 @@ class Folder:
             for guessed in fields["classes"].values():
                 guessed.pop("columns", None)
                 guessed.pop("names", None)
-            tables = [table for table in conditions if not table.is_view]
-            columns = [f"{self._row_type(table)}.{table.planted}" for table in tables]
-            fields["classes"]["planted"] = {"columns": columns, "mask": MASK}
+            names = [table.planted for table in conditions if not table.is_view]
+            fields["classes"]["planted"] = {"names": names, "mask": MASK}
         with self._editing("limits.yaml") as limits:
             limits["default"]["calls_per_minute"] = 100_000
             limits["queries"] = {"rows": 100_000, "bytes": 20_000_000}
