@@ -1144,6 +1144,20 @@ KNOCKOUTS = [
         "",
         "changes_just_before_the_writing_transaction",
     ),
+    Knockout(
+        "a query's conditions run on hidden rows",
+        "gateway/backends/database/fence.py",
+        '"LIMIT -1 OFFSET 0"',
+        '""',
+        "hidden_rows_and_columns_change_no_answer",
+    ),
+    Knockout(
+        "a query reads a protected column's values",
+        "gateway/gate/rows/filtered_tables.py",
+        "mask(column, fields.classes[class_name])",
+        "column",
+        "hidden_rows_and_columns_change_no_answer",
+    ),
 ]
 
 
