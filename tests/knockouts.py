@@ -935,6 +935,13 @@ KNOCKOUTS = [
         "every_prediction_give_the_same_answer",
     ),
     Knockout(
+        "18 replay overlooks a changed table of a database",
+        "gateway/review/reevaluate.py",
+        "in sorted(recorded.tables or pinned):",
+        "in ():",
+        "replay_is_unsure_where_only_the_database_could_tell",
+    ),
+    Knockout(
         "18 the matrix lists a refused tool as running",
         "gateway/review/matrix.py",
         'access.refused = "always"',
