@@ -7,9 +7,9 @@ from typing import Any
 from doorward.gateway.gate import previews
 from doorward.gateway.gate.arguments import as_held
 from doorward.gateway.gate.calls import ValidCall, is_steered
+from doorward.gateway.gate.classed_columns import masks_for_arguments
 from doorward.gateway.gate.executor import Output
 from doorward.gateway.gate.held_call import HeldCall
-from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.masking.placeholders import PlaceholderValue
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.table import TableMasker

@@ -5,7 +5,7 @@ from typing import Any
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest, ValidCall
-from doorward.gateway.gate.masking.columns import classed_arguments
+from doorward.gateway.gate.classed_columns import classed_arguments
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.recorded_arguments import recordable

@@ -13,9 +13,9 @@ from doorward.gateway.backends.database.writes import Change, RowWrite, Values
 from doorward.gateway.gate import refusals
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
+from doorward.gateway.gate.classed_columns import mask_of
 from doorward.gateway.gate.executor import Executor, Output, TakesEffect
 from doorward.gateway.gate.held_call import HeldCall
-from doorward.gateway.gate.masking.columns import mask_of
 from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.infra.errors import Reason, Refusal, as_refusal

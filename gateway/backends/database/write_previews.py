@@ -6,7 +6,7 @@ from typing import Any
 
 from doorward.gateway.backends.database.writes import Change, RowWrite, Values
 from doorward.gateway.gate.calls import ValidCall
-from doorward.gateway.gate.masking.columns import masks_for, masks_for_arguments
+from doorward.gateway.gate.classed_columns import masks_for, masks_for_arguments
 from doorward.gateway.gate.text import notation
 
 _LONGEST_VALUE = 300

@@ -19,7 +19,7 @@ from doorward.gateway.backends.database import live_schema
 from doorward.gateway.backends.database.column_values import ColumnValues
 from doorward.gateway.backends.database.live_schema import Reference
 from doorward.gateway.gate.caller import Caller
-from doorward.gateway.gate.masking.columns import classed_arguments
+from doorward.gateway.gate.classed_columns import classed_arguments
 from doorward.gateway.gate.rows.filtered_tables import FilteredTables, verdict_of
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy import Location, RowRule, Verdict

@@ -12,9 +12,9 @@ from sqlalchemy import select
 from doorward.gateway.gate import previews
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest
+from doorward.gateway.gate.classed_columns import masks_for_arguments
 from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.held_call import HeldCall
-from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.proposals import table
 from doorward.gateway.gate.proposals.approval import Approval, Approver
 from doorward.gateway.gate.rows.hooks import RowScopes

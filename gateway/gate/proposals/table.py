@@ -11,8 +11,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest
+from doorward.gateway.gate.classed_columns import masks_for_arguments
 from doorward.gateway.gate.held_call import HeldCall, KeptCall, call_digest
-from doorward.gateway.gate.masking.columns import masks_for_arguments
 from doorward.gateway.gate.ownership import CLOSED_CONVERSATION, require_roles
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
