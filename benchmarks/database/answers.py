@@ -125,7 +125,8 @@ class Trial:
         shown = set()
         for table in self._tables:
             rows = await owner.fetch(f"TABLE {table.sql}")
-            shown_rows = await oracle.fetch(f"TABLE {table.sql}")
+            # The whole row adds its dates and numbers, which a hidden text may happen to spell.
+            shown_rows = await oracle.fetch(f"SELECT *, row(t.*)::text FROM {table.sql} t")
             self.counts["rows"] += len(rows)
             self.counts["hidden"] += len(rows) - len(shown_rows)
             every |= _texts(rows)
