@@ -19,6 +19,7 @@ Columns = Mapping[tuple[str, str], ColumnPin]
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _INCOMPARABLE = ("json", "array", "other")
 """A comparison of these may raise, or run code of the database's owner."""
+_TEXT_KINDS = ("text", "char", "citext", "binary")
 _LITERAL_TYPES = ("date", "time", "timestamp", "timestamptz", "uuid")
 _AGGREGATES = ("count", "sum", "avg", "min", "max")
 _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.RegexpLike, exp.RegexpILike)
@@ -69,12 +70,13 @@ def copyable(table: exp.Table, alias: str, columns: Columns) -> Iterator[exp.Exp
         yield from (part for part in _conjuncts(condition) if _compares_constants(part, own))
 
 
-def matches_patterns(query: exp.Expr) -> bool:
-    """PostgreSQL tries a pattern on a column's statistics, which sample hidden rows too.
+def kinds_without_statistics(query: exp.Expr) -> tuple[str, ...]:
+    """The kinds of column whose statistics PostgreSQL must not find behind a fence.
 
-    It does so through a fence, and `LIKE '%x\\'` raises only on a value that has an x.
+    It tries a condition on a column's statistics, which sample hidden rows too. `LIKE '%x\\'`
+    raises only on a value that has an x, and a JSON path can be made to do the same.
     """
-    return query.find(*_PATTERNS) is not None
+    return _INCOMPARABLE + _TEXT_KINDS if query.find(*_PATTERNS) else _INCOMPARABLE
 
 
 def _conjuncts(condition: exp.Expr) -> list[exp.Expr]:

@@ -50,6 +50,7 @@ def catalog_of(
             column = CatalogColumn(
                 name=pin.name,
                 type=pin.type,
+                is_enum=pin.kind == "enum",
                 data_class=class_name,
                 is_protected=class_name not in open_classes,
             )

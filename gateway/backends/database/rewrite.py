@@ -22,7 +22,6 @@ _MAX_STATEMENTS = 256
 _LONGEST_KEPT = 2000
 """A longer statement is not cached."""
 _PARAMETER = "doorward_argument_"
-_TEXT_KINDS = ("text", "char", "citext", "binary")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +78,9 @@ class _Statement:
         self._dialect = reach.database.dialect
         self._columns = self._stored_columns()
         self._is_fenced = fence.needs_fence(checked.tree, self._columns)
-        self._hides_statistics = self._dialect == "postgresql"
-        self._hides_statistics &= fence.matches_patterns(checked.tree)
+        self._without_statistics: Sequence[str] = ()
+        if self._dialect == "postgresql":
+            self._without_statistics = fence.kinds_without_statistics(checked.tree)
         self._beside = binding.columns_beside_parameters(checked.tree, self._columns)
         self._parameters = [name for name in parameters if name in self._beside]
         fragments: dict[str, sa.ClauseElement] = {
@@ -107,7 +107,8 @@ class _Statement:
 
         def table(reference: TableReference) -> str:
             rows = texts[f"table {reference.alias}"]
-            if not (self._is_fenced and self._reach.hides_rows(self._row(reference))):
+            is_fenced = self._is_fenced and self._reach.hides_rows(self._row(reference))
+            if not (is_fenced or self._fixed_order(reference)):
                 return rows
             copied = fence.copyable(reference.node, reference.alias, self._columns)
             writer = Writer(self._dialect, table=str, parameter=parameter)
@@ -123,27 +124,45 @@ class _Statement:
         for pin in self._row(reference).pin.columns:
             if pin.name in reference.columns:
                 column = f"{alias}.{quote(pin.name)}"
-                if self._hides_statistics and pin.kind in _TEXT_KINDS:
+                if pin.kind in self._without_statistics:
                     column = f"COALESCE({column})"
                 selected.append(f"{column} AS {quote(pin.name)}")
         text = f"SELECT {', '.join(selected) or 1} FROM ({rows}) AS {alias}"  # noqa: S608
         if conditions:
             text += " WHERE " + " AND ".join(f"({condition})" for condition in conditions)
+        if order := self._fixed_order(reference):
+            text += " ORDER BY " + ", ".join(f"{alias}.{quote(name)}" for name in order)
         return f"{text} {fence.FENCE[self._dialect]}"
+
+    def _fixed_order(self, reference: TableReference) -> Sequence[str]:
+        """The columns that sort a SQLite table which has a protected column.
+
+        SQLite reads any index that covers a query, so `SELECT id` could rank the rows by salary.
+        """
+        table = reference.table
+        protected = {column.name for column in table.columns if column.is_protected}
+        if self._dialect != "sqlite" or not protected or self._row(reference).pin.is_view:
+            return ()
+        if table.key and protected.isdisjoint(table.key):
+            return table.key
+        return sorted(reference.columns - protected)
 
     def _select(self, reference: TableReference) -> sa.Select[Any]:
         readable = self._reach.tables.readable(self._row(reference))
-        used = [one for one in readable.selected_columns if one.name in reference.columns]
+        names = reference.columns.union(self._fixed_order(reference))
+        used = [one for one in readable.selected_columns if one.name in names]
         return readable.with_only_columns(*used or [sa.literal_column("1")])
 
     def _stored_columns(self) -> fence.Columns:
-        """A view's column may be an expression that raises, so none of them counts."""
+        """A view's column or a generated one may be an expression that raises, and is left out."""
         columns = {}
         for reference in self._checked.references:
             table = self._row(reference).pin
             for column in reference.table.columns:
-                if not (table.is_view or column.is_protected):
-                    columns[reference.alias, column.name] = table.columns_by_name[column.name]
+                pin = table.columns_by_name[column.name]
+                is_computed = table.is_view or (pin.generated and pin.name not in table.key)
+                if not (is_computed or column.is_protected):
+                    columns[reference.alias, column.name] = pin
         return columns
 
     def _row(self, reference: TableReference) -> DatabaseRow:

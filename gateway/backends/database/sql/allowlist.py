@@ -6,7 +6,7 @@ table, a file, a setting or the catalog, and none runs text as SQL.
 
 import re
 
-from doorward.gateway.backends.database.sql.catalog import Dialect
+from doorward.gateway.backends.database.sql.catalog import Catalog, Dialect
 from doorward.gateway.backends.database.sql.refusals import did_you_mean, invalid, shown
 
 
@@ -37,7 +37,7 @@ _POSTGRESQL = _words("""
     decode convert_to convert_from quote_literal quote_ident regexp_count regexp_instr
     regexp_like regexp_match regexp_replace regexp_substr regexp_split_to_array to_tsvector
     to_tsquery plainto_tsquery phraseto_tsquery websearch_to_tsquery ts_rank ts_rank_cd
-    ts_headline
+    ts_headline pg_size_pretty
     now age date date_bin date_part date_trunc extract isfinite justify_days justify_hours
     justify_interval make_date make_interval make_time make_timestamp make_timestamptz timezone
     to_char to_date to_number to_timestamp current_time current_timestamp localtime
@@ -158,15 +158,25 @@ def check_function(name: str, dialect: Dialect) -> None:
 
 
 def base_type(written: str) -> str:
-    """PostgreSQL's name for a type, without its precision or array brackets."""
+    """PostgreSQL's name for a type, without its schema, precision or array brackets."""
     name = re.sub(r" \( \d{1,8}( , \d{1,4})? \)|( \[ \])+$", "", written)
-    return TYPE_NAMES.get(name, name)
+    return TYPE_NAMES.get(name, name.rpartition(" . ")[2])
 
 
-def check_type(written: str) -> None:
-    name = base_type(written)
-    if name not in _TYPES and name not in TYPE_NAMES.values():
+def written_type(words: str, catalog: Catalog) -> str:
+    """The SQL for a cast's type, which is built in or is the enum of a column in the catalog.
+
+    A domain is neither, since a cast to it runs its checks, which may call any function.
+    """
+    name = base_type(words)
+    if "." not in words and (name in _TYPES or name in TYPE_NAMES.values()):
+        return words
+    wanted = words.replace(" . ", ".").removesuffix(" [ ]")
+    enums = {column.type for table in catalog.tables for column in table.columns if column.is_enum}
+    named = [enum for enum in enums if f".{enum}".replace('"', "").lower().endswith(f".{wanted}")]
+    if len(named) != 1:
         raise invalid(
             "A cast names a type that is not allowed. Cast to a built-in type such as text,"
-            " integer, numeric or date. Compare an enum with a plain string."
+            " integer, numeric or date, or to a column's type as describe_tables gives it."
         )
+    return f"{named[0]}[]" if words.endswith("]") else named[0]

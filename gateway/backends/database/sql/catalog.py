@@ -10,6 +10,7 @@ Dialect = Literal["postgresql", "sqlite"]
 class CatalogColumn:
     name: str
     type: str = ""
+    is_enum: bool = False
     data_class: str | None = None
     is_protected: bool = False
     """Whether the model may not see its values. Such a column can only be selected bare."""

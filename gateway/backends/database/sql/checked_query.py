@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from doorward.gateway.backends.database.sql.catalog import CatalogColumn, CatalogTable, Dialect
-from doorward.gateway.backends.database.sql.writer import Writer, quote
+from doorward.gateway.backends.database.sql.writer import Writer
 
 Origin = tuple[CatalogTable, CatalogColumn]
 
@@ -55,17 +55,6 @@ class CheckedQuery:
         writer = Writer(self.dialect, lambda alias: f"({table(by_alias[alias])})", parameter)
         return writer.write(self.tree)
 
-    def write(self, node: exp.Expr, parameter: Callable[[str], str]) -> str:
-        """The SQL of one expression of the tree that holds no subquery."""
-        return Writer(self.dialect, quote, parameter).write(node)
-
-    @property
-    def statement(self) -> str:
-        """The statement with `?` for each literal, as the audit trail keeps it."""
-        names = {reference.alias: _full_name(reference.table) for reference in self.references}
-        writer = Writer(self.dialect, names.__getitem__, ":{}".format, hides_literals=True)
-        return writer.write(self.tree)
-
     @property
     def tables(self) -> tuple[str, ...]:
         """The row types that the statement reads."""
@@ -81,7 +70,3 @@ class CheckedQuery:
             if column.data_class and column.name in reference.columns
         }
         return tuple(sorted(names))
-
-
-def _full_name(table: CatalogTable) -> str:
-    return ".".join(quote(part) for part in (table.schema, table.name) if part)

@@ -32,7 +32,7 @@ def check(sql: str, catalog: Catalog, parameters: Collection[str] = ()) -> Check
 
 def _check(sql: str, catalog: Catalog, parameters: Collection[str]) -> CheckedQuery:
     tree = parse(sql, catalog.dialect)
-    check_syntax(tree, catalog.dialect)
+    check_syntax(tree, catalog)
     resolver = Resolver(catalog, parameters)
     fields = resolver.query(tree, Scope(catalog.dialect))
     checked = CheckedQuery(

@@ -8,8 +8,8 @@ import re
 
 from sqlglot import exp
 
-from doorward.gateway.backends.database.sql.allowlist import check_function, check_type
-from doorward.gateway.backends.database.sql.catalog import Dialect
+from doorward.gateway.backends.database.sql.allowlist import check_function, written_type
+from doorward.gateway.backends.database.sql.catalog import Catalog
 from doorward.gateway.backends.database.sql.refusals import invalid
 
 OPERATORS: dict[type[exp.Expr], str] = {
@@ -112,8 +112,11 @@ TEMPLATES: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.Is: ("{this} IS ", "{negate}NOT ", "{expression}"),
     exp.Like: ("{this} ", "{negate}NOT ", "LIKE {expression}"),
     exp.ILike: ("{this} ", "{negate}NOT ", "ILIKE {expression}"),
-    exp.Between: ("{this} BETWEEN ", "{symmetric}SYMMETRIC ", "{low}", " AND {high}"),
-    exp.In: ("{this} IN (", "{expressions}", "{query}", ")"),
+    exp.Between: (
+        *("{this} ", "{negate}NOT ", "BETWEEN ", "{symmetric}SYMMETRIC "),
+        *("{low}", " AND {high}"),
+    ),
+    exp.In: ("{this} ", "{negate}NOT ", "IN (", "{expressions}", "{query}", ")"),
     exp.Exists: ("EXISTS ({this})",),
     exp.Any: ("ANY {this}",),
     exp.All: ("ALL ({this})",),
@@ -189,11 +192,12 @@ _NOT_IN_SQLITE: dict[type[exp.Expr], str] = {
 }
 
 
-def check_syntax(tree: exp.Expr, dialect: Dialect) -> None:
+def check_syntax(tree: exp.Expr, catalog: Catalog) -> None:
     """Refuses any node, argument, function or type that is not on the allowlist."""
+    dialect = catalog.dialect
     for node in tree.walk(prune=lambda node: isinstance(node, exp.DataType)):
         if isinstance(node, exp.DataType):
-            check_type(node.meta.get("type", ""))
+            node.meta["sql"] = written_type(node.meta.get("type", ""), catalog)
             continue
         if type(node) not in _ARGUMENTS:
             raise invalid(unsupported(node.key))

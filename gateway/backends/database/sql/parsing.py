@@ -146,6 +146,13 @@ class _AsWritten(Parser):
             units.append(self._prev.text)
         return exp.Interval(this=text, unit=" ".join(units) or None)
 
+    def _negate_range(self, this: exp.Expr | None = None) -> exp.Expr | None:
+        # NOT stays in its place, since SQLite reads `a = b NOT IN (c)` from left to right.
+        if isinstance(this, exp.In | exp.Between):
+            this.set("negate", True)
+            return this
+        return super()._negate_range(this)
+
     def _parse_unnest(self, with_alias: bool = True) -> None:
         return None
 

@@ -166,6 +166,8 @@ class Resolver:
         return scope.outputs
 
     def _select_list(self, node: exp.Select, scope: Scope) -> list[Field]:
+        if not node.expressions and isinstance(node.parent, exp.Exists):
+            node.append("expressions", exp.Literal.number(1))
         fields: list[Field] = []
         for item in list(node.expressions):
             bare = without_parentheses(item)

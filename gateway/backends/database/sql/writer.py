@@ -48,14 +48,12 @@ class Writer:
     table: Callable[[str], str]
     """Gives the SQL that stands for the catalog table with this alias."""
     parameter: Callable[[str], str]
-    hides_literals: bool = False
 
     def write(self, node: exp.Expr) -> str:
         if type(node) in OPERATORS:
             return self._operators(node)
         if isinstance(node, (exp.Literal, exp.HexString, exp.BitString, *STRINGS)):
-            literal = self._literal(node)
-            return "?" if self.hides_literals and "position" not in node.meta else literal
+            return self._literal(node)
         match node:
             case exp.Column() | exp.Table() if "resolved" not in node.meta:
                 raise invalid(unsupported(f"a {node.key} in that place"))
@@ -66,7 +64,7 @@ class Writer:
             case exp.Boolean():
                 return "TRUE" if node.this else "FALSE"
             case exp.DataType():
-                return str(node.meta["type"])
+                return str(node.meta["sql"])
             case exp.Placeholder():
                 return self.parameter(node.name)
             case exp.LimitOptions():
@@ -100,6 +98,8 @@ class Writer:
             case exp.SetOperation():
                 return {"all": not node.args.get("distinct"), "this": self._left_side(node)}
             case exp.Bracket() if isinstance(node.this, exp.Anonymous):
+                return {"this": exp.Paren(this=node.this.copy())}
+            case exp.Any() if isinstance(node.this, exp.Select | exp.SetOperation):
                 return {"this": exp.Paren(this=node.this.copy())}
             case exp.In() if node.args.get("query"):
                 return {"query": node.args["query"].this}

@@ -1,6 +1,7 @@
 """Each table of a query becomes its filtered, masked and fenced subquery."""
 
 from datetime import date
+from functools import partial
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_only_leakproof_queries_go_without_a_fence(policy):
         return "OFFSET 0" in text_of(policy, sql)
 
     assert not is_fenced("select sum(total * 2) from invoice where id > 1 or issued is null")
-    assert not is_fenced("select 1 from invoice i join customer c on c.id = i.customer_id")
+    assert not is_fenced("select 1 from invoice a join invoice b on a.id = b.customer_id")
     assert not is_fenced("select 1 from visit where length(page) = 1")
     assert is_fenced("select 1 from invoice where id + 1 = 2")
     assert is_fenced("select 1 from invoice where id = total")
@@ -131,6 +132,7 @@ def test_a_key_is_looked_up_inside_the_fence_but_not_inside_a_view(policy):
         ("left join invoice i on i.customer_id = c.id and i.id = 1 where {}", [1, 2]),
         ("left join invoice i on i.customer_id = c.id where {} and i.id is null", []),
         ("left join invoice i on i.customer_id = c.id where {} and i.id = 3", [2]),
+        ("left join invoice i on i.customer_id = c.id where {} and i.id not in (1, 3)", [1]),
         ("right join invoice i on i.customer_id = c.id and i.id = 3 where {}", [0, 0, 2]),
         ("join invoice i on i.customer_id = c.id where {} and (i.id = 1 or c.id = 2)", [1, 2]),
     ],
@@ -148,3 +150,67 @@ async def test_parameters_are_bound_and_a_literal_cannot_pose_as_one(shop, polic
     assert await shop.rows(policy, sql, given | {"least": 10.5}) == [
         (2, "%(doorward_actor_id)s $1 :day")
     ]
+
+
+ODD_TABLES = """
+create table owner (id integer primary key, login text not null);
+insert into owner values (1, 'ann'), (2, 'bob');
+create table item (id integer primary key, owner_id integer not null references owner, doc {json});
+insert into item values (1, 1, '{{}}'), (2, 2, {hidden}), (3, 2, {hidden});
+create table payroll (id integer primary key, name text, bio text, salary integer unique);
+insert into payroll values (1, 'a', '', 20), (2, 'b', '', 30), (3, 'c', '', 10);
+create table customer (name text, phone text, ssn text, bio text, unique (phone, name));
+insert into customer values ('a', '2', '', ''), ('b', '1', '', '');
+"""
+ODD_POSTGRESQL = (
+    ODD_TABLES.format(json="jsonb", hidden="""'{"s": "x"}'""")
+    + """
+create type "Mood" as enum ('ok', 'sad');
+alter table item add column mood "Mood" default 'ok', add column label name;
+update item set label = case when id = 1 then 'a' else 'x1' end;
+analyze;
+"""
+)
+ODD_SQLITE = (
+    ODD_TABLES.format(json="text", hidden="'not JSON'")
+    + "alter table item add column size integer as (json_extract(doc, '$.size'));"
+)
+
+
+@pytest.fixture(scope="module")
+async def odd_rows(backend, new_shop_database, tmp_path_factory):
+    """Runs a query on a database with rarer columns and indexes, in which item 1 is visible."""
+    url = await new_shop_database(ODD_SQLITE if backend == "sqlite" else ODD_POSTGRESQL)
+    odd = await Rewriting.of(url, tmp_path_factory.mktemp("policy"), CLASSES)
+    policy = odd.policy("""
+        allow(_actor: Principal, "read", row: Item) if row.owner.login = "ann";
+        allow(_actor: Principal, "read", _row: Payroll);
+        allow(_actor: Principal, "read", _row: Customer);
+    """)
+    yield partial(odd.rows, policy)
+    await odd.database.close()
+
+
+async def test_no_kind_of_column_raises_for_a_hidden_value(backend, odd_rows):
+    raises = '"2020-01-01".datetime() < "2020-01-01 00:00:00+01".datetime()'
+    conditions = {
+        "postgresql": [f"""doc @? '$ ? (@.s == "x" && {raises})'""", "label like '%x\\'"],
+        "sqlite": ["id = 2 and size = 1"],
+    }
+    for condition in conditions[backend]:
+        assert await odd_rows(f"select id from item where {condition}") == []
+
+
+async def test_an_index_on_a_protected_column_does_not_sort_the_answer(odd_rows):
+    assert await odd_rows("select id from payroll") == [(1,), (2,), (3,)]
+    assert await odd_rows("select name from customer") == [("a",), ("b",)]
+
+
+async def test_a_cast_may_name_the_enum_of_a_column(backend, odd_rows):
+    if backend == "sqlite":
+        pytest.skip("SQLite has no enums")
+    sql = """select cast('sad' as public."Mood") from item
+        where mood = 'ok'::"Mood" and mood = any('{ok}'::"Mood"[])"""
+    assert await odd_rows(sql) == [("sad",)]
+    with pytest.raises(Refusal):
+        await odd_rows("""select 'ok'::other."Mood" """)

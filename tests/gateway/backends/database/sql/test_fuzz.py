@@ -77,7 +77,7 @@ def test_no_accepted_query_tells_two_sets_of_protected_values_apart():
         other.executescript(SCHEMA + ROWS + "update customer set ssn = 9 - id / 2;")
         answered = 0
         for sql, checked in accepted("sqlite", 400, seed=2):
-            if "RECURSIVE" in checked.statement or " n " in sql:
+            if "RECURSIVE" in written(checked) or " n " in sql:
                 continue  # A mutant may recur for ever.
             answer = visible_answer(one, checked)
             assert answer == visible_answer(other, checked), sql

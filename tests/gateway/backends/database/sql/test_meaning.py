@@ -92,6 +92,7 @@ with customer as (select * from customer where id > 2) select public.rep.name, c
 (select id from rep) order by id desc limit 1
 select id from customer order by rep_id, id offset 1 rows fetch first 2 rows with ties
 select id from customer order by id limit all
+select id > some(select id from rep), exists (select from note where customer_id = c.id), pg_size_pretty(id * 5000::bigint) from customer c order by id
 select (select max(id) from rep), exists (select 1), case when true then 1 else id end, id::text, (id), 1 in (values (1)) from rep order by rep.id
 select count(*) from rep, invoice join note using (id)
 select to_tsvector('english', body) @@ plainto_tsquery('merger'), (date '2024-01-01', date '2024-02-01') overlaps (date '2024-01-15', date '2024-03-01') from note order by id
@@ -109,6 +110,7 @@ select '{"a": [1]}' -> '$.a', '{"a": [1]}' ->> 'a', '[4]' ->> 0, json_extract('{
 select r.id, j.value, key from rep r, json_each('[1, 2]') j order by 1, 2
 with n(i) as (select 1 union all select i + 1 from n where i < 3 union all select i + 9 from n where i < 2) select * from n order by i
 select name, max(id) from main.customer
+select id = 2 not in (0), id = 2 not between 1 and 3 from rep order by id
 select r.name from rep r union select name from customer order by r.name collate nocase
 """)
 
