@@ -1096,6 +1096,20 @@ KNOCKOUTS = [
         "masked_by_its_class_whatever_its_alias",
     ),
     Knockout(
+        "a query cuts a number out of free text",
+        "gateway/backends/database/rewrite.py",
+        "if pin.name in blanked:",
+        "if False:",
+        "a_number_in_free_text_is_not_cut_out",
+    ),
+    Knockout(
+        "a query takes a typed value apart",
+        "gateway/backends/database/typed_values.py",
+        "raise invalid(_ONLY_MATCHED)",
+        "pass",
+        "can_only_match_a_value_that_the_user_typed",
+    ),
+    Knockout(
         "a query runs on after its client has left",
         "gateway/gate/gate.py",
         "sending.cancel()",

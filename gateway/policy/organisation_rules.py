@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from doorward.gateway.policy.catalog.database_rows import Database, DatabaseRow
 from doorward.gateway.policy.files.folder import ORGANISATIONS
@@ -15,7 +15,17 @@ from doorward.gateway.policy.files.organisations import Organisations
 from doorward.gateway.policy.language import claims, tree
 from doorward.gateway.policy.language.types import Kind, Schema, Type
 
-_Routes = Sequence[tuple[str, ...]]
+
+class _Route(NamedTuple):
+    steps: tuple[str, ...]
+    unless: tuple[tuple[str, ...], ...] = ()
+    """If given, the steps end in a key of a ring, which cannot be followed to its end.
+
+    That key must be null, unless one of these steps from the same row leads to an organisation.
+    """
+
+
+_Routes = Sequence[_Route]
 """The steps from a row to each column that says whose it is. With none, it is no one's."""
 _MAX_STEPS = 24
 _APART = "A row of another organisation, or of none, is closed."
@@ -30,7 +40,7 @@ def organisation_rules(
     for database in databases.values():
         for name, routes in _routes(organisations, database).items():
             row = tree.Path("row", (), (database.rows[name].type,))
-            is_own = bool(routes) and tree.all_of(_is_own(row, steps, org_id) for steps in routes)
+            is_own = bool(routes) and tree.all_of(_is_own(row, route, org_id) for route in routes)
             text = _UNKNOWN if is_own is False else _APART
             rule = tree.Rule(organisations.location, tree.negate(is_own), text)
             rules |= {("forbid", name, action): [rule] for action in schema.pack.actions}
@@ -69,12 +79,15 @@ def _routes(organisations: Organisations, database: Database) -> dict[str, _Rout
     found: dict[str, _Routes] = {}
     for name, row in rows.items():
         if columns := organisations.columns_of(row):
-            found[name] = [(column.key,) for column in columns]
+            found[name] = [_Route((column.key,)) for column in columns]
     for name, key in list(_organisation_tables(organisations, rows)):
         if name not in shared:
-            found.setdefault(name, [(key,)])
-    for name in _dependants(rows, found, shared):
-        found[name] = _through_parents(rows[name], found)
+            found.setdefault(name, [_Route((key,))])
+    dependants = _dependants(rows, found, shared)
+    waiting = set(dependants)
+    for name in dependants:
+        found[name] = _through_parents(rows[name], found, waiting)
+        waiting.remove(name)
     return found
 
 
@@ -115,18 +128,26 @@ def _organisation_tables(
                 yield parent.name, far.key
 
 
-def _through_parents(row: DatabaseRow, found: Mapping[str, _Routes]) -> _Routes:
+def _through_parents(
+    row: DatabaseRow, found: Mapping[str, _Routes], waiting: Collection[str]
+) -> _Routes:
     """A parent that always has an organisation decides. With none, each that is set does."""
     by_parent = [
-        [(step, *steps) for steps in found[parent.name]]
+        [route._replace(steps=(step, *route.steps)) for route in found[parent.name]]
         for step, parent in row.parents.items()
         if parent.name in found
     ]
-    certain = [routes for routes in by_parent if routes and _is_required(row.type, routes[0])]
+    certain = [routes for routes in by_parent if routes and _is_required(row.type, routes[0].steps)]
     if certain:
         by_parent = [min(certain, key=_length)]
-    chosen = [steps for routes in by_parent for steps in routes]
-    return chosen if all(by_parent) and _length(chosen) <= _MAX_STEPS else []
+    chosen = [route for routes in by_parent for route in routes]
+    if not (chosen and all(by_parent)) or _length(chosen) > _MAX_STEPS:
+        return []
+    if certain:
+        return chosen
+    followed = tuple(route.steps for route in chosen if not route.unless)
+    in_ring = [step for step, parent in row.parents.items() if parent.name in waiting]
+    return [*chosen, *(_Route((step,), unless=followed) for step in in_ring)]
 
 
 def _is_required(of: Type, steps: Sequence[str]) -> bool:
@@ -138,14 +159,27 @@ def _is_required(of: Type, steps: Sequence[str]) -> bool:
 
 
 def _length(routes: _Routes) -> int:
-    return sum(map(len, routes))
+    return sum(len(route.steps) for route in routes)
 
 
-def _is_own(start: tree.Path, steps: Sequence[str], org_id: tree.Path) -> tree.Expr:
+def _is_unset(path: tree.Path) -> tree.Expr:
+    return path.type.nullable and tree.IsNil(path)
+
+
+def _leads_on(start: tree.Path, steps: Sequence[str]) -> tree.Expr:
+    """Whether each relation among the steps is set."""
+    if not steps[1:]:
+        return True
     path = start.then(steps[0])
-    if steps[1:]:
-        is_unset = path.type.nullable and tree.IsNil(path)
-        return tree.any_of([is_unset, _is_own(path, steps[1:], org_id)])
+    return tree.all_of([tree.negate(_is_unset(path)), _leads_on(path, steps[1:])])
+
+
+def _is_own(start: tree.Path, route: _Route, org_id: tree.Path) -> tree.Expr:
+    path = start.then(route.steps[0])
+    if rest := route.steps[1:]:
+        return tree.any_of([_is_unset(path), _is_own(path, route._replace(steps=rest), org_id)])
+    if route.unless:
+        return tree.any_of([_is_unset(path), *(_leads_on(start, steps) for steps in route.unless)])
     kind = _id_kind(path.type)
     if kind not in claims.ID_KINDS:
         return False

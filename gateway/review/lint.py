@@ -14,7 +14,7 @@ from doorward.gateway.policy.problems import Problem
 from doorward.gateway.policy.proofs.access_formulas import Access, AccessFormulas, Kind
 from doorward.gateway.policy.proofs.solver import SECONDS, Solver, Undecided
 from doorward.gateway.policy.proofs.witnesses import witnesses
-from doorward.gateway.review import affix_lint, database_lint
+from doorward.gateway.review import affix_lint
 from doorward.gateway.review.database_needs import row_needs
 from doorward.gateway.review.diff import external_tools, organisations
 
@@ -39,7 +39,6 @@ def warnings(policy: Policy, seconds: float = SECONDS) -> list[Problem]:
         except Undecided as error:
             found.append((Location(POLAR, 1), f"some warnings may be missing: {error}"))
     found += affix_lint.doubts(policy)
-    found += database_lint.doubts(policy)
     found += external_tools.doubts(policy)
     found += organisations.doubts(policy)
     problems = {Problem(at.file, at.line, 1, f"warning: {text}") for at, text in found}

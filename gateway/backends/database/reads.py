@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from doorward.gateway.backends.database import descriptions, named_queries
+from doorward.gateway.backends.database import descriptions, named_queries, typed_values
 from doorward.gateway.backends.database.connections import ServiceDatabases, driver_of
 from doorward.gateway.backends.database.fetching import fetch
 from doorward.gateway.backends.database.recorded_sql import without_literals
@@ -36,6 +36,8 @@ async def run(databases: ServiceDatabases, call: ValidCall) -> Output:
     principal = call.caller.principal
     limits = policy.limits.queries
     parameters = named_queries.parameter_values(tool, call.arguments)
+    if tool.sql is None and (concealed := _concealed_values(call)):
+        await asyncio.to_thread(_require_only_matched, call, concealed)
     query = await asyncio.to_thread(
         rewrite, _sql(call), policy, principal, tool.service, parameters
     )
@@ -54,6 +56,17 @@ async def run(databases: ServiceDatabases, call: ValidCall) -> Output:
     )
     sources = [_source(output, [row[at] for row in rows]) for at, output in enumerate(outputs)]
     return Output(result=result, sources=sources)
+
+
+def _concealed_values(call: ValidCall) -> list[str]:
+    """The values that may have been filled into the SQL for a model's placeholders."""
+    placeholders = call.request.placeholders
+    return [*call.request.typed, *(placeholders.numbers.concealed if placeholders else ())]
+
+
+def _require_only_matched(call: ValidCall, values: Sequence[str]) -> None:
+    catalog = catalog_for(call.caller.policy, call.caller.principal, _tool(call).service)
+    typed_values.require_only_matched(_sql(call), values, catalog)
 
 
 def _describe(call: ValidCall) -> Output:

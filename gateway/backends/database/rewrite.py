@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from doorward.gateway.backends.database import binding, fence
+from doorward.gateway.backends.database import binding, citext, fence, free_text
 from doorward.gateway.backends.database.reach import Reach, catalog_of, reach_of
 from doorward.gateway.backends.database.sql.catalog import Catalog
 from doorward.gateway.backends.database.sql.checked_query import CheckedQuery, TableReference
@@ -77,11 +77,13 @@ class _Statement:
         self._checked = checked
         self._dialect = reach.database.dialect
         self._columns = self._stored_columns()
-        self._is_fenced = fence.needs_fence(checked.tree, self._columns)
+        self._computed_on = free_text.computed_on(checked)
         self._without_statistics: Sequence[str] = ()
         if self._dialect == "postgresql":
             self._without_statistics = fence.kinds_without_statistics(checked.tree)
         self._beside = binding.columns_beside_parameters(checked.tree, self._columns)
+        citext.ignore_case(checked)
+        self._is_fenced = fence.needs_fence(checked.tree, self._columns)
         self._parameters = [name for name in parameters if name in self._beside]
         fragments: dict[str, sa.ClauseElement] = {
             f"table {reference.alias}": self._select(reference) for reference in checked.references
@@ -108,22 +110,27 @@ class _Statement:
         def table(reference: TableReference) -> str:
             rows = texts[f"table {reference.alias}"]
             is_fenced = self._is_fenced and self._reach.hides_rows(self._row(reference))
-            if not (is_fenced or self._fixed_order(reference)):
+            is_fenced |= bool(self._fixed_order(reference))
+            if not (is_fenced or self._blanked(reference)):
                 return rows
             copied = fence.copyable(reference.node, reference.alias, self._columns)
             writer = Writer(self._dialect, table=str, parameter=parameter)
             conditions = [writer.write(condition) for condition in copied]
-            return self._fenced(reference, rows, conditions)
+            text = self._wrapped(reference, rows, conditions)
+            return f"{text} {fence.FENCE[self._dialect]}" if is_fenced else text
 
         text = self._checked.render(table=table, parameter=parameter)
         return Rewritten(text=text, values=values, checked=self._checked)
 
-    def _fenced(self, reference: TableReference, rows: str, conditions: Sequence[str]) -> str:
+    def _wrapped(self, reference: TableReference, rows: str, conditions: Sequence[str]) -> str:
         alias = quote(reference.alias)
+        blanked = self._blanked(reference)
         selected = []
         for pin in self._row(reference).pin.columns:
             if pin.name in reference.columns:
                 column = f"{alias}.{quote(pin.name)}"
+                if pin.name in blanked:
+                    column = free_text.blanked(column, pin, self._dialect)
                 if pin.kind in self._without_statistics:
                     column = f"COALESCE({column})"
                 selected.append(f"{column} AS {quote(pin.name)}")
@@ -132,7 +139,18 @@ class _Statement:
             text += " WHERE " + " AND ".join(f"({condition})" for condition in conditions)
         if order := self._fixed_order(reference):
             text += " ORDER BY " + ", ".join(f"{alias}.{quote(name)}" for name in order)
-        return f"{text} {fence.FENCE[self._dialect]}"
+        return text
+
+    def _blanked(self, reference: TableReference) -> set[str]:
+        """The columns of free text, with no class, that the statement computes on."""
+        table = self._row(reference).pin
+        return {
+            column.name
+            for column in reference.table.columns
+            if (reference.alias, column.name) in self._computed_on
+            and column.data_class is None
+            and free_text.is_free_text(table, table.columns_by_name[column.name])
+        }
 
     def _fixed_order(self, reference: TableReference) -> Sequence[str]:
         """The columns that sort a SQLite table which has a protected column.

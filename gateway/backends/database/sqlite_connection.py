@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from doorward.gateway.backends.database.stored_numbers import without_numbers
 from doorward.gateway.policy.language import sql_values
 
 _STEPS_BETWEEN_CHECKS = 100_000
@@ -26,6 +27,7 @@ class SqliteConnection(sqlite3.Connection):
         self.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         self.execute("PRAGMA foreign_keys=ON")
         sql_values.install_on_sqlite(self)
+        self.create_function("doorward_blanked", 1, without_numbers, deterministic=True)
 
     def stop(self) -> None:
         """Ends the running statement, or one that is about to start."""

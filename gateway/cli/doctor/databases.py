@@ -18,6 +18,7 @@ from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 Finding = tuple[Literal["ok", "warn", "FAIL"], str]
 
 _USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+_WRITES = "can write to tables"
 _POWERS = {
     "is a superuser": "SELECT FROM pg_roles WHERE rolsuper AND pg_has_role(oid, 'MEMBER')",
     "can create roles or databases": (
@@ -26,7 +27,7 @@ _POWERS = {
     "can reach the server's files": (
         "SELECT FROM pg_roles WHERE rolname ~ '^pg_.*_server_' AND pg_has_role(oid, 'MEMBER')"
     ),
-    "can write to tables": f"""
+    _WRITES: f"""
         SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE {_USER_SCHEMA} AND c.relkind IN ('r', 'p', 'v', 'f') AND (
             has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
@@ -66,7 +67,7 @@ async def _examine(
     try:
         async with database.reading() as db:
             is_own = await _finds(db, _GATEWAY_TABLE[database.dialect])
-            if database.dialect == "postgresql" and not has_writes:
+            if database.dialect == "postgresql":
                 powers = [power for power, query in _POWERS.items() if await _finds(db, query)]
     except Unreachable as error:
         return [("FAIL", f"Check {database.setting}: {error.problem}.")]
@@ -79,7 +80,14 @@ async def _examine(
         found.append(("warn", text))
     if drift := await drift_report(database, policy.databases[service].pin):
         found.append(("warn", drift))
-    if powers:
+    if has_writes:
+        if needless := [power for power in powers if power != _WRITES]:
+            text = (
+                f"Its role can do more than its tools need: it {', '.join(needless)}. "
+                f"Put a role that can only read and change rows in {database.setting}."
+            )
+            found.append(("warn", text))
+    elif powers:
         text = (
             f"Its role can do more than read: it {', '.join(powers)}. "
             f"Put a role that has only SELECT in {database.setting}."

@@ -27,6 +27,11 @@ class BareNumbers:
         self._placeholders: dict[str, str] = {}
         self._numbers: dict[str, str] = {}
 
+    @property
+    def concealed(self) -> list[str]:
+        """The numbers that have a placeholder."""
+        return list(self._placeholders)
+
     def note(self, text: str) -> None:
         """Remembers a message's numbers, so that a result which echoes one does not show it."""
         self._typed.update(filter(could_be_an_ssn, (found[0] for found in _bare_in(text))))

@@ -32,6 +32,8 @@ class ColumnPin(_Pin, frozen=True):
     """Whether an insert may leave it out, as it may a serial key."""
     generated: bool = False
     """Whether only the database may set it."""
+    origins: tuple[tuple[str, str, str], ...] = ()
+    """The schema, the table and the name of each column from which a view's column is made."""
 
 
 class ForeignKeyPin(_Pin, frozen=True):

@@ -195,6 +195,11 @@ def _with_database_columns(fields: Fields, pack: Pack) -> dict[str, FieldClass]:
             name = fields.by_name.get(normalize_name(column.name))
             name = name or fields.by_name[normalize_name(column.key)]
             by_column.setdefault(f"{row.name}.{column.key}", name)
+    for row in rows:  # A view may rename a column of a table that is not pinned.
+        for pin in row.pin.columns:
+            for *_, origin in pin.origins:
+                if name := fields.by_name.get(normalize_name(origin)):
+                    by_column.setdefault(f"{row.name}.{row.columns[pin.name].key}", name)
     referring = _referring_columns(rows)
     waiting = list(by_column)
     while waiting:
@@ -214,7 +219,14 @@ def _with_database_columns(fields: Fields, pack: Pack) -> dict[str, FieldClass]:
 def _referring_columns(rows: list[DatabaseRow]) -> Mapping[str, list[str]]:
     """For each "Type.column", the foreign keys and the views' columns that hold its values."""
     found: dict[str, list[str]] = {}
+    by_place = {(row.service, row.pin.schema_name, row.pin.name): row for row in rows}
     for row in rows:
+        for pin in row.pin.columns:
+            for schema, table, name in pin.origins:
+                source = by_place.get((row.service, schema, table))
+                if source and name in source.columns:
+                    copy = f"{row.name}.{row.columns[pin.name].key}"
+                    found.setdefault(f"{source.name}.{source.columns[name].key}", []).append(copy)
         for parent in row.parents.values():
             for near, far in parent.joins[0].pairs:
                 found.setdefault(f"{parent.name}.{far.key}", []).append(f"{row.name}.{near.key}")

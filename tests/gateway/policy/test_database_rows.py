@@ -172,6 +172,18 @@ def test_a_required_key_decides_before_a_nearer_one_that_may_be_null(tmp_path):
     load(pinned_folder(tmp_path, tables, READ_ALL, files=files))
 
 
+@pytest.mark.parametrize("target", ["post", "reply"])
+def test_a_ring_of_keys_is_no_way_round_an_organisation(tmp_path, target):
+    post = {"id": "integer", "doc_id": "integer? -> doc", "up_id": f"integer? -> {target}"}
+    reply = {"id": "integer", "post_id": "integer -> post"}
+    tables = [*TABLES, table("post", post), table("reply", reply)]
+    files = APART | cases(
+        "row: {type: Post, doc: {org_id: 1}, up: {id: 1}}, expect: allowed, rule: allow",
+        "row: {type: Post, doc: null, up: {id: 1}}, expect: denied, rule: another organisation",
+    )
+    load(pinned_folder(tmp_path, tables, READ_ALL, files=files))
+
+
 def test_a_view_is_no_way_round_an_organisation_or_a_class(tmp_path):
     view = table("owners", {"owner": "integer?"})
     view = view.model_copy(update={"is_view": True, "sources": (("main", "doc"),)})

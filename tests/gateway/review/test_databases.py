@@ -157,13 +157,6 @@ def test_check_warns_of_a_query_with_no_table(shop, policy):
     assert "named is granted to REP, who can never read a row of Customer" in said
 
 
-def test_check_warns_of_a_view_until_its_column_is_classed(shop):
-    rules = f'{RULES}allow(_actor, "read", _row: Card);'
-    (problem,) = warnings(shop(rules))
-    assert "the view Card may show Customer.tax_code unmasked" in str(problem)
-    assert warnings(shop(rules, classed="Customer.tax_code, Card.code")) == []
-
-
 @pytest.mark.parametrize(
     ("row", "rule", "violation", "status"),
     [

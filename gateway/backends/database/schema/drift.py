@@ -146,6 +146,8 @@ def _described(column: ColumnPin) -> str:
         words.append(f"({', '.join(column.values)})")
     if column.collation:
         words.append(f"collate {column.collation}")
+    if column.origins:
+        words.append(f"from {', '.join('.'.join(origin[1:]) for origin in column.origins)}")
     if not column.nullable:
         words.append("not null")
     if column.generated:

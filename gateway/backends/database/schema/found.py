@@ -12,6 +12,8 @@ class FoundSchema:
     tables: list[TablePin] = field(default_factory=list)
     unsupported: dict[str, str] = field(default_factory=dict)
     """Why a table or a column cannot be pinned, by its qualified name."""
+    definitions: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Each view's SQL, by its schema and its name."""
 
 
 def qualified_name(table: TablePin) -> str:

@@ -98,6 +98,8 @@ def read_postgres(connection: Connection) -> FoundSchema:
             columns=tuple(_column(one, types) for one in columns[table.oid] if one.may_read),
         )
         by_schema[table.schema].append(pin)
+        if table.is_view:
+            found.definitions[table.schema, table.name] = table.definition
     for schema, pins in by_schema.items():
         found.tables += _with_keys(connection, schema, pins)
     return found

@@ -25,6 +25,10 @@ async def read_schema(database: ServiceDatabase) -> FoundSchema:
     except exc.DBAPIError as error:
         message = f"Check {database.setting}: its schema cannot be read ({error.orig})."
         raise SetupError(message) from None
+    if found.definitions:
+        from doorward.gateway.backends.database.schema.lineage import with_origins
+
+        found.tables = with_origins(found)
     places = {(table.schema_name, table.name) for table in found.tables}
     found.tables = [_with_usable_keys(table, places) for table in found.tables]
     return found

@@ -55,6 +55,8 @@ def read_sqlite(connection: Connection) -> FoundSchema:
             continue
         try:
             tables[_folded(table.name)] = _table(connection, table)
+            if table.type == "view":
+                found.definitions[_SCHEMA, table.name] = table.sql
         except exc.OperationalError as error:
             found.unsupported[name] = f"SQLite cannot read it ({error.orig})"
     for pin in tables.values():

@@ -33,6 +33,16 @@ async def test_a_role_that_can_do_more_than_read_is_warned_of(new_shop_database,
     assert warning.startswith("warn shop: Its role can do more than read: it can write to tables.")
 
 
+@pytest.mark.parametrize("backend", ["postgresql"], indirect=True)
+async def test_a_declared_write_excuses_no_superuser(new_shop_database, tmp_path):
+    url = await new_shop_database(ONE_TABLE)
+    tools = TOOLS.replace("query: {kind: read}", "drop_t: {kind: write, delete: T}")
+    policy = await shop_policy(tmp_path, url, tools=tools, rules="", files=NO_COLUMNS)
+    (warning,) = await examine(policy, url)
+    assert "more than its tools need: it is a superuser" in warning
+    assert "write to tables" not in warning
+
+
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 async def test_the_gateways_own_database_is_warned_of(new_shop_database, tmp_path):
     url = await new_shop_database(ONE_TABLE)
