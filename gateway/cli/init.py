@@ -55,7 +55,9 @@ def init(folder: Path, options: SourceOptions) -> None:
             ignored.write("\n.env\n.doorward/\n")
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}.") from None
-    click.echo(f"Wrote {folder}. In it, try `doorward policy test`, then `doorward serve`.")
+    click.echo(
+        f"Wrote {folder.resolve()}. In it, try `doorward policy test`, then `doorward serve`."
+    )
 
 
 def _for_service(folder: Path, options: SourceOptions) -> dict[str, str]:

@@ -37,13 +37,13 @@ def policy() -> None:
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 def check(folder: Path | None, strict: bool) -> None:
     """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes."""
-    from doorward.gateway.backends.database import named_queries
+    from doorward.gateway.backends.database import case_queries, named_queries
     from doorward.gateway.policy import PolicyError
     from doorward.gateway.policy.vetting import examine, failures, unproved
     from doorward.gateway.review.lint import warnings
 
     try:
-        loaded, results = examine(*_read(folder))
+        loaded, results = examine(*_read(folder), case_queries.refusal)
     except PolicyError as error:
         _refuse(error.problems)
     problems = [*failures(results), *named_queries.problems(loaded), *unproved(loaded)]
@@ -74,6 +74,7 @@ def check(folder: Path | None, strict: bool) -> None:
 )
 def test(folder: Path | None, report: Path | None, strict: bool) -> None:
     """Run the cases in FOLDER/policies/tests. List those that fail, and the rules left untested."""
+    from doorward.gateway.backends.database import case_queries
     from doorward.gateway.policy import PolicyError
     from doorward.gateway.policy.cases.reports import coverage, junit
     from doorward.gateway.policy.files.folder import GRANTS
@@ -81,7 +82,7 @@ def test(folder: Path | None, report: Path | None, strict: bool) -> None:
     from doorward.gateway.policy.vetting import examine
 
     try:
-        loaded, results = examine(*_read(folder))
+        loaded, results = examine(*_read(folder), case_queries.refusal)
     except PolicyError as error:
         _write(report, junit([], error.problems))
         _refuse(error.problems)

@@ -6,7 +6,7 @@ Vetting loads oso and Z3, so a worker has another process do it (`server/reload/
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from doorward.gateway.policy.cases.runner import Result, replay
+from doorward.gateway.policy.cases.runner import Result, SqlCheck, replay
 from doorward.gateway.policy.engine import Policy
 from doorward.gateway.policy.files.folder import INVARIANTS, POLAR, Texts, read_folder
 from doorward.gateway.policy.language import oso_reference
@@ -20,12 +20,17 @@ def load_policy(folder: Path, pack: Pack) -> Policy:
     return vet(read_folder(folder), pack)
 
 
-def vet(texts: Texts, pack: Pack, *checks: Callable[[Policy], Sequence[Problem]]) -> Policy:
+def vet(
+    texts: Texts,
+    pack: Pack,
+    *checks: Callable[[Policy], Sequence[Problem]],
+    sql_check: SqlCheck | None = None,
+) -> Policy:
     """Raises `PolicyError` unless the files validate, the cases pass and the invariants hold.
 
     `checks` are those of higher layers, such as the check of a named query's SQL.
     """
-    policy, results = examine(texts, pack)
+    policy, results = examine(texts, pack, sql_check)
     for check in checks:
         if problems := check(policy):
             raise PolicyError(problems)
@@ -36,14 +41,16 @@ def vet(texts: Texts, pack: Pack, *checks: Callable[[Policy], Sequence[Problem]]
     return policy
 
 
-def examine(texts: Texts, pack: Pack) -> tuple[Policy, Sequence[Result]]:
+def examine(
+    texts: Texts, pack: Pack, sql_check: SqlCheck | None = None
+) -> tuple[Policy, Sequence[Result]]:
     """Compiles the policy and runs its cases. A case may have failed, so never serve this one."""
     policy, cases = compile_with_cases(texts, pack, texts.tests)
     try:
         oso = oso_reference.Reference(texts[POLAR], policy.schema) if policy.cross_checked else None
     except oso_reference.Rejected as error:
         raise PolicyError([Problem(POLAR, 1, 1, f"oso refuses this file: {error}")]) from None
-    return policy, [replay(policy, case, oso) for case in cases]
+    return policy, [replay(policy, case, oso, sql_check) for case in cases]
 
 
 def failures(results: Sequence[Result]) -> Sequence[Problem]:

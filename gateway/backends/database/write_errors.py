@@ -8,6 +8,8 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 
 NOT_AS_PINNED = "The table is no longer as it was pinned"
+RIGHTS = {"create": "INSERT", "update": "UPDATE", "delete": "DELETE"}
+"""The right that each kind of write needs."""
 _SQLITE_AS_SQLSTATE = {
     "SQLITE_CONSTRAINT_UNIQUE": "23505",
     "SQLITE_CONSTRAINT_PRIMARYKEY": "23505",
@@ -30,7 +32,6 @@ _BY_SQLSTATE = {
     "23503": (Reason.WRONG_STATE, "A reference between rows would be broken"),
     "23": (Reason.INVALID, "The values fail one of the database's checks"),
     "22": (Reason.INVALID, "A value does not fit its column"),
-    "42501": _READ_ONLY,
     "25006": _READ_ONLY,
     "40001": (Reason.STALE, "Someone else changed the row meanwhile, so nothing was saved"),
     "40P01": _BUSY,
@@ -53,7 +54,7 @@ def sqlstate_of(error: exc.DBAPIError) -> str:
     return next(codes, "")
 
 
-def refusal_of(error: BaseException, row: DatabaseRow) -> Refusal | None:
+def refusal_of(error: BaseException, row: DatabaseRow, operation: str) -> Refusal | None:
     """None unless the database answered with a refusal, which means that it saved nothing."""
     if not isinstance(error, exc.DBAPIError):
         return None
@@ -61,6 +62,9 @@ def refusal_of(error: BaseException, row: DatabaseRow) -> Refusal | None:
     if not code or code.startswith(_NO_ANSWER):
         return None
     reason, message = _BY_SQLSTATE.get(code) or _BY_SQLSTATE.get(code[:2], _OTHER)
+    if code == "42501":  # The database's own row security, or a trigger, can give this code too.
+        reason, message = _READ_ONLY
+        message += f". Check that its role has the {RIGHTS[operation]} right on {row.pin.name}"
     if code.startswith("23") and (names := _names_in(error, row)):
         message += f" ({', '.join(names)})"
     return Refusal(reason, f"{message}.", cause=f"SQLSTATE {code}")

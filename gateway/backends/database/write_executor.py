@@ -105,11 +105,11 @@ class DatabaseWriteExecutor(Executor):
                     values=values,
                 )
         except Exception as error:  # noqa: BLE001 - only `_commit` can leave an outcome unknown
-            raise _refusal(error, tool.row) from None
+            raise _refusal(error, tool.row, tool.operation) from None
 
 
-def _refusal(error: Exception, row: DatabaseRow) -> Refusal:
-    refusal = refusal_of(error, row) or as_refusal(error)
+def _refusal(error: Exception, row: DatabaseRow, operation: str) -> Refusal:
+    refusal = refusal_of(error, row, operation) or as_refusal(error)
     if refusal.reason is Reason.INTERNAL:  # The gate would take it for a write that may have run.
         message = "The write failed before it was committed."
         refusal = Refusal(Reason.UNAVAILABLE, message, cause=refusal.cause)
@@ -193,7 +193,7 @@ async def _commit(write: RowWrite) -> None:
     except Exception as error:  # noqa: BLE001 - drivers' errors share no base
         await write.connection.invalidate()  # SQLite would keep the transaction open.
         lost = refusals.outcome_unknown(write.tool.name, "the answer to its commit was lost")
-        raise refusal_of(error, write.row) or lost from None
+        raise refusal_of(error, write.row, write.tool.operation) or lost from None
 
 
 def _note_row(call: ValidCall, write: RowWrite, key: Values) -> None:

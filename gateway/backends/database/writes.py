@@ -182,7 +182,7 @@ class RowWrite:
         if not self.key:
             return await self._require(source, f"a {noun} with these values", unknown)
         if not (await self._verdict("read", self.row, source, unknown)).allowed:
-            message = f"That would move the {noun} out of your reach."
+            message = f"After that change, you could no longer read this {noun}."
             raise Refusal(Reason.ROW_DENIED, message, cause=f"read {self.row.name}")
         return await self._require(source, f"this {noun} to these values", unknown)
 

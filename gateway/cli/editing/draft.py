@@ -35,12 +35,12 @@ class Draft:
 
     def vet(self, pack: Pack) -> None:
         """Refuses a draft that `doorward policy check` would refuse."""
-        from doorward.gateway.backends.database import named_queries
+        from doorward.gateway.backends.database import case_queries, named_queries
         from doorward.gateway.policy.vetting import vet
 
         policy = {name: text for name, text in self.files.items() if name not in (LEFT_OUT, ENV)}
         try:
-            vet(Texts(policy), pack, named_queries.problems)
+            vet(Texts(policy), pack, named_queries.problems, sql_check=case_queries.refusal)
         except PolicyError as error:
             heading = "Nothing was written, since the folder would then have these problems:"
             raise SetupError(f"{heading}\n{error}") from None

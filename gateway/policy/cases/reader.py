@@ -133,11 +133,14 @@ class _Reader:
             if f.default is not MISSING or f.default_factory is not MISSING
             if f.name not in clock.ACTOR_FIELDS
         }
+        # A token's id may be an integer, which stands for its digits.
+        written = dict(written)
+        for claim in ("id", "org_id"):
+            if type(written.get(claim)) is int and claim in types and types[claim].kind == "text":
+                written[claim] = str(written[claim])
         if "roles" not in written:
             self._report(where, "a principal needs `roles`")
-        actor = self._record(
-            where, defaults | dict(written), Type("record", "Principal", fields=types)
-        )
+        actor = self._record(where, defaults | written, Type("record", "Principal", fields=types))
         actor["assigned_roles"] = actor.pop("roles", None) or []
         if actor.get("now"):
             actor.setdefault("today", actor["now"].date())

@@ -4,7 +4,7 @@ A field that a case omits is unknown, and the case passes only if it would for e
 field. Then the gaps are filled, and the compiled rules and oso must both agree with the decision.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,6 +50,9 @@ _WITHOUT_A_RULE = {
     Check.ORGANISATION: "organisations.yaml",
 }
 
+SqlCheck = Callable[[Policy, PartialPrincipal, Mapping[str, Any]], str | None]
+"""Says why a call's SQL is refused, or gives None. The checker is in a higher layer."""
+
 
 @dataclass(frozen=True)
 class Result:
@@ -59,7 +62,9 @@ class Result:
     failure: str | None
 
 
-def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
+def replay(
+    policy: Policy, case: Case, reference: Reference | None, sql_check: SqlCheck | None = None
+) -> Result:
     failure = _undeclared_name(policy, case)
     if failure:
         return Result(case=case, deciding=(), failure=failure)
@@ -69,6 +74,11 @@ def replay(policy: Policy, case: Case, reference: Reference | None) -> Result:
         case = replace(case, given={**case.given, "row": row})
     principal = PartialPrincipal.with_roles(policy, case.given["actor"])
     step, trace = _ask(policy, principal, case)
+    may_run = case.asks == "call" and step.outcome in ("allowed", "pending")
+    if may_run and sql_check and (refusal := sql_check(policy, principal, case.given["call"])):
+        if case.expect != "denied" or case.rule:
+            failure = f"its SQL is refused, which is `denied` with no `rule`: {refusal}"
+        return Result(case=case, deciding=(), failure=failure)
     steps = [held for held in trace if held.outcome == step.outcome == "pending"] or [step]
     deciding = [rule for each in steps for rule in _rules_of(policy, principal, case, each)]
     approvers = sorted(each.role for each in steps if each.role)

@@ -139,6 +139,12 @@ def _forward_names(key: ForeignKeyPin, target: TablePin) -> list[str]:
     return [f"{column}_{noun}"]
 
 
+def noun_of(row_type: str) -> str:
+    """What a message calls one row. The singular of a plural is a guess, so it adds "row"."""
+    words = snake_case(row_type).replace("_", " ").strip()
+    return words if _singular(words) == words else f"{words} row"
+
+
 def _plural(noun: str) -> str:
     if re.search(r"(ss|us|x|ch|sh)$", noun):
         return f"{noun}es"

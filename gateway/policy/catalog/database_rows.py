@@ -111,7 +111,7 @@ def _row(name: str, service: str, pin: TablePin, dialect: Dialect) -> DatabaseRo
     info = {"service": service, DECLARED_TYPE: Type("record", name, fields=fields, is_row=True)}
     return DatabaseRow(
         model=type(name, (), {}),
-        noun=database_names.snake_case(name).replace("_", " ").strip(),
+        noun=database_names.noun_of(name),
         service=service,
         pin=pin,
         fields=fields,

@@ -25,6 +25,12 @@ _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 """These, date-time and int32 are checked, whatever is installed. Others only describe."""
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
 _REFERENCES = {"$ref", "$dynamicRef", "$recursiveRef"}
+_EXAMPLES = {
+    "date": "2025-01-31",
+    "date-time": "2025-01-31T09:30:00Z",
+    "time": "09:30:00Z",
+    "uuid": "123e4567-e89b-12d3-a456-426614174000",
+}
 _MAX_QUOTED = 120
 
 
@@ -71,6 +77,8 @@ class Constraints:
         rule = json.dumps({error.validator: error.validator_value})[1:-1]
         rule = rule if len(rule) <= _MAX_QUOTED else f'"{error.validator}"'
         said = f"it must meet {rule}" if error.validator else "a value is given where none may be"
+        if error.validator == "format" and (example := _EXAMPLES.get(str(error.validator_value))):
+            said += f", as {example} does"
         return f"{path or 'the arguments'}: {said}"
 
     def _parts(self, schema: Any) -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ from doorward.gateway.review.diff.changes import (
 
 
 def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
-    yield from _protection_changes(old.fields, new.fields)
+    yield from _protection_changes(old.fields, new.fields, _pinned(old) ^ _pinned(new))
     for (was, now), values in protected_by_both(old.fields, new.fields).items():
         what = f"{now} values" if was == now else ", ".join(values)
         yield from _class_changes(
@@ -51,11 +51,19 @@ def _class_of_each_value(fields: Fields, *, spelt_as_in: Fields) -> Mapping[str,
     }
 
 
-def _protection_changes(old: Fields, new: Fields) -> Iterator[PolicyChange]:
-    """Reports the values that only one revision protects."""
+def _pinned(policy: Policy) -> set[str]:
+    rows = [row for row in policy.pack.rows if row.service]
+    return {f"the column {row.name}.{column.key}" for row in rows for column in row.table.c}
+
+
+def _protection_changes(old: Fields, new: Fields, unshared: set[str]) -> Iterator[PolicyChange]:
+    """Reports the values that only one revision protects.
+
+    The `unshared` columns are pinned in only one, so the other does not show them either.
+    """
     before = _class_of_each_value(old, spelt_as_in=new)
     after = _class_of_each_value(new, spelt_as_in=new)
-    for value in sorted(before.keys() ^ after.keys()):
+    for value in sorted((before.keys() ^ after.keys()) - unshared):
         case = f"{value}, for someone to whom nothing is revealed"
         if value in before:
             details = example(case, old=_appearance(old.with_default[before[value]]), new="shown")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from dataclasses import astuple
 
-from doorward.gateway.backends.database import named_queries
+from doorward.gateway.backends.database import case_queries, named_queries
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy.files.folder import POLAR, Texts
 from doorward.gateway.policy.problems import PolicyError, Problem
@@ -41,7 +41,10 @@ def _main() -> None:
     texts, pack, sys.path[:] = json.load(sys.stdin)
     try:
         vet(
-            Texts(texts), load_settings({"DOORWARD_PACK": pack}).load_pack(), named_queries.problems
+            Texts(texts),
+            load_settings({"DOORWARD_PACK": pack}).load_pack(),
+            named_queries.problems,
+            sql_check=case_queries.refusal,
         )
     except PolicyError as error:
         print(json.dumps([astuple(problem) for problem in error.problems]))

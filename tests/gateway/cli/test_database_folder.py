@@ -90,6 +90,58 @@ def test_a_new_column_is_hidden_until_it_is_accepted_and_is_then_classed(url):
     assert "as pinned" in run("tools", "status")
 
 
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("alter table customer rename ssn to code", "Customer.code"),
+        (
+            "alter table customer rename to client; alter table client rename ssn to code",
+            "Client.code",
+        ),
+    ],
+)
+def test_a_class_follows_a_renamed_column_or_table(url, script, expected):
+    run("init", ".", "--database", url)
+    alter(url, script)
+    assert "ssn was classed as ssn" in run("tools", "status", exits=1)
+    if expected == "Client.code":
+        assert "together" in run("tools", "accept", "shop", "customer", exits=2)
+    run("tools", "accept", "--all")
+    assert classed("ssn") == [expected]
+
+
+def test_a_column_that_could_have_had_either_class_gets_neither(url):
+    run("init", ".", "--database", url)
+    with Path("policies/fields.yaml").open("r+") as file:
+        text = file.read().replace("classes:\n", "classes:\n  who: {columns: [Customer.name]}\n")
+        file.seek(0)
+        file.write(text)
+    alter(url, "alter table customer rename ssn to a; alter table customer rename name to b")
+    run("tools", "accept", "--all")
+    assert sorted(classed("unreviewed")) == ["Customer.a", "Customer.b"]
+
+
+def test_a_case_whose_sql_is_refused_is_denied(url):
+    run("init", ".", "--database", url)
+    uncomment("policies.polar", "allow")
+    with Path("policies/grants.csv").open("a") as grants:
+        grants.write("p, MEMBER, query\n")
+
+    def result(column, exits, **outcome):
+        call = {"tool": "query", "args": {"sql": f"select 1 from customer where {column} = 'x'"}}
+        file = {
+            "principals": {"ann": {"id": 1, "org_id": 7, "roles": ["MEMBER"]}},
+            "cases": [{"name": "filter", "principal": "ann", "call": call, **outcome}],
+        }
+        Path("policies/tests/tools.yaml").write_text(yaml.safe_dump(file))
+        return run("policy", "test", exits=exits)
+
+    result("name", 0, expect="allowed", rule="MEMBER, query")
+    assert "SQL is refused" in result("ssn", 1, expect="allowed", rule="MEMBER, query")
+    result("ssn", 0, expect="denied")
+    run("tools", "remove", "describe_tables")  # An edit vets the cases in the same way.
+
+
 def test_drift_is_reported_by_doctor_and_in_the_log(url, caplog):
     run("init", ".", "--database", url)
     alter(url, "alter table rep add age int")

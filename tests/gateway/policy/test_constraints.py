@@ -104,6 +104,7 @@ def test_patterns_are_read_as_ecma_262(engine, pattern, good, bad):
 def test_a_known_format_is_enforced_and_an_unknown_one_only_describes(name, good, bad):
     assert complaint({"format": name}, good) is None
     assert '"format"' in complaint({"format": name}, bad)
+    assert "as 2025-01-31 does" in complaint({"format": "date"}, "today")
     assert complaint({"format": f"our-{name}", "x-limit": 1}, bad) is None
 
 

@@ -161,6 +161,11 @@ class FromResolver:
                 f"{shown(t.schema or self._default_schema)}.{shown(name)}" for t in named
             )
             raise invalid(f"Name the table with its schema: {options}.")
+        if wanted in ("information_schema", "pg_catalog") or name.startswith(("pg_", "sqlite_")):
+            raise invalid(
+                "The database's own catalog cannot be read. "
+                "Call describe_tables for the tables and their columns."
+            )
         advice = did_you_mean(name, [table.name for table in self._catalog.tables])
         raise invalid(f"There is no table {shown(name)}.{advice} describe_tables lists the tables.")
 

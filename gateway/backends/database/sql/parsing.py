@@ -5,6 +5,7 @@ paths into neutral forms that lose detail. The parsers here leave those alone.
 """
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any
 
@@ -64,7 +65,10 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
 
 
 def _check_tokens(tokens: list[Token], dialect: Dialect) -> None:
-    if not tokens or tokens[0].token_type not in _FIRST_TOKENS:
+    if tokens and get_close_matches(tokens[0].text.lower(), ["select"], cutoff=0.8):
+        if tokens[0].token_type != TokenType.SELECT:
+            raise invalid("The query's first word is misspelt. Did you mean SELECT?")
+    elif not tokens or tokens[0].token_type not in _FIRST_TOKENS:
         raise invalid(ONE_SELECT)
     depth = 0
     for token in tokens:

@@ -83,7 +83,7 @@ def add_database(
     said.append(f"Pinned {counted(len(new), 'table')} of {service}.")
     if is_new and passed_over:
         said.append(f"Not chosen: {some_of(pin.left_out, 3)}. They are listed in {LEFT_OUT}.")
-    said += pin_tables(files, pack, service, pin, [*pin.tables.values(), *new])
+    said += pin_tables(files, pack, service, pin, [*pin.tables.values(), *new], found)
     record_left_out(files, service, pin, found)
     if is_new:
         said.append(_declare(files, pack, service, options.prefix or ""))

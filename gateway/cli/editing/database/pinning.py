@@ -5,12 +5,13 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 
 from doorward.gateway.backends.database.connections import ServiceDatabase
+from doorward.gateway.backends.database.schema.drift import changes
 from doorward.gateway.backends.database.schema.found import FoundSchema
 from doorward.gateway.backends.database.schema.reflection import read_schema
 from doorward.gateway.backends.external.pinning.lock import lock_text
 from doorward.gateway.cli.editing import left_out
 from doorward.gateway.cli.editing.adding import appended, databases_of, declarations, pins_of
-from doorward.gateway.cli.editing.database import protected_columns
+from doorward.gateway.cli.editing.database import protected_columns, renamed_columns
 from doorward.gateway.cli.editing.database.suggestions import Suggestions
 from doorward.gateway.cli.editing.left_out import LEFT_OUT, LeftOut
 from doorward.gateway.cli.output import some_of
@@ -38,7 +39,12 @@ def found_at(url: str, setting: str) -> FoundSchema:
 
 
 def pin_tables(
-    files: dict[str, str], pack: Pack, service: str, pin: DatabasePin, tables: Sequence[TablePin]
+    files: dict[str, str],
+    pack: Pack,
+    service: str,
+    pin: DatabasePin,
+    tables: Sequence[TablePin],
+    found: FoundSchema,
 ) -> list[str]:
     """Puts `tables` in the place of the pin's, and guards what is new. Says what the user needs."""
     databases = databases_of(files)
@@ -51,6 +57,10 @@ def pin_tables(
     databases[service] = pin.model_copy(update={"tables": named})
     files[PINS] = lock_text(pins_of(files), databases)
 
+    fields = parse_classes(FIELDS, files[FIELDS])
+    carried = renamed_columns.carried_classes(fields, earlier, named, changes(pin, found))
+    inherited = protected_columns.Classing(classed=carried, suggested={})
+    files[FIELDS] = protected_columns.with_classes(files[FIELDS], inherited)
     files[FIELDS], gone = protected_columns.without_gone_columns(files[FIELDS], named, earlier)
     classing = protected_columns.guess_classes(files[FIELDS], named, earlier)
     files[FIELDS] = protected_columns.with_classes(files[FIELDS], classing)
@@ -58,10 +68,15 @@ def pin_tables(
     files[POLAR] = appended(files[POLAR], suggestions_for(files, pack, named).rules(service, new))
 
     said = [f"Classed as {name}: {some_of(of)}." for name, of in classing.classed.items()]
+    said += [
+        f"Classed as {name}, since it may hold the values of a classed column that is gone: "
+        f"{some_of(columns)}. If it does not, change {FIELDS}."
+        for name, columns in carried.items()
+    ]
     if suggested := [column for columns in classing.suggested.values() for column in columns]:
         said.append(f"Not classed, but you may want to in {FIELDS}: {some_of(suggested)}.")
     if gone:
-        said.append(f"Gone, and so no longer classed: {some_of(gone)}. Class any that was renamed.")
+        said.append(f"Gone, and so no longer classed: {some_of(gone)}.")
     if columns := list(_organisation_columns(files, named, earlier)):
         said.append(
             "Whatever the rules allow, a user reads only rows whose organisation is their "

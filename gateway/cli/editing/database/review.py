@@ -1,6 +1,7 @@
 """A database's drift, as `tools status` shows it and `tools accept` takes it in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
@@ -11,8 +12,11 @@ from doorward.gateway.backends.external.pinning.lock import visible
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli.editing.adding import databases_of
 from doorward.gateway.cli.editing.database.pinning import found_at, pin_tables, record_left_out
+from doorward.gateway.cli.editing.database.renamed_columns import lost_classes
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy.catalog.database import DatabasePin
+from doorward.gateway.policy.files.fields import parse_classes
+from doorward.gateway.policy.files.folder import FIELDS
 from doorward.tools import Pack
 
 
@@ -29,7 +33,11 @@ class SchemaReview:
         self._found = found_at(url, setting)
         unpinned = DatabasePin(dialect=self._found.dialect, tables={})
         self._pin = databases_of(files).get(service, unpinned)
-        self.changes = changes(self._pin, self._found)
+        fields = parse_classes(FIELDS, files[FIELDS])
+        self.changes = [
+            replace(change, lost_classes=lost_classes(fields, self._pin.tables, change))
+            for change in changes(self._pin, self._found)
+        ]
 
     def named(self, names: Sequence[str]) -> list[TableChange]:
         """The changes of these tables or row types. With no names, all of them."""
@@ -49,11 +57,23 @@ class SchemaReview:
     def accept(self, accepted: Sequence[TableChange]) -> list[str]:
         """Pins these tables as they are today, and says what the user should know."""
         replaced = {change.name for change in accepted}
+        self._require_together(accepted)
         tables = [one for one in self._pin.tables.values() if qualified_name(one) not in replaced]
         tables += [change.new for change in accepted if change.new]
         record_left_out(self._files, self._service, self._pin, self._found)
-        said = pin_tables(self._files, self._pack, self._service, self._pin, tables)
+        said = pin_tables(self._files, self._pack, self._service, self._pin, tables, self._found)
         return [visible(line) for line in said]
+
+    def _require_together(self, accepted: Sequence[TableChange]) -> None:
+        """Once a table that is gone is unpinned, nothing says which classes its successor needs."""
+        waiting = [one.name for one in self.changes if one.kind == "new" and one not in accepted]
+        for change in accepted:
+            if change.kind == "gone" and change.lost_classes and waiting:
+                message = (
+                    f"{change.name} had classed columns, and may now be {' or '.join(waiting)}. "
+                    "Accept them together, or first use --leave-out. Nothing was written."
+                )
+                raise SetupError(visible(message))
 
     def leave_out(self, dismissed: Sequence[TableChange]) -> list[str]:
         """Keeps new tables and new columns hidden, and stops showing them."""
