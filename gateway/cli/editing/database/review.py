@@ -1,7 +1,7 @@
 """A database's drift, as `tools status` shows it and `tools accept` takes it in."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import click
 
@@ -20,6 +20,16 @@ from doorward.gateway.policy.files.folder import FIELDS
 from doorward.tools import Pack
 
 
+@dataclass(frozen=True)
+class _ReviewedChange(TableChange):
+    lost_classes: Mapping[str, str]
+    """The class of each classed column that is gone."""
+
+    def lines(self) -> list[str]:
+        lost = [f"- {column} was classed as {name}" for column, name in self.lost_classes.items()]
+        return [*super().lines(), *lost]
+
+
 class SchemaReview:
     """Reads one database's schema. Its methods change the texts in `files`, and save nothing."""
 
@@ -35,11 +45,16 @@ class SchemaReview:
         self._pin = databases_of(files).get(service, unpinned)
         fields = parse_classes(FIELDS, files[FIELDS])
         self.changes = [
-            replace(change, lost_classes=lost_classes(fields, self._pin.tables, change))
+            _ReviewedChange(
+                name=change.name,
+                old=change.old,
+                new=change.new,
+                lost_classes=lost_classes(fields, self._pin.tables, change),
+            )
             for change in changes(self._pin, self._found)
         ]
 
-    def named(self, names: Sequence[str]) -> list[TableChange]:
+    def named(self, names: Sequence[str]) -> Sequence[TableChange]:
         """The changes of these tables or row types. With no names, all of them."""
         if not names:
             return self.changes
@@ -67,8 +82,8 @@ class SchemaReview:
     def _require_together(self, accepted: Sequence[TableChange]) -> None:
         """Once a table that is gone is unpinned, nothing says which classes its successor needs."""
         waiting = [one.name for one in self.changes if one.kind == "new" and one not in accepted]
-        for change in accepted:
-            if change.kind == "gone" and change.lost_classes and waiting:
+        for change in self.changes:
+            if change in accepted and change.kind == "gone" and change.lost_classes and waiting:
                 message = (
                     f"{change.name} had classed columns, and may now be {' or '.join(waiting)}. "
                     "Accept them together, or first use --leave-out. Nothing was written."
