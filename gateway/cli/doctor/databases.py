@@ -11,6 +11,7 @@ from doorward.gateway.backends.database.connections import (
     Unreachable,
 )
 from doorward.gateway.backends.database.schema.drift import drift_report
+from doorward.gateway.cli.doctor.write_rights import missing_rights
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
@@ -64,14 +65,15 @@ async def _examine(
         for tool in policy.pack.tools
     )
     powers = []
+    found: list[Finding] = []
     try:
         async with database.reading() as db:
             is_own = await _finds(db, _GATEWAY_TABLE[database.dialect])
             if database.dialect == "postgresql":
                 powers = [power for power, query in _POWERS.items() if await _finds(db, query)]
+                found += [("FAIL", text) async for text in missing_rights(db, policy, service)]
     except Unreachable as error:
         return [("FAIL", f"Check {database.setting}: {error.problem}.")]
-    found: list[Finding] = []
     if is_own or settings.variables[database.setting] == settings.database_url:
         text = (
             f"{database.setting} is the gateway's own database, where a rule could open the audit "

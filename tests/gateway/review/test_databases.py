@@ -94,6 +94,15 @@ async def test_explain_shows_the_rewritten_sql_with_its_values(policy):
     assert all(placeholder in finding.statement for placeholder in finding.values)
 
 
+def test_a_column_that_only_one_revision_pins_was_never_shown_by_the_other(shop, policy):
+    wider = shop(
+        customer=table("customer", CUSTOMER | {"vat": "text?"}),
+        classed="Customer.tax_code, Customer.vat",
+    )
+    assert [change.effect for change in diff(policy, wider)] == ["widens"]
+    assert [change.effect for change in diff(wider, policy)] == ["tightens"]
+
+
 async def test_explain_shows_why_sql_is_refused(policy):
     outcome, finding = await sql_finding(rep(policy), "query", sql="select * from visit")
     assert outcome == "denied"
