@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from doorward.gateway.backends.database.sql.checked_query import CheckedQuery
 from doorward.gateway.backends.database.sql.writer import quote
-from doorward.gateway.backends.database.stored_numbers import BLANK, NUMBERS
+from doorward.gateway.backends.database.stored_numbers import BLANK, HINT, NUMBERS
 from doorward.gateway.policy.catalog.database import ColumnPin, Dialect, TablePin
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.In, exp.Between, exp.Is)
@@ -41,7 +41,7 @@ def blanked(column: str, pin: ColumnPin, dialect: Dialect) -> str:
     """The SQL of a column without its protected numbers. It keeps its type and its collation."""
     if dialect == "sqlite":
         text = f"CAST(doorward_blanked(CAST({column} AS BLOB)) AS TEXT)"
-        may_hold = f"typeof({column}) = 'text' AND {column} GLOB '*[0-9][0-9][0-9][0-9]*'"
+        may_hold = f"typeof({column}) = 'text' AND {column} GLOB '*{HINT}*'"
         value = f"CASE WHEN {may_hold} THEN {text} ELSE {column} END"
         value = f"CAST({value} AS TEXT)" if pin.type else value
         return f"{value} COLLATE {quote(pin.collation)}" if pin.collation else value
@@ -50,7 +50,7 @@ def blanked(column: str, pin: ColumnPin, dialect: Dialect) -> str:
     # By way of JSON, the text loses the collation that the pattern needs.
     text = f"to_json(regexp_replace({plain}, {pattern}, '{BLANK}', 'gi')) #>> ARRAY[]::text[]"
     kind = re.sub(r"\(\d+\)", "", pin.type) if pin.kind != "char" else "bpchar"
-    return f"CASE WHEN {plain} ~* {pattern} THEN CAST({text} AS {kind}) ELSE {column} END"
+    return f"CASE WHEN {plain} ~ '{HINT}' THEN CAST({text} AS {kind}) ELSE {column} END"
 
 
 def _stays_whole(node: exp.Expr, tables: Container[str]) -> bool:

@@ -13,6 +13,8 @@ NUMBERS = "|".join(
         rf"({_LABEL}{_GAP})(?:[0-9]{{7,}}|[a-z]{{2}}[0-9]{{2}}(?: ?[a-z0-9]{{4}}){{3,7}}[0-9]*)",
     )
 )
+HINT = "[0-9][-. 0-9][0-9][0-9][0-9][0-9]"
+"""A quick first test, as a pattern or a glob, which dates and most other text do not pass."""
 BLANK = r"\1[protected]"
 _IN_BYTES = re.compile(NUMBERS.encode(), re.IGNORECASE)
 

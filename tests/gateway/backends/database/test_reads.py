@@ -30,7 +30,8 @@ def over_mcp(sql):
 @pytest.fixture(scope="module")
 async def policy(shop_url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    files = {"policies/limits.yaml": LIMITS, "policies/fields.yaml": FIELDS + LOGIN}
+    fields = FIELDS.replace("names: [phone], ", "") + LOGIN  # Only its column classes a phone.
+    files = {"policies/limits.yaml": LIMITS, "policies/fields.yaml": fields}
     return await shop_policy(folder, shop_url, rules=RULES + MORE_RULES, files=files)
 
 
