@@ -61,7 +61,9 @@ class _Linter:
                 rules[rule.location, rule.text][subject] = self._formulas.expand(rule.condition)
         for source in sorted(rules, reverse=True):
             own = rules.pop(source)
-            others = {key: found for key, found in rules.items() if found.keys() & own.keys()}
+            alike = [rule for subject in own for rule in self._policy.rules[subject]]
+            sources = [(rule.location, rule.text) for rule in alike]
+            others = {other: rules[other] for other in sources if other in rules}
             if self._adds(own, list(others.values())):
                 rules[source] = own
             else:
