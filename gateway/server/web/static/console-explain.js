@@ -27,7 +27,7 @@ function parsed(name, text) {
 
 function account({ outcome, revision, layers }, tool) {
   const layer = ({ layer, outcome, says, rule, nearest, sql, statement, values }) => {
-    const item = step(words(layer), "", look(outcome), says, []);
+    const item = step(layer === "sql" ? "SQL" : words(layer), "", look(outcome), says, []);
     item.lastChild.append(...[
       rule && ruleLink(rule, revision),
       nearest && h("p", "The nearest rule is ", ruleLink(nearest.rule, revision), ", which needs ", h("code", nearest.failed.join(" and "))),
