@@ -168,7 +168,8 @@ def _write_faults(
     if write == "update" and not columns:
         yield (write,), f"this leaves no column of {name} to set"
     for pin in row.pin.columns:
-        if write == "create" and is_needed(pin) and pin.name not in (*columns, *own.get(name, ())):
+        is_set = pin.name in (*columns, *own.get(name, ()))
+        if write == "create" and is_needed(row.pin, pin) and not is_set:
             yield ("columns",), f'a new {name} needs "{pin.name}", which has no default: list it'
 
 

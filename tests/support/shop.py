@@ -132,7 +132,7 @@ async def run_script(url, script):
     """Runs statements as the database's owner, and commits them."""
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(make_url(url).database)) as connection:
-            connection.executescript(script)
+            connection.executescript(f"pragma synchronous = off; {script}")
         return
     connection = await asyncpg.connect(url.replace("+asyncpg", ""))
     try:

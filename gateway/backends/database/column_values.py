@@ -29,6 +29,9 @@ _ISO_READERS: Mapping[str, Callable[[str], object]] = {
     "timestamp": datetime.fromisoformat,
     "timestamptz": datetime.fromisoformat,
 }
+_SQLITE_MOMENT = re.compile(
+    r"(\d{4}-\d\d-\d\d)?((^|[T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
+)
 _CONSTANT = re.compile(
     r"\(*(?:'(?P<text>(?:[^']|'')*)'|(?P<bare>-?\d+(?:\.\d+)?|true|false))\)*(?:::[\w .\"]+)?",
     re.IGNORECASE,
@@ -122,6 +125,8 @@ class ColumnValues:
             return
         if kind in _ISO_READERS:
             moment = _ISO_READERS[kind](value)
+            if self.is_sqlite and not _SQLITE_MOMENT.fullmatch(value):
+                raise ValueError("SQLite would store it, and then not read it as a date or a time")
             if kind == "timestamp" and getattr(moment, "tzinfo", None) and not self.is_sqlite:
                 raise ValueError("PostgreSQL would drop the offset")
         if kind != "decimal":
@@ -154,7 +159,10 @@ class ColumnValues:
     def _misfit(self) -> Refusal:
         message = f"{self.pin.name}: the value does not fit its type, {self.live.type}."
         if self.pin.kind in _ISO_READERS:
-            message += " Write it in ISO 8601, with an offset only if the type has a time zone."
+            message += (
+                " Write it in ISO 8601, as 2027-02-28 or 2027-02-28 14:30:00, "
+                "with an offset only if the type has a time zone."
+            )
         elif self.pin.kind == "decimal":
             message += " It must need no rounding. Give a number of over 15 digits as text."
         return Refusal(Reason.INVALID, message)

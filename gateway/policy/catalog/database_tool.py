@@ -83,14 +83,20 @@ def write_schema(
     key = () if write == "create" else table.key
     properties = {name: _column_schema(pins[name], nullable=False) for name in key}
     for name in columns:
-        properties[name] = _column_schema(pins[name], nullable=pins[name].nullable)
-    required = [name for name in columns if is_needed(pins[name])] if write == "create" else key
+        properties[name] = _column_schema(pins[name], nullable=_takes_null(table, pins[name]))
+    needed = [name for name in columns if is_needed(table, pins[name])]
+    required = needed if write == "create" else key
     return _object_schema(properties, [name for name in required if name not in filled_in])
 
 
-def is_needed(column: ColumnPin) -> bool:
+def is_needed(table: TablePin, column: ColumnPin) -> bool:
     """Whether an insert must give it a value."""
-    return not (column.nullable or column.has_default or column.generated)
+    return not (_takes_null(table, column) or column.has_default or column.generated)
+
+
+def _takes_null(table: TablePin, column: ColumnPin) -> bool:
+    """SQLite lets a key hold a null, but no call could then find the row."""
+    return column.nullable and column.name not in table.key
 
 
 def _object_schema(properties: Mapping[str, Any], required: Sequence[str]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.backends.database import writes
 from tests.support.scripted import call, say
 from tests.support.shop import run_script, shop_policy
+from tests.support.world import NO_LIMITS
 
 SCHEMA = """
 create table org (id integer primary key);
@@ -27,6 +28,7 @@ create table tag (
     org_id integer not null, name text not null, code varchar(4) references account (code)
     on update cascade, primary key (org_id, name)
 );
+create table coupon (code text primary key, amount numeric(6, 2));
 create table fired (what text);
 """
 POSTGRES = (
@@ -77,6 +79,7 @@ services:
       add_note: {kind: write, create: Note}
       edit_note: {kind: write, update: Note}
       delete_note: {kind: write, delete: Note}
+      add_coupon: {kind: write, create: Coupon}
       delete_tag: {kind: write, delete: Tag}
 """
 RULES = """
@@ -91,10 +94,14 @@ allow(_actor: Principal, "update", row: Note) if row.state = "draft";
 allow(_actor: Principal, "delete", row: Note) if row.state = "draft";
 allow(_actor: Principal, "read", _row: Tag);
 allow(_actor: Principal, "delete", _row: Tag);
+allow(_actor: Principal, "create", _row: Coupon);
+forbid_call(_actor: Principal, call: Call) if call.tool = "add_coupon" and call.totals.given > 100;
 needs_confirmation(_actor: Principal, call: Call) if call.writes = true;
 needs_approval(_actor: Principal, call: Call, "BOSS") if call.tool = "delete_note";
 """
 FILES = {
+    "policies/limits.yaml": NO_LIMITS
+    + "\ntotals: {given: {tools: [add_coupon], sum: amount, per: user, within: 24h}}",
     "policies/organisations.yaml": "names: [org_id]",
     "policies/identity.yaml": """
         issuers:
@@ -275,6 +282,25 @@ async def test_a_value_is_stored_exactly_or_refused(shop, backend):
     for change in misfits:
         assert (await refused(shop, "edit_account", id=2, **change))[0] == 422, change
     assert (await refused(shop, "edit_note", id=1, due="2027-02-30"))[0] == 422
+
+
+@on_sqlite
+async def test_sqlite_is_given_no_date_that_it_cannot_read_and_no_null_key(shop):
+    for due in ("20270228", "2027-W08-7"):
+        assert (await refused(shop, "edit_note", id=1, due=due))[0] == 422
+    for key in ({}, {"code": None}):
+        assert (await refused(shop, "add_coupon", amount=1, **key))[0] == 422
+
+
+@on_sqlite
+async def test_a_total_counts_what_was_written_and_holds_at_the_confirmation(shop):
+    await shop.write("ann", "add_coupon", code="a", amount="60.00")
+    duplicate = await shop.propose("ann", "add_coupon", code="a", amount=40)
+    assert "Nothing was changed" in (await shop.settle("ann", duplicate)).text
+    late = await shop.propose("ann", "add_coupon", code="b", amount="0.01")
+    await shop.write("ann", "add_coupon", code="c", amount=40)
+    assert "over a limit" in (await shop.settle("ann", late)).text
+    assert await stored(shop, "select code from coupon order by code") == [("a",), ("c",)]
 
 
 async def test_a_constraint_names_its_column_and_quotes_no_row(shop):
