@@ -44,6 +44,11 @@ def classed(name):
     return yaml.safe_load(Path("policies/fields.yaml").read_text())["classes"][name]["columns"]
 
 
+def add_class(line):
+    fields = Path("policies/fields.yaml")
+    fields.write_text(fields.read_text().replace("classes:\n", f"classes:\n  {line}\n"))
+
+
 def uncomment(name, pattern):
     text, count = re.subn(rf"(?m)^( *)# ({pattern})", r"\1\2", Path(name).read_text())
     Path(name).write_text(text)
@@ -110,12 +115,25 @@ def test_a_class_follows_a_renamed_column_or_table(url, script, expected):
     assert classed("ssn") == [expected]
 
 
+def test_a_class_follows_values_whose_old_name_is_still_in_use(url):
+    run("init", ".", "--database", url)
+    alter(url, "alter table customer rename ssn to code; alter table customer add ssn text")
+    run("tools", "accept", "--all")
+    assert classed("ssn") == ["Customer.ssn", "Customer.code"]
+
+
+def test_a_view_keeps_the_class_of_a_column_that_was_renamed_under_it(url):
+    alter(url, "create view card as select name as name from customer")
+    run("init", ".", "--database", url)
+    add_class("who: {columns: [Customer.name]}")
+    alter(url, "alter table customer rename name to label")
+    run("tools", "accept", "--all")
+    assert {"Card.name", "Customer.label"} <= set(classed("who"))
+
+
 def test_a_column_that_could_have_had_either_class_gets_neither(url):
     run("init", ".", "--database", url)
-    with Path("policies/fields.yaml").open("r+") as file:
-        text = file.read().replace("classes:\n", "classes:\n  who: {columns: [Customer.name]}\n")
-        file.seek(0)
-        file.write(text)
+    add_class("who: {columns: [Customer.name]}")
     alter(url, "alter table customer rename ssn to a; alter table customer rename name to b")
     run("tools", "accept", "--all")
     assert sorted(classed("unreviewed")) == ["Customer.a", "Customer.b"]

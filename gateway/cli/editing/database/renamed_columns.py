@@ -28,8 +28,14 @@ def lost_classes(
             classes.update(_classes(fields, row_type, table))
         elif change.old.is_view:  # A view's column has the class of a table's of that name.
             classes = _classes(fields, row_type, table) | classes
-    kept = change.new.columns_by_name if change.new else {}
-    gone = [name for name in change.old.columns_by_name if name not in kept]
+    now = list(change.new.columns_by_name) if change.new else []
+    new = set(change.new_columns)
+    gone = [
+        name
+        for place, name in enumerate(change.old.columns_by_name)
+        # A renamed column keeps its place, and a later column may have taken its old name.
+        if name not in now or (now.index(name) > place and now[place] in new)
+    ]
     return {name: classes[name] for name in gone if name in classes}
 
 
