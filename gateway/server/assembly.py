@@ -61,6 +61,7 @@ from doorward.gateway.infra.audit.trail import Trail
 from doorward.gateway.infra.audit.verify import Chain
 from doorward.gateway.infra.keys import SECRET_KEY, Keys
 from doorward.gateway.infra.settings import Settings, SetupError
+from doorward.gateway.infra.storage.console_pool import ConsolePool
 from doorward.gateway.infra.storage.database import open_database
 from doorward.gateway.infra.storage.quotas import Quotas
 from doorward.gateway.infra.telemetry.metrics import Metrics
@@ -98,10 +99,11 @@ class Gateway:
         self.model = connect_model(settings)
         database = open_database(settings)
         self.database = database
+        self.console_pool = ConsolePool(database)
         self.limiter = Limiter(settings.redis_url, Quotas(database))
         trail = Trail(database)
         self.trail = trail
-        self.chain = Chain(database, keys)
+        self.chain = Chain(self.console_pool, keys)
         metrics = Metrics()
         self.metrics = metrics
         self.observer = Observer(settings, metrics)
@@ -259,6 +261,7 @@ class Gateway:
         await self.voice.aclose()
         await self.services.aclose()
         await self.databases.aclose()
+        await self.console_pool.close()
         await self.database.close()
         await self.observer.close()
 

@@ -63,6 +63,7 @@ class Unavailable(Refusal):
 
 class Database:
     def __init__(self, url: str | URL) -> None:
+        self.given_url = url
         options: dict[str, Any]
         text = url if isinstance(url, str) else url.render_as_string(hide_password=False)
         self.is_sqlite = not text.strip().lower().startswith("postgres")

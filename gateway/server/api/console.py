@@ -45,7 +45,7 @@ ConsoleCaller = Annotated[Caller, Depends(_console_caller)]
 async def _screened(gateway: Gateway, caller: Caller, entry: search.Entry) -> search.Entry:
     cause = entry.details.get("cause")
     if cause:
-        entry.details["cause"] = await hidden_rows.screened(gateway.database, caller, cause)
+        entry.details["cause"] = await hidden_rows.screened(gateway.console_pool, caller, cause)
     return entry
 
 
@@ -77,7 +77,7 @@ class Supposed(BaseModel):
 async def list_records(
     caller: ConsoleCaller, gateway: GatewayDep, wanted: Annotated[search.Filter, Query()]
 ) -> search.Entries:
-    found = await search.page(gateway.database, caller.principal.org_id, wanted)
+    found = await search.page(gateway.console_pool, caller.principal.org_id, wanted)
     found.items = [await _screened(gateway, caller, entry) for entry in found.items]
     return found
 
@@ -93,7 +93,7 @@ async def export_records(
     """The oldest first. The export is itself recorded."""
     await gateway.trail.record(caller.record("console.export", None, {"format": wanted.format}))
     as_csv = wanted.format == "csv"
-    entries = search.every(gateway.database, caller.principal.org_id, wanted)
+    entries = search.every(gateway.console_pool, caller.principal.org_id, wanted)
     return StreamingResponse(
         search.export((await _screened(gateway, caller, e) async for e in entries), as_csv=as_csv),
         media_type="text/csv" if as_csv else "application/jsonl",
@@ -105,7 +105,7 @@ async def export_records(
 async def count_denials(
     caller: ConsoleCaller, gateway: GatewayDep, hours: Annotated[int, Query(ge=1, le=720)] = 24
 ) -> list[search.Bucket]:
-    return await search.denials(gateway.database, caller.principal.org_id, hours)
+    return await search.denials(gateway.console_pool, caller.principal.org_id, hours)
 
 
 @router.get("/usage")
@@ -125,7 +125,7 @@ async def read_chain(_caller: ConsoleCaller, gateway: GatewayDep) -> ChainState:
 @router.get("/status")
 async def read_status(caller: ConsoleCaller, gateway: GatewayDep) -> Status:
     """What each worker runs, and any revision that it refused."""
-    return Status(revision=caller.policy.revision, workers=await running(gateway.database))
+    return Status(revision=caller.policy.revision, workers=await running(gateway.console_pool))
 
 
 @router.get("/matrix")
@@ -164,7 +164,7 @@ async def read_policy(
     revision = revision or caller.policy.revision
     texts: Texts | None = caller.policy.texts
     if revision != caller.policy.revision:
-        texts = await texts_of(gateway.database, revision)
+        texts = await texts_of(gateway.console_pool, revision)
     if texts is None:
         raise Refusal(Reason.NOT_FOUND, "No such revision has run here.")
     hidden = (IDENTITY, *texts.tests)  # Issuers may name other organisations.
@@ -181,8 +181,8 @@ async def explain_call(request: Request, caller: ConsoleCaller, gateway: Gateway
     asked = await read_model(request, Supposed)
     person = None
     if caller.policy.pack.is_empty:
-        person = await last_seen(gateway.database, caller, asked.user, asked.channel)
-        if person and await is_suspended(gateway.database, person.caller.principal):
+        person = await last_seen(gateway.console_pool, caller, asked.user, asked.channel)
+        if person and await is_suspended(gateway.console_pool, person.caller.principal):
             person = None
     other = person.caller if person else await gateway.callers.find(asked.user, asked.channel, None)
     if other is None or other.principal.org_id != caller.principal.org_id:
