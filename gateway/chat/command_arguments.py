@@ -7,39 +7,76 @@ from contextlib import suppress
 from typing import Any
 
 from doorward.gateway.gate.text import money
+from doorward.gateway.gate.text.wording import last_word
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.strict_json import parse_json, parse_object, quotable
 
-_CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
+_DOUBLE_QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
+_SINGLE_QUOTES = "'\u2018\u2019\u201a"
+_STRAIGHT_QUOTES = str.maketrans(dict.fromkeys(_DOUBLE_QUOTES, '"'))
+_AS_ON_A_KEYBOARD = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys("\u00a0\u2007\u2009\u200a\u202f\u3000", " ")
+    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff")
+    | {"\u2026": "..."}
+)
+_CODE_WORDS = frozenset({"id", "date", "time", "period", "zip", "phone", "cursor"})
+"""An argument whose name ends in one of these is no free text, also if it is typed as a text."""
 _NULL = re.compile(r"null(?!\S)")
 _INTEGER = re.compile(r"-?[0-9]+")
-_VALUE = re.compile(
-    r"""(?:"(?P<double>(?:\\"|[^"])*+)"|'(?P<single>.*?)'|(?!["'])(?P<bare>\S*))(?!\S)""", re.DOTALL
+_GAP = re.compile(r"[\s\u200b\u200e\u200f\u2060\ufeff]*")
+_VALUES = (
+    # Between straight quotes, curly ones are part of the text, unless one ends the argument.
+    re.compile(r'"((?:\\"|(?!\u201d\s+[\w-]+=)[^"])*+)"(?!\S)'),
+    re.compile(r"'((?:(?!\u2019\s+[\w-]+=).)*?)'(?!\S)", re.DOTALL),
+    re.compile(rf'[{_DOUBLE_QUOTES}]([^"]*?)[{_DOUBLE_QUOTES}](?!\S)'),
+    re.compile(rf"[{_SINGLE_QUOTES}](.*?)[{_SINGLE_QUOTES}](?!\S)", re.DOTALL),
+    re.compile(rf"(?![{_DOUBLE_QUOTES}{_SINGLE_QUOTES}])(\S*)"),
 )
 
 
 def read(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     """`fields` has the schema of each argument. A value is JSON only where that needs it."""
-    typed = parse_object(text) if text.startswith("{") else _pairs(text, fields)
+    if text.startswith("{"):
+        source, rest = _json_at_start(text)
+        typed = parse_object(source + rest)
+    else:
+        typed = _pairs(text, fields)
     return _in_cents(typed, fields, money.DOLLARS)
+
+
+def as_on_a_keyboard(text: str) -> str:
+    """Undoes the dashes, spaces and unseen marks that phones and word processors substitute."""
+    return text.translate(_AS_ON_A_KEYBOARD)
 
 
 def _pairs(text: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     pairs: dict[str, Any] = {}
-    rest = text.translate(_CURLY_QUOTES)
-    while rest := rest.lstrip():
+    rest = text
+    while rest := _GAP.sub("", rest, count=1):
         named = re.match(r"([^\s=]+)=", rest)
         if named is None:
             raise Refusal(Reason.INVALID, 'Write each argument as name=value or name="two words".')
-        name = named[1]
+        name = as_on_a_keyboard(named[1])
         rest = rest[named.end() :]
         if name in pairs:
             raise Refusal(Reason.INVALID, f"{quotable(name)} is given twice.")
         is_null = _NULL.match(rest) is not None and _schema(fields, name).get("nullable", False)
         nested = _is_nested(fields, name)
         value, rest = _value(rest, nested=nested)
-        pairs[name] = parse_json(value) if nested or is_null else value
+        if nested or is_null:
+            pairs[name] = parse_json(value)
+        else:
+            pairs[name] = value if _is_free_text(fields, name) else as_on_a_keyboard(value)
     return pairs
+
+
+def _is_free_text(fields: Mapping[str, Any], name: str) -> bool:
+    """Whether the argument takes any text, which is then passed on exactly as it was typed."""
+    schema = _schema(fields, name)
+    if last_word(name) in _CODE_WORDS or schema.keys() & {"enum", "format"}:
+        return False
+    return _types(schema) <= {"string", None}
 
 
 def _in_cents(
@@ -93,13 +130,17 @@ def shape(field: Mapping[str, Any]) -> str:
 
 
 def _is_nested(fields: Mapping[str, Any], name: str) -> bool:
-    schema = _schema(fields, name)
+    return _types(_schema(fields, name)) in ({"array"}, {"object"})
+
+
+def _types(schema: Mapping[str, Any]) -> set[object]:
+    """The JSON types that a schema takes, apart from null."""
     options = [option for option in schema.get("anyOf") or [schema] if isinstance(option, Mapping)]
     types: set[object] = set()
     for option in options:
         declared = option.get("type")
         types.update(declared if isinstance(declared, list) else [declared])
-    return types - {"null"} in ({"array"}, {"object"})
+    return types - {"null"}
 
 
 def _schema(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -110,12 +151,18 @@ def _schema(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 def _value(text: str, *, nested: bool) -> tuple[str, str]:
     """The value with which a text starts, and the rest. Only a quote at its start is a quote."""
     if nested and text.startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):  # `parse_json` then says what is wrong.
-            end = json.JSONDecoder().raw_decode(text)[1]
-            return text[:end], text[end:]
-        return text, ""
-    found = _VALUE.match(text)
-    if found is None:
-        raise Refusal(Reason.INVALID, 'A quote is not closed. Write name="some words".')
-    value = found["bare"] or found["single"] or (found["double"] or "").replace('\\"', '"')
-    return value, text[found.end() :]
+        return _json_at_start(text)
+    for pattern in _VALUES:
+        if found := pattern.match(text):
+            value = found[1].replace('\\"', '"') if text.startswith('"') else found[1]
+            return value, text[found.end() :]
+    raise Refusal(Reason.INVALID, 'A quote is not closed. Write name="some words".')
+
+
+def _json_at_start(text: str) -> tuple[str, str]:
+    """The JSON with which a text starts, and the rest. Curly quotes count only where they must."""
+    for source in (text, text.translate(_STRAIGHT_QUOTES)):
+        with suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(source)[1]
+            return source[:end], text[end:]
+    return text, ""  # Parsing it then says what is wrong.

@@ -35,7 +35,7 @@ _NO_MODEL = (
 def split(message: str) -> tuple[str, str] | None:
     """The tool's name and the text after it, if the message is a command."""
     found = _COMMAND.fullmatch(message.strip())
-    return (found[1], found[2] or "") if found else None
+    return (command_arguments.as_on_a_keyboard(found[1]), found[2] or "") if found else None
 
 
 def is_command(message: str, pack: Pack) -> bool:

@@ -13,6 +13,8 @@ from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.gate.text import markdown, receipts
+from doorward.gateway.gate.text.listings import Listing, labels_in
+from doorward.gateway.gate.text.wording import Wording, kinds_in
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.gate.trace import Stage
 from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, cite
@@ -142,10 +144,16 @@ class CallResult:
         if self.is_table:
             return markdown.grid(**self.data)
         if not self.wrote:
-            return markdown.document(self.data, traits(self.tool).currency)
+            return self._listing(self.tool).document(self.data, traits(self.tool).currency)
         if traits(self.tool).quotes_answer:
             return receipts.in_words(self.data)
         return markdown.escape(self.data["summary"])
+
+    def _listing(self, tool: AnyTool) -> Listing:
+        timezone = self.caller.principal.timezone or "UTC"
+        if traits(tool).quotes_answer:  # Another system declares no fields, and takes only ids.
+            return Listing(Wording(timezone))
+        return Listing(Wording(timezone, kinds_in(tool.output)), labels_in(self.caller.policy.pack))
 
     def decision(self) -> Decision:
         """The result as the API reports it."""

@@ -1,11 +1,44 @@
+from datetime import date
+from typing import Literal
+
 from doorward.gateway.gate.text import markdown
+from doorward.gateway.gate.text.listings import Listing
+from doorward.gateway.gate.text.wording import Wording, kinds_in
+from doorward.tools import Result
 
 
 def test_a_page_is_a_table_with_money_and_times_for_people():
-    items = [{"id": 1, "total_cents": -245005, "at": "2026-03-10T14:00:00-05:00", "gone": None}]
-    assert markdown.document({"paid": True, "items": items, "total": 3, "next_cursor": "1"}) == (
-        "- Paid: yes\n\n| ID | Total | At |\n| --- | --- | --- |\n"
-        "| 1 | -$2,450.05 | 2026-03-10 14:00 |\n\n1 of 3. For more, add cursor=1"
+    items = [{"id": 1, "total_cents": -245005, "at": "2026-03-10T03:00:00Z", "gone": None}]
+    page = {"paid": True, "items": items, "total": 3, "next_cursor": "1"}
+    assert Listing(Wording("America/Chicago")).document(page) == (
+        "- Paid: yes\n\n| Total | At | ID |\n| --- | --- | --- |\n"
+        "| -$2,450.05 | Mon Mar 9, 2026 at 10:00 pm | 1 |\n\n1 of 3. For more, add cursor=1"
+    )
+
+
+def test_an_id_gives_way_only_to_a_name_that_a_command_would_take():
+    named = {"agent_id": 3, "agent": "Ann", "property_id": 7, "address": "1 Elm"}
+    of_a_pack = Listing(labels={"property_id": "address"})
+    assert of_a_pack.document(named) == "- Agent: Ann\n- Address: 1 Elm"
+    assert of_a_pack.document(named | {"agent": None}) == "- Address: 1 Elm\n- Agent ID: 3"
+    assert Listing().document(named).endswith("- Agent ID: 3\n- Property ID: 7")
+
+
+def test_only_times_and_choices_are_reworded():
+    class Visit(Result):
+        heat: Literal["hot_lead"] | None
+        first: date
+        notes: str
+        turned_on: str
+
+    day = "2026-12-29"
+    visit = {"heat": "hot_lead", "first": day, "notes": "hot_lead", "turned_on": day}
+    assert Listing(Wording(kinds=kinds_in(Visit))).document(visit) == (
+        f"- Heat: Hot lead\n- First: Dec 29, 2026\n- Notes: hot_lead\n- Turned on: {day}"
+    )
+    ticket = {"status": "IN_REVIEW", "dueDate": day, "title": day, "end": "2026-13-45"}
+    assert Listing().document(ticket) == (
+        f"- Status: In review\n- Due date: Dec 29, 2026\n- Title: {day}\n- End: 2026-13-45"
     )
 
 

@@ -2,6 +2,7 @@
 // misled could put a user's data into one, so a link or an image is shown as text.
 
 import { h } from "./dom.js";
+import { table } from "./table.js";
 
 const MAX_DEPTH = 6;
 const MASK = String.raw`\*{3}[-\u2010-\u2015]\*{2}[-\u2010-\u2015][\d*]{4}|\*{4}\d`;
@@ -24,7 +25,6 @@ const HEADING = /^#{1,6} +(.*)/;
 const RULE = /^ {0,3}-{3,}\s*$/;
 const QUOTE = /^> ?/;
 const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +(.*)/;
-const NUMBER = /^-?\$?\d[\d,]*(\.\d+)?%?$/;
 
 /** With `exact`, only a line that is wholly bold has emphasis, so a value keeps its every `*` and `_`. */
 export function markdown(text, { exact = false } = {}) {
@@ -83,8 +83,10 @@ function blocks(lines, spans, depth) {
       at++;
       nodes.push(h("pre", { tabindex: 0 }, h("code", take((next) => !FENCE.test(next)).join("\n"))));
       at++;
-    } else if (atTable()) nodes.push(table(take((next) => next.includes("|")).map(cells), spans));
-    else if (HEADING.test(line)) nodes.push(h("h3", spans(HEADING.exec(lines[at++])[1])));
+    } else if (atTable()) {
+      const [head, , ...body] = take((next) => next.includes("|")).map(cells);
+      nodes.push(table(head, body, spans));
+    } else if (HEADING.test(line)) nodes.push(h("h3", spans(HEADING.exec(lines[at++])[1])));
     else if (QUOTE.test(line)) {
       const quoted = take((next) => QUOTE.test(next)).map((next) => next.replace(QUOTE, ""));
       nodes.push(h("blockquote", blocks(quoted, spans, depth + 1)));
@@ -116,12 +118,4 @@ function cells(line) {
   }
   if (!found.at(-1)) found.pop();
   return found.map((cell) => cell.trim());
-}
-
-function table([head, , ...body], spans) {
-  const numeric = head.map((_, column) => body.every((row) => !row[column] || NUMBER.test(row[column])));
-  const kind = (text, column) => (numeric[column] ? ".number" : text.length > 28 ? ".long" : "");
-  const row = (tag, texts) => h("tr", texts.map((text, column) => h(tag + kind(text, column), spans(text))));
-  const grid = h("table", h("thead", row("th", head)), h("tbody", body.map((texts) => row("td", texts))));
-  return h("div.table", { tabindex: 0, role: "group", "aria-label": "Table" }, grid);
 }

@@ -7,6 +7,7 @@ import pytest
 from doorward.gateway.chat import command_arguments
 from doorward.gateway.gate import gate, outputs
 from doorward.gateway.gate.text import markdown
+from doorward.gateway.gate.text.listings import Listing
 from doorward.gateway.infra.errors import Refusal
 from tests.support.previews import SCALARS, alike, outside_tool, preview, similar_calls
 from tests.support.rendering import Rendered
@@ -94,7 +95,7 @@ def test_an_amount_is_shown_in_its_own_currency(currency, shown):
     call = {"amount_cents": 50000, "currency": currency, "lines": [{"fee_cents": 50000}]}
     assert f"- Amount: {shown}\n" in preview(call, PAY)
     assert f"{{Fee: {shown}}}" in preview(call, PAY)
-    assert markdown.document({"data": [call]}, None).count(shown) == 2
+    assert Listing().document({"data": [call]}, None).count(shown) == 2
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from playwright.async_api import Error, expect
 from starlette.responses import Response
 
 from doorward.gateway.gate.text import markdown
+from doorward.gateway.gate.text.listings import Listing
 from tests.support.issuer import issuing
 from tests.support.scripted import Pause, call, fail, say
 
@@ -175,9 +176,9 @@ async def test_markdown_becomes_text_and_the_browser_would_refuse_anything_else(
 
     await page.goto(office.url)
     assert {text: (await render(text))["html"] for text in RENDERED} == RENDERED
-    table = markdown.document({"rows": [{"a": PLAIN, "b": "\\"}, {"a": None, "b": "|"}]})
+    table = Listing().document({"rows": [{"a": PLAIN, "b": "\\"}, {"a": None, "b": "|"}]})
     assert (await render(table))["cells"] == [PLAIN, "\\", "", "|"]
-    assert "<td>a<br>b</td><td>extra</td>" in (await render("|h|\n|:-:|\n|a<br>b|extra|"))["html"]
+    assert ">a<br>b</td><td>extra</td>" in (await render("|h|\n|:-:|\n|a<br>b|extra|"))["html"]
     value = f"# **x** _y_ {PLAIN}"
     assert (await render(f"- {markdown.escape(value)}", exact=True))["text"] == value
     assert (await render(">" * 20_000 + "deep" + " *a" * 20_000))["text"].count("*a") == 20_000
