@@ -278,6 +278,10 @@ allow(actor: Principal, action, _invoice: Invoice) if
 allow(actor: Principal, "read", notice: Notification) if
     has_role(actor, "MEMBER") and notice.user_id = actor.id;
 
+# Members mark their own notifications as read.
+allow(actor: Principal, "update", notice: Notification) if
+    has_role(actor, "MEMBER") and notice.user_id = actor.id;
+
 # Admins see what is sent to all admins, and clear it by deciding.
 allow(actor: Principal, action, notice: Notification) if
     has_role(actor, "ADMIN") and action in ["read", "update"] and notice.audience = "ADMIN";

@@ -33,4 +33,5 @@ classes:
 # Text that customers, vendors and contractors can write, as `field` or `tool.field`. Once a
 # conversation has read any, rules get call.seen_untrusted, and previews mark call.unsourced.
 untrusted:
-  fields: [notes, description, reason, get_my_notifications.message, get_pending_actions.title]
+  fields: [notes, description, reason, get_my_notifications.message, get_pending_actions.title,
+    get_my_change_orders.title]

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, cast
 
-from sqlalchemy import Column, Select, Table
+from sqlalchemy import Column, Select, SQLColumnExpression, Table
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import class_mapper
 
@@ -41,6 +41,9 @@ class RowType:
     service: str | None = None
     """The `via: database` service that has its table, which may have any key or none. No pack
     sets this."""
+    details: Sequence[SQLColumnExpression[Any]] = ()
+    """Its own columns that tell rows apart, shown when a name matches several. Whoever may read a
+    row sees them, so leave out text that an outsider can write."""
 
     @property
     def name(self) -> str:
@@ -68,6 +71,11 @@ class Glance(Generic[A, R]):
     arguments: Mapping[str, object]
     line: Callable[[R], str | None]
     alert: Callable[[R], str | None] | None = None
+    watch: Callable[[Any], Select[*tuple[Any, ...]]] | None = None
+    """Given the principal, a cheap query whose result changes when the alert does. An open chat
+    polls it in the caller's scope, and the gateway calls the tools again only after a change."""
+    clear: Tool[Any, Any] | None = None
+    """A tool that needs no argument, and marks as read what the alert is about."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from doorward.gateway.chat import commands
-from doorward.gateway.chat.snapshot import Snapshot
+from doorward.gateway.chat.snapshot import Notice, Snapshot
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.policy.decision import decide_permission
 from doorward.gateway.policy.files.grants import FEATURES
@@ -22,6 +22,10 @@ class Greeting(BaseModel):
     roles: list[str]
     alerts: list[str]
     """What needs this user's attention, as plain text."""
+    notices: list[Notice]
+    """The same alerts, with the commands that open and clear them."""
+    version: str
+    """What to give `/chatbot/news`."""
     suggestions: list[Suggestion]
     has_model: bool
     features: list[str]
@@ -62,7 +66,9 @@ def greet(
         name=principal.name,
         email=principal.email,
         roles=sorted(principal.assigned_roles),
-        alerts=snapshot.alerts,
+        alerts=[notice.text for notice in snapshot.notices],
+        notices=snapshot.notices,
+        version=snapshot.version,
         suggestions=suggestions,
         has_model=has_model,
         features=permissions,

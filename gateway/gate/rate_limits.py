@@ -20,6 +20,7 @@ from doorward.gateway.policy.files.limits import Rate
 _REDIS_SECONDS = 1
 _RESULTS_PER_MESSAGE = 20
 _MAX_ANSWERED = 100_000
+_POLLS_PER_MINUTE = 120
 _NEW_TOOLS = RateLimitItemPerMinute(20)
 
 
@@ -71,6 +72,12 @@ class Limiter:
         with timed("limits"):
             await self._charge_minute(caller, "calls_per_minute")
 
+    async def charge_poll(self, caller: Caller) -> None:
+        """Polls have a window of their own, so that an open page spends none of a user's calls."""
+        calls = caller.policy.limits.rate(caller.principal, "calls_per_minute")
+        with timed("limits"):
+            await self._hit(caller, "polls_per_minute", max(calls, _POLLS_PER_MINUTE))
+
     async def charge_request(self, caller: Caller) -> None:
         """Charge a request that may be a message or bring results, before its body is read."""
         with timed("limits"):
@@ -100,8 +107,12 @@ class Limiter:
 
     async def _charge_minute(self, caller: Caller, *rates: Rate) -> None:
         """Count a request against one rate, or in a window of its own against the sum of two."""
-        limit = _PerMinute(sum(caller.policy.limits.rate(caller.principal, rate) for rate in rates))
+        amount = sum(caller.policy.limits.rate(caller.principal, rate) for rate in rates)
         rate = rates[0] if len(rates) == 1 else "chat_requests_per_minute"
+        await self._hit(caller, rate, amount)
+
+    async def _hit(self, caller: Caller, rate: str, amount: int) -> None:
+        limit = _PerMinute(amount)
         try:
             if await self._windows.hit(limit, rate, caller.owner):
                 return

@@ -110,6 +110,7 @@ def refused(request: CallRequest, error: Exception) -> CallResult:
     refusal.message = masker.numbers(request.mask_typed(refusal.message))
     for candidate in refusal.candidates:
         candidate.label = request.conceal(candidate.label)
+        candidate.detail = candidate.detail and request.conceal(candidate.detail)
     is_about_a_row = refusal.reason in (Reason.ROW_DENIED, Reason.NOT_FOUND)
     if is_about_a_row and not isinstance(refusal, ServiceError):
         # It is reported under "rows", also if it was the handler that reached the row.

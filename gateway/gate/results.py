@@ -134,7 +134,8 @@ class CallResult:
         if self.refusal:
             lines = [markdown.escape(self.refusal.message)]
             for candidate in self.refusal.candidates:
-                lines.append(f"- #{candidate.id}: {markdown.escape(candidate.label)}")
+                detail = f" ({candidate.detail})" if candidate.detail else ""
+                lines.append(f"- #{candidate.id}: {markdown.escape(candidate.label + detail)}")
             if self.refusal.service_error:
                 lines.append(receipts.error_in_words(self.refusal.service_error))
             return "\n".join(lines)

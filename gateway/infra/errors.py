@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from doorward.gateway.policy import Location
 from doorward.tools import InvalidArguments, NotFound, WrongState
@@ -57,6 +57,8 @@ class Reason(StrEnum):
 class Candidate(BaseModel):
     id: int | str
     label: str
+    detail: str | None = Field(default=None, exclude_if=lambda detail: detail is None)
+    """What tells it from the others, such as its amount and date."""
 
 
 class ServiceText(BaseModel):

@@ -18,6 +18,7 @@ from doorward.gateway.server.api import (
     documents,
     health,
     inbox,
+    news,
     openai_chat,
     openapi,
     responses,
@@ -44,7 +45,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gateway = gateway
-    for routes in (chatbot, tools, console, health):
+    for routes in (chatbot, news, tools, console, health):
         app.include_router(routes.router)
     app.include_router(mcp.router)
     for routes in (openai_chat, responses):

@@ -66,6 +66,13 @@ async def _api_caller(request: Request, bearer: Bearer) -> Caller:
     return caller
 
 
+async def _polling_caller(request: Request, bearer: Bearer) -> Caller:
+    gateway = await _gateway(request)
+    caller = await identify(request, bearer, "api")
+    await gateway.limiter.charge_poll(caller)
+    return caller
+
+
 async def _chat_caller(request: Request, bearer: Bearer) -> Caller:
     gateway = await _gateway(request)
     caller = await identify(request, bearer, "chat")
@@ -83,6 +90,7 @@ async def _client_caller(request: Request, bearer: Bearer) -> Caller:
 
 GatewayDep = Annotated[Gateway, Depends(_gateway)]
 ApiCaller = Annotated[Caller, Depends(_api_caller)]
+PollingCaller = Annotated[Caller, Depends(_polling_caller)]
 ChatCaller = Annotated[Caller, Depends(_chat_caller)]
 ClientCaller = Annotated[Caller, Depends(_client_caller)]
 Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]

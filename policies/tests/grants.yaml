@@ -165,6 +165,24 @@ cases:
     expect: pending
     rule: Every write waits
 
+  - name: A customer proposes mark_notifications_read
+    principal: customer
+    call: {tool: mark_notifications_read}
+    expect: pending
+    rule: Every write waits
+
+  - name: A contractor calls get_my_change_orders
+    principal: contractor
+    call: {tool: get_my_change_orders}
+    expect: allowed
+    rule: p, CONTRACTOR, get_my_change_orders
+
+  - name: A subcontractor does not call get_my_change_orders
+    principal: subcontractor
+    call: {tool: get_my_change_orders}
+    expect: denied
+    rule: null
+
   - name: A contractor proposes submit_change_order
     principal: contractor
     call: {tool: submit_change_order, totals: {change_costs: 100000000}}

@@ -22,6 +22,20 @@ cases:
     expect: denied
     rule: null
 
+  - name: A member marks their notification as read
+    principal: customer
+    action: update
+    row: {type: Notification, user_id: 10}
+    expect: allowed
+    rule: mark their own notifications
+
+  - name: An owner does not mark another's as read
+    principal: owner
+    action: update
+    row: {type: Notification, user_id: 10, audience: null}
+    expect: denied
+    rule: null
+
   - name: An admin clears a call to all admins
     principal: admin
     action: update

@@ -24,6 +24,7 @@ ADDED = ABOUT_JOHN | {
     "set_daily_briefing": {"time": "07:30"},
     "notify_user": {"user_id": "Marcus Johnson", "message": "Clear the driveway."},
     "get_dashboard_kpis": {"period": "last 30 days"},
+    "mark_notifications_read": {},
     "list_documents": {},
     "search_documents": {"query": "hail damage"},
     "delete_document": {"document_id": 5},

@@ -6,7 +6,8 @@ Where a test and this file disagree, the specification decides which of them cha
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-# Section 5, with `submit_invoice` for vendors and `deny_invoice_payout` for the owner.
+# Section 5, with `submit_invoice` for vendors, `get_my_change_orders` for contractors and
+# `deny_invoice_payout` for the owner.
 _EVERYONE = "get_my_profile get_my_upcoming_meetings get_my_notifications"
 _AGENT = f"""{_EVERYONE} get_assigned_properties get_property_detail get_my_sales_history
     log_meeting_outcome update_lead_status request_meeting_reschedule"""
@@ -20,7 +21,7 @@ _GRANTS = {
         get_overdue_invoices get_compliance_alerts get_all_personnel approve_change_order
         deny_change_order approve_invoice_payout deny_invoice_payout""",
     "CONTRACTOR": f"""{_EVERYONE} get_my_projects get_project_tasks get_my_invoices get_my_crew
-        update_task_status submit_change_order submit_invoice""",
+        get_my_change_orders update_task_status submit_change_order submit_invoice""",
     "VENDOR": f"""{_EVERYONE} get_my_orders get_my_invoices get_my_compliance_status
         get_my_spend_summary acknowledge_delivery submit_invoice""",
     "SUBCONTRACTOR": f"{_EVERYONE} get_my_tasks get_project_context update_task_status",
@@ -32,7 +33,7 @@ TOOLS = sorted(set().union(*GRANTS.values()))
 
 # What policies/agents.yaml brings in. `test_added_tools.py` has whose rows these reach.
 _MEMBER = """set_member_personalization set_daily_briefing notify_user list_documents
-    search_documents"""
+    search_documents mark_notifications_read"""
 _FILER = f"{_MEMBER} delete_document"
 _SALES = f"""{_FILER} get_contact_details read_conversation_history read_contact_notes
     get_contact_calls get_contact_tasks get_contact_memory send_email send_sms draft_email
@@ -218,6 +219,7 @@ class Sight:
             "get_my_projects": seen["projects"],
             "get_project_tasks": narrowed("project_tasks", "project_id"),
             "get_my_invoices": seen["invoices"],
+            "get_my_change_orders": seen["change_orders"],
             "get_my_crew": mine("users", "contractor_id"),
             "get_my_orders": seen["orders"],
             "get_my_compliance_status": seen["compliance_documents"],

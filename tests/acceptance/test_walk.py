@@ -51,7 +51,7 @@ def logs(caplog):
 def test_the_expected_table_covers_every_demo_user_and_tool(shipped_pack):
     tools = specified_tools(shipped_pack)
     assert sorted(tool.name for tool in tools) == expected.TOOLS
-    assert len(expected.TOOLS) == 45 + 1
+    assert len(expected.TOOLS) == 45 + 2
     assert sorted(shipped_pack.demo.users) == sorted(map(expected.email, USERS))
     assert {name for tool in tools for name in tool.refs} == set(expected.ROWS)
 

@@ -11,7 +11,7 @@ from sqlalchemy import func
 from doorward.gateway.gate.masking.names import PLACEHOLDER
 from doorward.gateway.infra.storage.tables import metadata
 from tests.acceptance import expected
-from tests.acceptance.added import DOCUMENT_TOOLS
+from tests.acceptance.added import ADDED, DOCUMENT_TOOLS
 from tests.acceptance.effects import changes, results
 from tests.acceptance.expected import GRANTS, PLACES, ROWS, USERS, Sight
 from tests.support.scripted import call, calls, say
@@ -111,8 +111,8 @@ def _named(rows):
 
 
 def specified_tools(pack):
-    """The pack's tools, without those for documents, which `test_added_tools.py` covers."""
-    return [tool for tool in pack.tools if tool.name not in DOCUMENT_TOOLS]
+    """The pack's tools, without the added ones, which other tests cover."""
+    return [tool for tool in pack.tools if tool.name not in {*DOCUMENT_TOOLS, *ADDED}]
 
 
 def cells(pack, user, named):

@@ -34,9 +34,11 @@ AGENCY = Agency(
     looked_after=IS_CONTACT,
     rows=(
         RowType(t.ContactMessage, "message"),
-        RowType(t.ContactCall, "call", _CALLS),
+        RowType(t.ContactCall, "call", _CALLS, details=(t.ContactCall.ended_at,)),
         RowType(t.ContactNote, "note"),
-        RowType(t.ContactTask, "task", _TASKS),
+        RowType(
+            t.ContactTask, "task", _TASKS, details=(t.ContactTask.due_on, t.ContactTask.status)
+        ),
         RowType(t.ContactFact, "fact"),
         RowType(t.ContactProfile, "profile"),
     ),

@@ -1,21 +1,47 @@
 """The approval flow for changing a project's scope and budget."""
 
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
 from sqlalchemy import select
 
-from doorward.tools import Arguments, Ref, RefersTo, WrongState, tool
+from doorward.tools import Arguments, Item, Page, Ref, RefersTo, WrongState, tool
 from doorward.tools.lynkedup.approvals import Flow, require_pending
 from doorward.tools.lynkedup.arguments import MAX_CENTS, Reason, Title
 from doorward.tools.lynkedup.health import BUDGET
-from doorward.tools.lynkedup.listing import Saved
+from doorward.tools.lynkedup.listing import Paged, Saved, page, select_for
 from doorward.tools.lynkedup.phrases import dollars
 from doorward.tools.lynkedup.principal import Ctx
 from doorward.tools.lynkedup.projects import A_PROJECT, require_active
 from doorward.tools.lynkedup.tables import ChangeOrder, Project
+from doorward.tools.lynkedup.vocabulary import RequestStatus
 
 _FLOW = Flow("change_order", "OWNER")
+
+
+class FiledChange(Item):
+    of = ChangeOrder
+    id: int
+    title: str
+    project: str | None
+    cost_impact_cents: int
+    status: RequestStatus
+    requested_at: datetime
+    description: str
+    denial_reason: str | None
+
+
+@tool("read", target=ChangeOrder)
+async def get_my_change_orders(ctx: Ctx, args: Paged) -> Page[FiledChange]:
+    """The change orders on your projects, latest first."""
+    query = (
+        select_for(FiledChange, project=Project.name)
+        .join(Project, Project.id == ChangeOrder.project_id)
+        .where(Project.contractor_id == ctx.principal.id)
+        .order_by(ChangeOrder.requested_at.desc(), ChangeOrder.id.desc())
+    )
+    return Page[FiledChange](**await page(ctx, args, FiledChange, query))
 
 
 class NewChange(Arguments):

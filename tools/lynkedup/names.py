@@ -87,8 +87,33 @@ _INVOICES = (
 _DOCUMENTS = select(t.Document.id, "Document #" + cast(t.Document.id, String), t.Document.title)
 
 
+_DETAILS: dict[type, tuple[SQLColumnExpression[Any], ...]] = {
+    t.User: (t.User.title, t.User.email),
+    t.Property: (t.Property.city, t.Property.zip),
+    t.Meeting: (t.Meeting.starts_at, t.Meeting.status),
+    t.RescheduleRequest: (t.RescheduleRequest.proposed_at, t.RescheduleRequest.status),
+    t.Project: (t.Project.address, t.Project.due_on, t.Project.status),
+    t.Task: (t.Task.due_on, t.Task.status),
+    t.ChangeOrder: (
+        t.ChangeOrder.cost_impact_cents,
+        t.ChangeOrder.requested_at,
+        t.ChangeOrder.status,
+    ),
+    t.Vendor: (t.Vendor.external_id,),
+    t.Order: (t.Order.external_id, t.Order.amount_cents, t.Order.ordered_on, t.Order.status),
+    t.Invoice: (t.Invoice.external_id, t.Invoice.amount_cents, t.Invoice.due_on, t.Invoice.status),
+}
+
+
 def _importable(model: type, noun: str, names: Any = None) -> RowType:
-    return RowType(model, noun, names, external_id="external_id", vet=VALIDATORS.get(model))
+    return RowType(
+        model,
+        noun,
+        names,
+        external_id="external_id",
+        vet=VALIDATORS.get(model),
+        details=_DETAILS.get(model, ()),
+    )
 
 
 ROWS = (
@@ -107,5 +132,5 @@ ROWS = (
     _importable(t.Invoice, "invoice", _INVOICES),
     # Never imported: its `subject_id` is no foreign key, so it could name anyone's row.
     RowType(t.Notification, "notification"),
-    RowType(t.Document, "document", _DOCUMENTS),
+    RowType(t.Document, "document", _DOCUMENTS, details=(t.Document.added_at,)),
 )

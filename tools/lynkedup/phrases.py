@@ -1,6 +1,6 @@
 """How money, times and counts read in previews, receipts and notifications."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from doorward.tools import InvalidArguments
 
@@ -13,11 +13,15 @@ def dollars(cents: int) -> str:
     return f"{sign}${whole:,}.{part:02}"
 
 
+def day(on: date) -> str:
+    return f"{on:%b} {on.day}, {on.year}"
+
+
 def when(instant: datetime, now: datetime) -> str:
     local = instant.astimezone(now.tzinfo)
     am_or_pm = "am" if local.hour < 12 else "pm"
     clock = f"{local.hour % 12 or 12}:{local:%M} {am_or_pm}"
-    return f"{local:%a %b} {local.day}, {local.year} at {clock}"
+    return f"{local:%a} {day(local)} at {clock}"
 
 
 def titled(word: str) -> str:

@@ -12,7 +12,7 @@ from doorward.tools.lynkedup import (
     sales,
     vendors,
 )
-from doorward.tools.lynkedup.phrases import counted, dollars, titled
+from doorward.tools.lynkedup.phrases import counted, day, dollars, titled
 
 
 def _meeting(meeting: meetings.Appointment) -> str:
@@ -65,7 +65,7 @@ def _pending_alert(waiting: pending.PendingActions) -> str | None:
 
 def _own_documents(page: Page[vendors.Document]) -> str | None:
     due = [
-        f"{d.kind} {'expired' if d.status == 'expired' else 'expires'} on {d.expires_on}"
+        f"{d.kind} {'expired' if d.status == 'expired' else 'expires'} on {day(d.expires_on)}"
         for d in page.items
         if d.status != "valid"
     ]
@@ -121,5 +121,12 @@ SNAPSHOT: tuple[Glance[Any, Any], ...] = (
     Glance(vendors.get_my_compliance_status, {"limit": 5}, _own_documents, _own_documents),
     Glance(vendors.get_my_spend_summary, {}, _spend),
     Glance(leads.get_my_property, {"limit": 3}, _homes),
-    Glance(notifications.get_my_notifications, {"limit": 1}, _unread, _unread),
+    Glance(
+        notifications.get_my_notifications,
+        {"limit": 1},
+        _unread,
+        _unread,
+        watch=notifications.count_and_newest,
+        clear=notifications.mark_notifications_read,
+    ),
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from pydantic_core import to_jsonable_python
 from sqlalchemy import ColumnElement, Select, String, cast, func, literal, select
 
 from doorward.gateway.gate.rows.scope import Row, RowScope
@@ -16,6 +17,8 @@ from doorward.gateway.gate.rows.words import (
     without_inner_marks,
     words,
 )
+from doorward.gateway.gate.text.money import DOLLARS
+from doorward.gateway.gate.text.wording import Wording
 from doorward.gateway.infra.errors import Candidate, Reason, Refusal
 from doorward.tools import Id, Pack, RefersTo, RowType
 
@@ -141,7 +144,7 @@ async def resolve(
     elif len(matches) == 1:
         return Row(row, matches[0].id), matches[0].label
     if matches:
-        candidates = [_candidate(match) for match in matches[:_MAX_CANDIDATES]]
+        candidates = [await _candidate(scope, row, match) for match in matches[:_MAX_CANDIDATES]]
         raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
     cause = await _cause_for_audit(scope, row, key)
     raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
@@ -155,9 +158,15 @@ def _hash_id(reference: str) -> re.Match[str] | None:
     return None
 
 
-def _candidate(match: _Match) -> Candidate:
+async def _candidate(scope: RowScope, row: RowType, match: _Match) -> Candidate:
     json_id = match.id if isinstance(match.id, int) else str(match.id)
-    return Candidate(id=json_id, label=match.label)
+    candidate = Candidate(id=json_id, label=match.label)
+    if row.details:
+        query = select(*row.details).where(Row(row, match.id).is_in(row.table))
+        details = (await scope.db.execute(query)).mappings().first() or {}
+        wording = Wording(scope.principal.timezone)
+        candidate.detail = wording.value("", to_jsonable_python(dict(details)), DOLLARS) or None
+    return candidate
 
 
 def _search_texts(text: str) -> Iterator[str]:

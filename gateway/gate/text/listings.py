@@ -7,14 +7,12 @@ from typing import Any
 from doorward.gateway.gate.text import money
 from doorward.gateway.gate.text.identifiers import split_identifier
 from doorward.gateway.gate.text.markdown import escape
-from doorward.gateway.gate.text.wording import Wording, heading, last_word
+from doorward.gateway.gate.text.wording import REFERENCE, Wording, heading, last_word
 from doorward.tools import Pack
 
 _SPARSEST_TABLE = 20
 """The most cells that a table may have for each filled one. Sparser rows are listed instead."""
 _ID_WORDS = ("id", "ids", "uuid", "guid")
-_REFERENCE = "external_id"
-"""What another system calls a row, such as INV-2013. People know the row by it."""
 
 
 @dataclass(frozen=True)
@@ -101,11 +99,11 @@ def labels_in(pack: Pack) -> dict[str, str]:
 
 
 def _is_id(name: str) -> bool:
-    return name != _REFERENCE and last_word(name) in _ID_WORDS
+    return name != REFERENCE and last_word(name) in _ID_WORDS
 
 
 def _heading(name: str) -> str:
-    return "Reference" if name == _REFERENCE else escape(heading(name))
+    return escape(heading(name))
 
 
 def _are_records(values: Sequence[Any]) -> bool:

@@ -20,6 +20,9 @@ from doorward.gateway.gate.text.identifiers import split_identifier
 
 Kind = Literal["time", "choice", "text"]
 
+REFERENCE = "external_id"
+"""What another system calls a row, such as INV-2013. People know the row by it."""
+
 _STATUS_WORDS = frozenset({"status", "state", "stage", "priority", "outcome", "role", "roles"})
 _TIME_WORDS = frozenset(
     {"at", "on", "date", "day", "time", "timestamp", "datetime", "when", "due", "deadline"}
@@ -93,6 +96,8 @@ def heading(name: str) -> str:
     if _MONTH.fullmatch(name):
         with suppress(ValueError):
             return f"{date.fromisoformat(name + '-01'):%b %Y}"
+    if name == REFERENCE:
+        return "Reference"
     if re.fullmatch(r"[a-z]+(?:[A-Z][a-z]+)+", name):
         name = "_".join(split_identifier(name))
     return markdown.label(name.removesuffix(money.CENTS))

@@ -15,7 +15,7 @@ from doorward.gateway.gate.results import CallResult
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.strict_json import parse_object
 from doorward.gateway.server.assembly import Gateway
-from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, read_body
+from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, PollingCaller, read_body
 from doorward.gateway.server.disconnects import while_connected
 from doorward.gateway.server.errors import as_json, describe
 
@@ -84,7 +84,7 @@ async def answer(gateway: Gateway, result: CallResult) -> Response:
 
 
 @router.get("/actions")
-async def list_actions(caller: ApiCaller, gateway: GatewayDep) -> Waiting:
+async def list_actions(caller: PollingCaller, gateway: GatewayDep) -> Waiting:
     """Your newest proposals that wait for a yes or an approval, from any client."""
     return Waiting(pending_actions=await gateway.proposals.waiting(caller))
 

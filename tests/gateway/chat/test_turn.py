@@ -207,7 +207,7 @@ async def test_with_no_model_commands_run_and_plain_text_gets_the_closest(new_of
     answer = await office.chat("ann", "Which people work here?")
     assert "GROQ_API_KEY" in answer["reply"]
     assert "commands:\n\n- `/list_people [sensitive=]`" in answer["reply"]
-    assert "| 2 | bob | ***-**-1177 |" in (await office.chat("ann", "/list_people"))["reply"]
+    assert "| bob | ***-**-1177 | 2 |" in (await office.chat("ann", "/list_people"))["reply"]
     revealed = await office.chat("eve", "/list_people sensitive=true")
     assert f"| 2 | bob | {SSNS['bob']} |" in revealed["reply"]
     assert len(await office.audit("value.reveal")) == 3
@@ -247,5 +247,5 @@ async def test_help_shows_how_to_type_a_list_and_it_can_be_typed_so(world):
 async def test_if_the_model_calls_and_then_says_nothing_the_gateway_shows_the_results(office):
     both = calls(call("list_people"), call("total_budget"))
     reply = (await office.chat("ann", "Who works here?", both, say(""), say("")))["reply"]
-    assert "| 2 | bob | ***-**-1177 |" in reply
+    assert "| bob | ***-**-1177 | 2 |" in reply
     assert reply.endswith('You are not granted a tool named "total_budget".')

@@ -113,7 +113,9 @@ async def test_the_snapshot_says_what_each_role_should_know(world, day):
         "3 vendor documents expired or expiring within 30 days.",
         "You have 7 unread notifications.",
     ]
-    assert (await snapshot("vendor"))[1][0] == f"Documents to renew: COI expires on {day(12)}."
+    due = datetime.fromisoformat(day(12))
+    renewal = f"Documents to renew: COI expires on {due:%b} {due.day}, {due.year}."
+    assert (await snapshot("vendor"))[1][0] == renewal
     for user, expected in (
         ("agent", "Assigned properties: 9 (Closed Won: 2, Contacted: 1, Hot Lead: 2,"),
         ("customer", f"{day(2)} 10:00 at 45 Oak Ave"),

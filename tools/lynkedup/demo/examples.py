@@ -37,6 +37,7 @@ _BY_ROLE = {
     "CONTRACTOR": {
         "What is left to do on Riverside Kitchen?": "/get_project_tasks project_id=Riverside",
         "Have my invoices been paid?": "/get_my_invoices",
+        "Where do my change orders stand?": "/get_my_change_orders",
         "Mark task #12 on Project Riverside as complete": (
             "/update_task_status task_id=12 status=done"
         ),

@@ -1,5 +1,6 @@
 // The chat page.
 
+import { Alerts } from "./alerts.js";
 import { Composer } from "./composer.js";
 import { Conversations } from "./conversations.js";
 import { fill, h, icon, iconButton } from "./dom.js";
@@ -19,6 +20,7 @@ let thread;
 const composer = new Composer(user, { send, stop: () => thread.stopper.abort() },
   user.documents_about.length > 0 && uploader(user.documents_about, () => tray.refresh(thread)),
   user.features.includes("voice") && microphone({ send, trouble: (message) => thread.warn(message) }));
+const alerts = new Alerts(send);
 const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
 const conversations = new Conversations((id) => {
   if (id === thread.id) startAnew();
@@ -37,7 +39,7 @@ const why = h("aside.panel", { id: "why", popover: true, "aria-label": "Why", ta
 const stage = h("div.stage");
 
 header.prepend(iconButton("menu", "Conversations", { popovertarget: "past" }));
-const main = h("main", tray.element, stage, composer.element);
+const main = h("main", alerts.element, tray.element, stage, composer.element);
 document.body.append(h("div.chat", main, why, past));
 
 // A popover's backdrop lets taps through. The tap that closes a panel must not also press Confirm.
@@ -69,6 +71,7 @@ function changed(which) {
   if (which === thread && thread.id) history.replaceState(null, "", `#${thread.id}`);
   conversations.refresh();
   tray.refresh(thread);
+  alerts.refresh();
 }
 
 function startAnew() {
@@ -86,17 +89,25 @@ async function open(known) {
   tray.clear();
   composer.busy = false;
   if (matchMedia("(hover: hover)").matches) composer.field.focus();
+  if (!known && !opened.id) greeting().then((fresh) => alerts.greet(fresh), () => {});
   if (opened.id) await opened.load();
-  else opened.welcome(known ?? (await greeting().catch(() => user)), send);
+  else opened.welcome({ ...user, alerts: [] }, send);
   if (opened !== thread) return;
   if (opened.cards.length) tray.clear(); // A poll during the load may have put one of them there.
   tray.refresh(thread);
 }
 
-const poll = () => document.hidden || tray.refresh(thread);
+function poll() {
+  if (document.hidden) return;
+  tray.refresh(thread);
+  alerts.refresh();
+}
+
 past.addEventListener("click", ({ target }) => target.closest("a") && past.togglePopover(false));
 addEventListener("hashchange", () => open());
 addEventListener("focus", poll);
 setInterval(poll, POLL_MS);
 conversations.refresh();
+alerts.greet(user);
+alerts.refresh();
 open(user);
