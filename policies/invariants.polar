@@ -60,7 +60,8 @@ violation(actor: Principal, _action, document: Document) if
 violation_feature(actor: Principal, "@voice") if actor.kind != "user" or not is_member(actor);
 violation_feature(actor: Principal, "@attachments") if actor.kind != "user" or not is_member(actor);
 
-# Only an OWNER or an AUDITOR opens the console.
+# Only an OWNER or an AUDITOR opens the console, or sees labels in it.
+violation_feature(actor: Principal, "@labels") if not is_one_of(actor, ["OWNER", "AUDITOR"]);
 violation_feature(actor: Principal, "@console") if not is_one_of(actor, ["OWNER", "AUDITOR"]);
 
 # Someone with no role, or only AUDITOR, reaches no row.

@@ -21,6 +21,7 @@ GRANTS = """\
 #   p, ROLE, tool     the role may call the tool
 #   g, ROLE, PARENT   the role has all that its parent has
 # Images and files cannot be masked. In place of a tool, @attachments lets a role send them.
+# @console opens the audit console, and @labels shows there what each row is called.
 
 """
 

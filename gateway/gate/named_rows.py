@@ -9,6 +9,7 @@ from doorward.gateway.gate.rows import targets
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.gate.rows.resolve import resolve
 from doorward.gateway.gate.rows.scope import lock_version
+from doorward.gateway.infra.audit.labels import Label
 
 
 async def resolve_names(scopes: RowScopes, db: AsyncConnection, call: ValidCall) -> ValidCall:
@@ -25,6 +26,8 @@ async def resolve_names(scopes: RowScopes, db: AsyncConnection, call: ValidCall)
     async with scopes.open(db, call.caller, writable=False) as scope:
         for name in naming:
             row, label = await resolve(scope, pack, name, refs[name], getattr(call.arguments, name))
+            if name == naming[0]:
+                call.trace.label = Label(label, external_id=row.external_id)
             call.trace.rows[name] = row
             rows[name] = row
             labels[name] = label

@@ -15,6 +15,7 @@ from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.table import TableMasker
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.results import CallResult
+from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.infra.errors import Reason
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.policy.decision import decide_release
@@ -58,7 +59,8 @@ def mask(call: ValidCall, output: Output) -> CallResult:
         released += table.readable_classes(output.sources) if data["rows"] else []
         data["rows"] = table.rows(data["rows"], output.sources)
     else:
-        masker = Masker(caller.policy.fields, caller.reveals, show)
+        row_type = traits(call.tool).row_type if caller.reveals else None
+        masker = Masker(caller.policy.fields, caller.reveals, show, row_type=row_type)
         released += masker.readable(output.result)
         data = masker.result(output.result)
     data = request.mask_typed(data)

@@ -1,11 +1,13 @@
 """The audit records of a call: its intent, its outcome, and the protected values that it showed."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import CallRequest, ValidCall
 from doorward.gateway.gate.classed_columns import classed_arguments
+from doorward.gateway.gate.masking.labels import masked_label, masked_text
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.recorded_arguments import recordable
@@ -24,6 +26,8 @@ def of_intent(call: ValidCall) -> Record:
         "decision_id": call.request.id,
         "key": call.idempotency_key,
     }
+    if call.request.confirms:
+        details["confirms"] = call.request.confirms.decision_id
     return call.caller.record("tool.send", call.trace.resource, details)
 
 
@@ -59,6 +63,9 @@ def of_result(result: CallResult) -> list[Record]:
     rows = [*result.rows.values(), *result.changed]
     resource = (rows[0].type.name, str(rows[0].id)) if rows else request.trace.resource
     record = caller.record("tool.call", resource, details, result.outcome, result.id)
+    label = masked_label(caller.policy, resource[0], request.trace.label) if resource else None
+    if label:
+        record = replace(record, label=replace(label, text=request.mask_typed(label.text)))
     return [record, *of_releases(caller, ((secret, result.id) for secret in result.released))]
 
 
@@ -76,7 +83,13 @@ def of_releases(caller: Caller, shown: Iterable[tuple[Secret, str]]) -> list[Rec
             "kind": caller.principal.kind,
             "roles": sorted(caller.principal.assigned_roles),
         }
-        records.append(caller.record("value.reveal", subject, details))
+        if subject is None:
+            records.append(caller.record("value.reveal", None, details))
+            continue
+        row_id = masked_text(caller.policy, subject.id)[:64] if subject.is_outside else subject.id
+        record = caller.record("value.reveal", (subject.type, row_id), details)
+        label = masked_label(caller.policy, subject.type, subject.label)
+        records.append(replace(record, label=label))
     return records
 
 

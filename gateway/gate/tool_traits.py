@@ -54,6 +54,8 @@ class ToolTraits:
     """Whether its result is `{columns, rows, truncated}`."""
     may_reach_hosts: bool = True
     """Whether an address in its arguments could make anything go to that address."""
+    row_type: str | None = None
+    """What the rows of its result are called, if they come from another system."""
     is_reply: bool = False
     """Whether its arguments are a reply. Their placeholders stay in, for the reply's filter."""
 
@@ -88,6 +90,7 @@ def _of_outside_tool(tool: OutsideTool) -> ToolTraits:
     hidden = {fixed.name for fixed in tool.fixed}
     common = ToolTraits(
         title=tool.title,
+        row_type=tool.rows.type_name if tool.rows else tool.name,
         nullable=takes_null(tool.input),
         pinned_schema={"type": "object", **without_arguments(tool.pin.input_schema, hidden)},
         fetches_target=tool.fetch is not None,

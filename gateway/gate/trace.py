@@ -5,6 +5,7 @@ from time import time_ns
 from typing import Any, Literal
 
 from doorward.gateway.gate.rows.scope import Row
+from doorward.gateway.infra.audit.labels import Label
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.policy import Location, Origins
 from doorward.gateway.policy.decision_types import AnyTool, Check
@@ -33,6 +34,8 @@ class Trace:
     """The stored row that each argument names."""
     resource: tuple[str, str] | None = None
     """The type and the id of the row that was fetched from a service."""
+    label: Label | None = field(default=None, repr=False)
+    """What the first of those rows is called. It is not masked yet."""
     details: dict[str, Any] = field(default_factory=dict)
     """What the executor adds to the call's record, such as the tables that it read."""
     totals: TotalValues = field(default_factory=dict, repr=False)

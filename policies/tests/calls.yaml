@@ -234,6 +234,18 @@ cases:
     expect: allowed
     rule: p, OWNER, @console
 
+  - name: An auditor sees labels in the console
+    principal: auditor
+    feature: labels
+    expect: allowed
+    rule: p, AUDITOR, @labels
+
+  - name: An owner sees labels in the console
+    principal: owner
+    feature: labels
+    expect: allowed
+    rule: p, OWNER, @labels
+
   - name: An admin cannot open the console
     principal: admin
     feature: console

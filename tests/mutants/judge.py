@@ -18,7 +18,7 @@ from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.language.checker import ENTRIES
 from doorward.gateway.policy.language.oso_reference import Reference
 
-_KINDS = {"shared": (), "@console": (), "agent": ["agent"]}
+_KINDS = {"shared": (), "@console": (), "@labels": (), "agent": ["agent"]}
 _KINDS |= dict.fromkeys(["assistant", "@inbox", "@voice", "@attachments"], ("user",))
 
 

@@ -18,6 +18,7 @@ from doorward.gateway.gate.executor import Executor, Output, TakesEffect
 from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.rows.hooks import RowScopes
+from doorward.gateway.infra.audit.labels import label_in
 from doorward.gateway.infra.errors import Reason, Refusal, as_refusal
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
@@ -150,6 +151,7 @@ async def _judge(call: ValidCall, write: RowWrite, *, lock: bool) -> Change:
     _note_row(call, write, write.key)
     change = await write.judge(lock=lock)
     call.trace.cite("rows", change.rule)
+    call.trace.label = label_in(change.old or write.values)
     if change.old:
         _refuse_masks(call, write, change)
     return change

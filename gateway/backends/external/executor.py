@@ -29,6 +29,7 @@ from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.refusals import outcome_unknown
 from doorward.gateway.gate.rows import organisations, returned
 from doorward.gateway.gate.text import receipts
+from doorward.gateway.infra.audit.labels import label_in
 from doorward.gateway.infra.errors import Reason, Refusal, ServiceError
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.offload import offload
@@ -94,6 +95,7 @@ class ServiceExecutor(Executor):
             await offload(partial(refuse_hidden_values, fields, call.quoted_masks, row), row)
         masked_id = call.request.conceal(str(row.get("id", ""))[:200])
         call.trace.resource = type_name, " ".join(masked_id.split())[:64]
+        call.trace.label = label_in(row)
         return _digest([row.get(field) for field in caller.policy.schema.rows[type_name].fields])
 
     async def execute(self, db: AsyncConnection | None, call: ValidCall) -> Output:

@@ -3,12 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from doorward.gateway.infra.audit.labels import Label
 from doorward.redaction.detectors.search import Detection
 
 _NUMBERS = Detection()
 
-Subject = tuple[str, str]
-"""The type and the id of the row that a value is about."""
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The row that a value is about. Its label is not masked, nor is the id of an outside row."""
+
+    type: str
+    id: str
+    label: Label | None = field(default=None, repr=False, compare=False)
+    is_outside: bool = False
 
 
 @dataclass(frozen=True, slots=True)

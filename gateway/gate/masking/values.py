@@ -57,5 +57,5 @@ class Masker(DataWalker):
         if not ClassNames(self.fields, others).are_in(result.model_dump_json()):
             return []
         found: list[Secret] = []
-        Masker(self.fields, withheld=found.append).result(result)
+        Masker(self.fields, withheld=found.append, row_type=self.row_type).result(result)
         return [secret for secret in found if secret.field_class in self._readable_classes]

@@ -14,6 +14,7 @@ from doorward.gateway.gate.masking.literals import literal_in
 from doorward.gateway.gate.masking.names import HIDDEN, ClassMatch, ClassNames
 from doorward.gateway.gate.masking.secret import Secret, Subject
 from doorward.gateway.gate.masking.text import is_plain, protected_parts
+from doorward.gateway.infra.audit.labels import Label, label_in
 from doorward.gateway.policy.files.fields import LAST4, FieldClass, Fields
 from doorward.redaction import find, keys
 from doorward.redaction.detectors.credentials import names_a_secret
@@ -56,6 +57,8 @@ class DataWalker:
     """Returns what replaces a protected value: by default its mask, or else a placeholder."""
     withheld: Callable[[Secret], None] | None = None
     """Is called for each masked value of a class that the model could read if it were revealed."""
+    row_type: str | None = None
+    """What the rows are called, in a result that comes from another system."""
 
     def finding(self, finding: Found, subject: Subject | None = None) -> str:
         """Returns what replaces a value that detection found."""
@@ -86,9 +89,7 @@ class DataWalker:
 
     def _object(self, data: dict[str, Any], source: object, place: Place) -> dict[str, Any]:
         matters = self._matters
-        subject = place.subject
-        if isinstance(source, Item) and hasattr(source, "of"):
-            subject = source.of.__name__, str(data.get("id"))
+        subject = self._subject(data, source, place)
         declared = isinstance(source, BaseModel)  # A model's keys come from code, not from rows.
         name = ""
         header = place.header
@@ -117,6 +118,35 @@ class DataWalker:
                 value_source = getattr(source, key, None) if declared else None
                 masked[shown] = self.walk(value, value_source, inner)
         return masked
+
+    def _subject(self, data: dict[str, Any], source: object, place: Place) -> Subject | None:
+        """The row that an object's values are about: itself, or else the row around it."""
+        if isinstance(source, Item) and hasattr(source, "of"):
+            label = self._label(data, place) if self.revealed or self.withheld else None
+            return Subject(source.of.__name__, str(data.get("id")), label)
+        if self.row_type is None or not isinstance(data.get("id"), str | int):
+            return place.subject
+        label = self._label(data, place)
+        outer = place.subject
+        if outer is None or outer.label is None:
+            return Subject(self.row_type, str(data["id"]), label, is_outside=True)
+        if label is None or self._matters(label.text):  # Such as a custom field, named "SSN".
+            return outer
+        within = Label(f"{label.text}, in {outer.label.text}", label.fields + outer.label.fields)
+        return Subject(outer.type, f"{outer.id}/{data['id']}", within, is_outside=True)
+
+    def _label(self, data: dict[str, Any], place: Place) -> Label | None:
+        """An object under a classed key has no label, since its name may be the protected value."""
+        label = label_in(data)
+        if label is None:
+            return None
+        names = self._every_class
+        is_classed = any(names.of((*place.path, field)) for field in label.fields)
+        return None if is_classed or any(map(names.matters, place.path)) else label
+
+    @cached_property
+    def _every_class(self) -> ClassNames:
+        return ClassNames(self.fields, ())
 
     def _is_trivial(self, value: Any, path: Path) -> bool:
         """A quick test that detection can find nothing in a value, which is true of most."""

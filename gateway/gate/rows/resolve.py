@@ -40,6 +40,7 @@ class _Match:
     label: str
     text: str
     preferred: bool
+    external_id: str
 
 
 class _Rank(NamedTuple):
@@ -142,7 +143,7 @@ async def resolve(
     ):
         message = f"{argument} has an id and words that do not go together. Is it this {row.noun}?"
     elif len(matches) == 1:
-        return Row(row, matches[0].id), matches[0].label
+        return Row(row, matches[0].id, matches[0].external_id), matches[0].label
     if matches:
         candidates = [await _candidate(scope, row, match) for match in matches[:_MAX_CANDIDATES]]
         raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
@@ -253,6 +254,7 @@ def _match_query(row: RowType, ref: RefersTo) -> Select[*tuple[Any, ...]]:
     query: Select[*tuple[Any, ...]] = (
         names.with_only_columns(*columns, maintain_column_froms=True)
         .add_columns(literal(True) if ref.prefer is None else ref.prefer)
+        .add_columns(row.table.c[row.external_id] if row.external_id else literal(""))
         .order_by(None)
         .order_by(row.key.desc())
     )
@@ -260,8 +262,14 @@ def _match_query(row: RowType, ref: RefersTo) -> Select[*tuple[Any, ...]]:
 
 
 def _to_match(row: RowType, found: Sequence[Any]) -> _Match:
-    key, label, text, preferred = found
-    return _Match(id=key, label=label or f"{row.noun} #{key}", text=text, preferred=bool(preferred))
+    key, label, text, preferred, external_id = found
+    return _Match(
+        id=key,
+        label=label or f"{row.noun} #{key}",
+        text=text,
+        preferred=bool(preferred),
+        external_id=str(external_id or ""),
+    )
 
 
 async def _find(

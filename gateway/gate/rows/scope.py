@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
 from typing import Any, NoReturn, TypeVar
 from zoneinfo import ZoneInfo
@@ -39,6 +39,8 @@ class Row:
 
     type: RowType
     id: Id
+    external_id: str = field(default="", compare=False)
+    """Set if the row was found by an argument, and has an id from another system."""
 
     def __str__(self) -> str:
         return f"{self.type.name}:{self.id}"

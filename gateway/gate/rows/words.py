@@ -78,11 +78,16 @@ def accented_words(text: str) -> set[str]:
 
 
 def may_contain(
-    text: ColumnElement[str], wanted: Iterable[Collection[str]], dialect: str
+    text: ColumnElement[str],
+    wanted: Iterable[Collection[str]],
+    dialect: str,
+    *,
+    prefixes: bool = False,
 ) -> ColumnElement[bool]:
     """An SQL condition that every text with one spelling of each wanted word satisfies.
 
-    Other texts may satisfy it too. The spellings must be folded.
+    Other texts may satisfy it too. The spellings must be folded. With `prefixes`, a word may
+    go on past its spelling.
     """
     padded = " " + text + " "
 
@@ -95,7 +100,10 @@ def may_contain(
     numbers = []
     others = []
     for spellings in wanted:
-        found = or_(*(matches(_whole_word(spelling)) for spelling in sorted(spellings)))
+        patterns = [_whole_word(spelling) for spelling in sorted(spellings)]
+        if prefixes:
+            patterns = [pattern.removesuffix(_BOUNDARY) for pattern in patterns]
+        found = or_(*map(matches, patterns))
         if all(spelling.isdecimal() for spelling in spellings):
             numbers.append(found)
         else:

@@ -5,12 +5,12 @@ import io
 import json
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import ColumnElement, func, select
 
-from doorward.gateway.infra.audit.verify import records
+from doorward.gateway.infra.audit.entries import ENTRIES, Entry, entry
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.tables import audit_logs
 from doorward.tools import Id
@@ -70,20 +70,6 @@ class Filter(BaseModel):
         return found
 
 
-class Entry(BaseModel):
-    seq: int
-    id: str
-    at: datetime
-    actor: str | None
-    action: str
-    outcome: str
-    resource_type: str | None
-    resource_id: str | None
-    ip_address: str | None
-    hash: str
-    details: dict[str, Any]
-
-
 class Entries(BaseModel):
     items: list[Entry]
     """The newest first."""
@@ -96,11 +82,13 @@ class Bucket(BaseModel):
     denied: int
 
 
-async def page(database: Database, org_id: Id, wanted: Filter) -> Entries:
-    query = select(audit_logs).where(*wanted.conditions(org_id)).order_by(audit_logs.c.seq.desc())
+async def page(
+    database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
+) -> Entries:
+    query = ENTRIES.where(*wanted.conditions(org_id), *also).order_by(audit_logs.c.seq.desc())
     async with database.read() as db:
         rows = (await db.execute(query.limit(_PAGE + 1))).all()
-    return Entries(items=[_entry(row) for row in rows[:_PAGE]], more=len(rows) > _PAGE)
+    return Entries(items=[entry(row) for row in rows[:_PAGE]], more=len(rows) > _PAGE)
 
 
 async def denials(database: Database, org_id: Id, hours: int) -> list[Bucket]:
@@ -122,21 +110,31 @@ async def denials(database: Database, org_id: Id, hours: int) -> list[Bucket]:
     ]
 
 
-async def every(database: Database, org_id: Id, wanted: Filter) -> AsyncIterator[Entry]:
+async def every(
+    database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
+) -> AsyncIterator[Entry]:
     """Yield every record that matches, the oldest first."""
-    async for row in records(database, *wanted.conditions(org_id)):
-        yield _entry(row)
+    query = ENTRIES.where(*wanted.conditions(org_id), *also).order_by(audit_logs.c.seq)
+    last = 0
+    while True:
+        async with database.read() as db:
+            rows = (await db.execute(query.where(audit_logs.c.seq > last).limit(2000))).all()
+        if not rows:
+            return
+        for row in rows:
+            yield entry(row)
+        last = rows[-1].seq
 
 
 async def export(entries: AsyncIterator[Entry], *, as_csv: bool) -> AsyncIterator[str]:
     if as_csv:
         yield "\ufeff" + csv_line(list(Entry.model_fields))
-    async for entry in entries:
+    async for record in entries:
         if as_csv:
-            cells = entry.model_dump(mode="json") | {"details": json.dumps(entry.details)}
+            cells = record.model_dump(mode="json") | {"details": json.dumps(record.details)}
             yield csv_line(list(cells.values()))
         else:
-            yield entry.model_dump_json() + "\n"
+            yield record.model_dump_json() + "\n"
 
 
 def csv_line(cells: Sequence[object]) -> str:
@@ -156,7 +154,3 @@ def _csv_cell(value: object) -> str:
 def _storable(moment: datetime) -> datetime:
     """Clamp a moment, since one near the calendar's ends may have no date in UTC."""
     return min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9999, 1, 1, tzinfo=UTC))
-
-
-def _entry(row: Row[Any]) -> Entry:
-    return Entry(**row._mapping, details=json.loads(row.new_value))

@@ -13,8 +13,12 @@ from pydantic_core import to_json
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.infra.audit.labels import Label
+from doorward.gateway.infra.audit.links import link_keys
+from doorward.gateway.infra.audit.side_tables import LabelRow, LinkRow, SideRows
 from doorward.gateway.infra.storage.database import Database, lock_key
 from doorward.gateway.infra.storage.tables import audit_logs
+from doorward.gateway.policy.bounded_cache import BoundedCache
 from doorward.tools import Principal
 
 GENESIS = "0" * 64
@@ -55,6 +59,8 @@ class Record:
     """See `chat.trusted_replies`. It is not part of the chain."""
     org_id: str | None = None
     """For a record that has no actor, and is about one organisation."""
+    label: Label | None = None
+    """What the resource is called, masked. It is not part of the chain."""
 
     @staticmethod
     def of_gateway(
@@ -101,11 +107,13 @@ class Trail:
         self._waiting: list[Record] = []
         self._next_batch: asyncio.Task[None] | None = None
         self._one_batch = asyncio.Lock()
+        self._stored_labels: BoundedCache[LabelRow, bool] = BoundedCache(10_000)
 
     async def append(self, connection: AsyncConnection, records: Sequence[Record]) -> None:
         """Add records to an open write, so that they commit with it or not at all."""
         await self._database.lock(connection, _LOCK)
         seq, previous = (await connection.execute(_HEAD)).first() or (0, GENESIS)
+        await self._side_rows(records).insert(connection)
         now = datetime.now(UTC)
         rows = []
         for position, record in enumerate(records, seq + 1):
@@ -130,11 +138,40 @@ class Trail:
             records = self._waiting
             self._waiting = []
             self._next_batch = None
+            side_rows = self._side_rows(records)
             if self._database.is_sqlite:
                 async with self._database.write() as connection:
                     await self.append(connection, records)
             else:
+                if side_rows.labels or side_rows.links:
+                    async with self._database.write() as connection:
+                        await side_rows.insert(connection)
                 await self._database.execute(_APPEND, unlinked(records))
+            for label in side_rows.labels:
+                self._stored_labels[label] = True
+
+    def _side_rows(self, records: Sequence[Record]) -> SideRows:
+        """Leaves out the labels that are known to be stored, so that most reads add no query."""
+        labels = {label for label in map(_label_row, records) if label}
+        links = [
+            LinkRow(key=key, record_id=record.id)
+            for record in records
+            for key in link_keys(record.resource_type, record.resource_id, record.details)
+        ]
+        return SideRows([label for label in labels if label not in self._stored_labels], links)
+
+
+def _label_row(record: Record) -> LabelRow | None:
+    if not (record.label and record.actor and record.resource_type and record.resource_id):
+        return None
+    return LabelRow(
+        org_id=str(record.actor.org_id),
+        resource_type=record.resource_type,
+        resource_id=record.resource_id,
+        text=record.label.text,
+        external_id=record.label.external_id,
+        fields=" ".join(record.label.fields),
+    )
 
 
 def _row(record: Record, seq: int, at: datetime) -> dict[str, Any]:

@@ -57,8 +57,29 @@ audit_logs = Table(
     Index(
         "ix_audit_logs_reply", "clean_reply", postgresql_where=_HAS_REPLY, sqlite_where=_HAS_REPLY
     ),
+    Index("ix_audit_logs_id", "id"),
     Index("ix_audit_logs_org", "org_id", "seq"),
     Index("ix_audit_logs_action", "action", "seq"),
+)
+
+# Each label that a recorded row has had. See `audit.side_tables`.
+audit_labels = Table(
+    "doorward_audit_labels",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("resource_type", Text, primary_key=True),
+    Column("resource_id", Text, primary_key=True),
+    Column("text", Text, primary_key=True),
+    Column("external_id", Text, primary_key=True),
+    Column("fields", Text, nullable=False),
+    Column("since", UtcDateTime, nullable=False),
+)
+
+audit_links = Table(
+    "doorward_audit_links",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("record_id", Text, primary_key=True),
 )
 
 proposals = Table(

@@ -21,11 +21,12 @@ _MODEL = {
     "[matchers]": "m = g(r.sub, p.sub) && r.tool == p.tool",
 }
 CONSOLE = "@console"
+LABELS = "@labels"
 INBOX = "@inbox"
 VOICE = "@voice"
 ATTACHMENTS = "@attachments"
 FOR_PEOPLE = (INBOX, VOICE, ATTACHMENTS)
-FEATURES = (CONSOLE, *FOR_PEOPLE)
+FEATURES = (CONSOLE, LABELS, *FOR_PEOPLE)
 """Parts of the gateway that are granted as a tool is."""
 _MAX_LINE = 1000
 _MAX_LINKS = 9

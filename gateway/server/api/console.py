@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import ColumnElement
 
 from doorward.gateway.chat.metering import Statement
 from doorward.gateway.gate import tool_schemas
@@ -17,8 +18,8 @@ from doorward.gateway.infra.workers import Worker, running, texts_of
 from doorward.gateway.policy import Channel
 from doorward.gateway.policy.catalog.external_tool import fixed_of
 from doorward.gateway.policy.files.folder import IDENTITY, Texts
-from doorward.gateway.policy.files.grants import CONSOLE
-from doorward.gateway.review import hidden_rows
+from doorward.gateway.policy.files.grants import CONSOLE, LABELS
+from doorward.gateway.review.console_records import ConsoleRecords, Story
 from doorward.gateway.review.explain import Explanation, explain, explain_without_pack
 from doorward.gateway.review.matrix import Access, matrix
 from doorward.gateway.review.partial_caller import last_seen
@@ -42,13 +43,6 @@ async def _console_caller(caller: ApiCaller, gateway: GatewayDep) -> Caller:
 ConsoleCaller = Annotated[Caller, Depends(_console_caller)]
 
 
-async def _screened(gateway: Gateway, caller: Caller, entry: search.Entry) -> search.Entry:
-    cause = entry.details.get("cause")
-    if cause:
-        entry.details["cause"] = await hidden_rows.screened(gateway.console_pool, caller, cause)
-    return entry
-
-
 class Status(BaseModel):
     revision: str
     workers: list[Worker]
@@ -59,7 +53,12 @@ class Source(BaseModel):
     files: dict[str, str]
 
 
-class Export(search.Filter):
+class Wanted(search.Filter):
+    label: Annotated[str, Field(max_length=200)] | None = None
+    """Words of a row's label, or a person's address. It needs the grant `@labels`."""
+
+
+class Export(Wanted):
     format: Literal["csv", "jsonl"] = "jsonl"
 
 
@@ -73,13 +72,32 @@ class Supposed(BaseModel):
     channel: Channel = "chat"
 
 
+async def _label_conditions(
+    gateway: Gateway, records: ConsoleRecords, wanted: Wanted
+) -> list[ColumnElement[bool]]:
+    if not (wanted.label and wanted.label.strip()):
+        return []
+    await require_permission(gateway, records.caller, LABELS)
+    return [await records.with_label(wanted.label)]
+
+
 @router.get("/records")
 async def list_records(
-    caller: ConsoleCaller, gateway: GatewayDep, wanted: Annotated[search.Filter, Query()]
+    caller: ConsoleCaller, gateway: GatewayDep, wanted: Annotated[Wanted, Query()]
 ) -> search.Entries:
-    found = await search.page(gateway.console_pool, caller.principal.org_id, wanted)
-    found.items = [await _screened(gateway, caller, entry) for entry in found.items]
+    records = ConsoleRecords(gateway.console_pool, caller)
+    labelled = await _label_conditions(gateway, records, wanted)
+    found = await search.page(gateway.console_pool, caller.principal.org_id, wanted, *labelled)
+    await records.prepare(found.items)
     return found
+
+
+@router.get("/story")
+async def read_story(
+    caller: ConsoleCaller, gateway: GatewayDep, seq: Annotated[int, Query(ge=0, le=2**63 - 1)]
+) -> Story:
+    """A record, with those of its call's proposal, approvals, letters and run."""
+    return await ConsoleRecords(gateway.console_pool, caller).story(seq)
 
 
 @router.get(
@@ -91,11 +109,13 @@ async def export_records(
     caller: ConsoleCaller, gateway: GatewayDep, wanted: Annotated[Export, Query()]
 ) -> StreamingResponse:
     """The oldest first. The export is itself recorded."""
+    records = ConsoleRecords(gateway.console_pool, caller)
+    labelled = await _label_conditions(gateway, records, wanted)
     await gateway.trail.record(caller.record("console.export", None, {"format": wanted.format}))
     as_csv = wanted.format == "csv"
-    entries = search.every(gateway.console_pool, caller.principal.org_id, wanted)
+    entries = search.every(gateway.console_pool, caller.principal.org_id, wanted, *labelled)
     return StreamingResponse(
-        search.export((await _screened(gateway, caller, e) async for e in entries), as_csv=as_csv),
+        search.export(records.prepared(entries), as_csv=as_csv),
         media_type="text/csv" if as_csv else "application/jsonl",
         headers={"Content-Disposition": f'attachment; filename="audit.{wanted.format}"'},
     )

@@ -97,7 +97,7 @@ def test_the_matrix_says_the_same_in_each_format(tmp_path):
     assert [(row["role"], row["tool"].lstrip("'")) for row in rows] == cells
     lines = printed("markdown").splitlines()[2:]
     assert [tuple(line[2:].split(" | ")[:2]) for line in lines] == cells
-    assert "AUDITOR\n  @console\nfront_desk\n" in printed("table").replace("\n\n", "\n")
+    assert "AUDITOR\n  @console\n  @labels\nfront_desk\n" in printed("table").replace("\n\n", "\n")
 
 
 def test_only_a_chat_has_a_page(tmp_path):

@@ -81,7 +81,9 @@ def test_the_matrix_has_the_specifications_grants_with_their_rows_and_fields(
     expected |= {(role, "@inbox") for role in ("OWNER", "ADMIN", "FIELD_AGENT")}
     agents = policy_of(shipped_pack).agents.all
     expected |= {(name, tool) for name, one in agents.items() if one.role for tool in one.allowlist}
-    assert table.keys() == expected | {("OWNER", "@console"), ("AUDITOR", "@console")}
+    assert table.keys() == expected | {
+        (role, grant) for role in ("OWNER", "AUDITOR") for grant in ("@console", "@labels")
+    }
     logging = table["FIELD_AGENT", "log_meeting_outcome"]
     own = "update Meeting if row.agent_id = actor.id and row.org_id = actor.org_id"
     assert (logging.rows, logging.confirmation) == (own, "always")

@@ -5,6 +5,7 @@ import { chart } from "./console-chart.js";
 import { API, failed, field, queryOf, select, verdict } from "./console-parts.js";
 import { ruleOf, showRecord } from "./console-record.js";
 import { Records } from "./console-records.js";
+import { rowOf } from "./console-story.js";
 import { fill, h, icon } from "./dom.js";
 
 const TYPING_MS = 300;
@@ -29,6 +30,7 @@ const COLUMNS = {
   Outcome: ({ outcome }) => verdict(outcome),
   What: ({ action, details }) => [h("code", details.tool ?? action), details.channel === "snapshot" && h("small", " snapshot")],
   Who: ({ actor, details }) => actor ?? (details.subject && h("span.muted", `claims to be ${details.subject}`)),
+  Row: (record) => h("span.label", rowOf(record)),
   Why: ({ details }) => h("span.muted", (details.reason ?? details.class)?.replaceAll("_", " ")),
   Rule: ({ details }) => h("code.muted", ruleOf(details)?.replace("policies/", "")),
 };
@@ -54,6 +56,7 @@ export async function decisions({ query, signal, panel }) {
     field("Outcome", select({ name: "outcome" }, OUTCOMES, query.get("outcome"))),
     field("Who", input("actor", "search", { placeholder: "Address", maxlength: 200 })),
     field("Tool", input("tool", "search", { placeholder: "Name", maxlength: 200 })),
+    field("Row or person", input("label", "search", { placeholder: "Name, address or number", maxlength: 200 })),
     field("From", time("since")),
     field("Until", time("until")));
 

@@ -11,7 +11,7 @@ export const queryOf = (values = {}) => new URLSearchParams(Object.entries(value
 
 export const get = (route, values) =>
   request("GET", `${API}/${route}?${queryOf(values)}`).catch((error) => {
-    if (error.code === "not_granted") dispatchEvent(new Event("not-granted"));
+    if (error.code === "not_granted" && !values?.label) dispatchEvent(new Event("not-granted"));
     throw error;
   });
 
@@ -36,7 +36,7 @@ export function verdict(outcome) {
 }
 
 export const moment = (at, parts = { second: "2-digit" }) =>
-  new Date(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", ...parts });
+  at === null ? "Unknown time" : new Date(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", ...parts });
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 

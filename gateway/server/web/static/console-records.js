@@ -1,6 +1,7 @@
 // A table of audit records, a page at a time. The first page is live.
 
 import { failed, get, moment, poll } from "./console-parts.js";
+import { damagedMark } from "./console-story.js";
 import { fill, h } from "./dom.js";
 
 const PAGE = 100;
@@ -84,7 +85,14 @@ export class Records {
     };
     const button = h("button.plain", { tabindex: -1, onfocus, onkeydown }, moment(record.at));
     const row = h("tr", { onclick: () => (button.focus(), this.picked(row, record)) },
-      h("td", button), Object.values(this.columns).map((cell) => h("td", cell(record))));
+      h("td", button), this.cells(record));
     return row;
+  }
+
+  cells(record) {
+    const columns = Object.values(this.columns);
+    if (!record.damaged) return columns.map((cell) => h("td", cell(record)));
+    const said = [`Record ${record.seq}`, record.action, record.actor].filter(Boolean).join(" · ");
+    return [h("td", damagedMark()), h("td", { colspan: columns.length - 1 }, said)];
   }
 }

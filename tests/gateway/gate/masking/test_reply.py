@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from doorward.gateway.gate.masking.names import PLACEHOLDER
 from doorward.gateway.gate.masking.placeholders import Placeholders, PlaceholderValue
 from doorward.gateway.gate.masking.reply import ReplyFilter
-from doorward.gateway.gate.masking.secret import Secret
+from doorward.gateway.gate.masking.secret import Secret, Subject
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.infra.errors import Refusal
 
 VALUE, MASK = "536-90-4399", "***-**-4399"
-SECRET = Secret("ssn", MASK, VALUE, ("Human", "1"))
+SECRET = Secret("ssn", MASK, VALUE, Subject("Human", "1"))
 
 
 def filtered(fields, template, cuts=(), released_by="decision"):

@@ -10,9 +10,11 @@ from doorward.gateway.infra.storage.document_tables import uploads
 from tests.gateway.backends.documents.test_search import upload, with_vectors
 from tests.gateway.gate.proposals.test_approval import inbox, settle, status
 from tests.gateway.server import test_mcp
+from tests.gateway.server.api.test_console_labels import records, story
 from tests.support import office
 from tests.support.agents import JOHN, one_database, said
 from tests.support.scripted import call, say
+from tests.support.world import eventually
 
 RULES = """
 needs_approval(_actor: Principal, call: Call, "ADMIN") if
@@ -96,6 +98,15 @@ async def test_an_agent_s_call_needs_someone_other_than_its_own_people(staff):
     run = await admin.until(run["id"], "done")
     assert "Approved by `owner@" in said(run, "answered")[0]
     assert len(await world.sql("select 1 from doorward_outbox")) == 1
+
+    await eventually(lambda: world.audit("message.outcome"))
+    found = await records(world, label="John Smith")
+    steps = {"tool.call", "approval.request", "approval.approve", "message.send"}
+    assert {record["action"] for record in found} >= steps
+    assert all("John Smith" in record["label"] for record in found)
+    whole = await story(world, found[0])
+    assert {record["action"] for record in whole} >= {*steps, "run.start", "run.end"}
+    assert await story(world, whole[0]) == whole
 
 
 @one_database
