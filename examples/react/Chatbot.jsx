@@ -57,8 +57,8 @@ export default function Chatbot({ url, token }) {
       </div>
       {answer.pending_action && !busy && (
         <p>
-          <button onClick={() => send("yes")}>Confirm</button>{" "}
-          <button onClick={() => send("no")}>Cancel</button>
+          <button onClick={() => send(`yes ${answer.pending_action.ref}`)}>Confirm</button>{" "}
+          <button onClick={() => send(`no ${answer.pending_action.ref}`)}>Cancel</button>
         </p>
       )}
       {error && <p role="alert">{error}</p>}

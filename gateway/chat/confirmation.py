@@ -1,15 +1,17 @@
 """A yes or a no in a chat: which proposal it is about, and what the user is told of the outcome."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from sqlalchemy import Row
 
 from doorward.gateway.chat.consent import consent
+from doorward.gateway.chat.conversations import Conversations
 from doorward.gateway.chat.messages import AssistantMessage, UserMessage
 from doorward.gateway.chat.question import HistoryEntry, Question
 from doorward.gateway.chat.transcript import Transcript
+from doorward.gateway.chat.waiting_proposal import asks_to_confirm
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.proposals.answers import CANCELLED, Confirmed
 from doorward.gateway.gate.proposals.confirmation import Confirmations
@@ -58,6 +60,29 @@ async def select(proposals: Proposals, caller: Caller, question: Question) -> Se
     if proposal and not may_join_any and proposal.conversation_id != question.conversation_id:
         return Selection(proposal=None)
     return Selection(proposal=proposal)
+
+
+async def answer_to(
+    selection: Selection | None, conversations: Conversations, caller: Caller, question: Question
+) -> Literal["yes", "no"] | None:
+    """The message's answer to its proposal. A bare yes or no to another question is none."""
+    if selection is None:
+        return None
+    answer = consent(question.text)
+    proposal = selection.proposal
+    if not answer or proposal is None or proposal.state != "pending":
+        return answer
+    if proposal.ref in question.text:
+        return answer
+    if proposal.conversation_id and not question.conversation_id:
+        joined = replace(question, conversation_id=proposal.conversation_id)
+        question = await conversations.with_history(caller, joined)
+    elif question.pending_id and not proposal.conversation_id:
+        return answer  # No stored chat has spoken of it, so the client has shown it by itself.
+    if asks_to_confirm(question.history, proposal.ref):
+        return answer
+    is_retry = asks_to_confirm(_before_repeats(question), proposal.ref)
+    return answer if is_retry else None
 
 
 async def settle(

@@ -7,10 +7,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
+from uuid import uuid4
 
 from pydantic import BaseModel
 from pydantic_core import to_json
-from sqlalchemy import Row, Text, bindparam, cast, column, func, select, text
+from sqlalchemy import Row, Text, bindparam, case, cast, column, func, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.chat.messages import AssistantMessage, UserMessage
@@ -43,6 +44,7 @@ _CLOSED_TITLE = "Closed conversation"
 _PAGE = 100
 _TITLE_LENGTH = 80
 _HISTORY_CHARACTERS = 2_000_000
+_IS_UNTITLED = conversations.c.title == ""
 _NEWEST_FIRST = messages.c.id.desc()
 _LATEST = (
     select(
@@ -71,7 +73,8 @@ _SAVE = text("""
             CAST(:now AS timestamptz), :now
         WHERE :new RETURNING id
     ), touched AS (
-        UPDATE doorward_conversations SET updated_at = :now, roles = CASE
+        UPDATE doorward_conversations SET updated_at = :now,
+        title = coalesce(nullif(title, ''), :title), roles = CASE
             WHEN CAST(roles AS jsonb) @> CAST(:roles AS jsonb) THEN roles
             ELSE (
                 SELECT CAST(json_agg(DISTINCT held) AS text)
@@ -133,8 +136,19 @@ class Conversations:
         self._database = database
         self._trail = trail
 
+    async def start(self, caller: Caller) -> Heading:
+        """An empty conversation. Its first message gives it a title, and a place in the list."""
+        now = datetime.now(UTC)
+        heading = Heading(id=uuid4().hex, title="", created_at=now, updated_at=now)
+        insert = conversations.insert().values(
+            **heading.model_dump(exclude={"closed"}), owner=caller.owner, roles=roles_of(caller)
+        )
+        async with self._database.write() as db:
+            await db.execute(insert)
+        return heading
+
     async def page(self, caller: Caller, skip: int) -> Page[Heading]:
-        own = select(conversations).where(conversations.c.owner == caller.owner)
+        own = select(conversations).where(conversations.c.owner == caller.owner, ~_IS_UNTITLED)
         newest = own.order_by(conversations.c.updated_at.desc(), conversations.c.id)
         async with self._database.read() as db:
             total = await db.scalar(select(func.count()).select_from(own.subquery())) or 0
@@ -237,7 +251,7 @@ class Conversations:
             if new:
                 times = {"created_at": now, "updated_at": now}
                 await db.execute(conversations.insert(), heading | times)
-            await _add_messages(db, caller, caller.conversation_id, turn)
+            await _add_messages(db, caller, caller.conversation_id, turn, title)
             await self._trail.append(db, [record])
 
     def _attempt(self, caller: Caller, action: str, key: str) -> AbstractAsyncContextManager[None]:
@@ -247,12 +261,18 @@ class Conversations:
 
 
 async def _add_messages(
-    db: AsyncConnection, caller: Caller, conversation_id: str, added: Sequence[StoredMessage]
+    db: AsyncConnection,
+    caller: Caller,
+    conversation_id: str,
+    added: Sequence[StoredMessage],
+    first_title: str = "",
 ) -> None:
     """Nothing is added to a conversation that was deleted meanwhile."""
     now = datetime.now(UTC)
     update = conversations.update().where(conversations.c.id == conversation_id)
-    old_roles = await db.scalar(update.values(updated_at=now).returning(conversations.c.roles))
+    title = case((_IS_UNTITLED, first_title), else_=conversations.c.title)
+    touch = update.values(updated_at=now, title=title)
+    old_roles = await db.scalar(touch.returning(conversations.c.roles))
     if old_roles is None:
         return
     roles = roles_of(caller, old_roles)

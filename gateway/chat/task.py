@@ -25,7 +25,7 @@ from doorward.gateway.chat.question import ClientStep, Question
 from doorward.gateway.chat.tool_messages import AWAITING_APPROVAL, HELD
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.gate.caller import Caller
-from doorward.gateway.gate.held_call import HeldCall
+from doorward.gateway.gate.held_call import HeldCall, as_shown
 from doorward.gateway.gate.proposals import table
 from doorward.gateway.gate.proposals.confirmation import lacks_client_tool, stored_answer
 from doorward.gateway.gate.proposals.store import PendingAction, Proposals
@@ -295,7 +295,7 @@ class Task:
 
     async def _same_proposal(self, held: Sequence[HeldCall]) -> PendingAction | None:
         for row in filter(_is_pending, self._rows):
-            if _as_shown(await self._proposals.held_calls(row)) == _as_shown(held):
+            if as_shown(await self._proposals.held_calls(row)) == as_shown(held):
                 return PendingAction.model_validate(row, from_attributes=True)
         return None
 
@@ -312,10 +312,6 @@ def _is_pending(row: Row[Any]) -> bool:
 
 def _awaits_approval(row: Row[Any]) -> bool:
     return table.state_of(row) == table.AWAITING_APPROVAL
-
-
-def _as_shown(calls: Sequence[HeldCall]) -> list[object]:
-    return [(call.key, call.versions, call.preview) for call in calls]
 
 
 def _user_texts(question: Question) -> list[str]:

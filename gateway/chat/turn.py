@@ -13,7 +13,7 @@ from sqlalchemy import Row
 from doorward.gateway.chat import attachments, commands, confirmation, plain_completion, prompt
 from doorward.gateway.chat.attached_tools import AttachedTools
 from doorward.gateway.chat.client_request import ClientRequest, Ignored, accept
-from doorward.gateway.chat.consent import consent, opens_with_yes
+from doorward.gateway.chat.consent import consent, is_question, objects, opens_with_yes
 from doorward.gateway.chat.conversations import Conversations, StoredMessage
 from doorward.gateway.chat.events import Answer, Delta, Event, ToolNotice
 from doorward.gateway.chat.ledger_history import enter_history
@@ -28,10 +28,12 @@ from doorward.gateway.chat.snapshot import Snapshots
 from doorward.gateway.chat.task import Task, expects_type
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.chat.trusted_replies import CleanReplies
+from doorward.gateway.chat.waiting_proposal import WaitingProposal, ending_for
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.gate import Gate
+from doorward.gateway.gate.proposals import table
 from doorward.gateway.gate.proposals.confirmation import Confirmations
-from doorward.gateway.gate.proposals.store import Proposals
+from doorward.gateway.gate.proposals.store import PendingAction, Proposals
 from doorward.gateway.gate.rate_limits import Limiter
 from doorward.gateway.gate.references import strip_references
 from doorward.gateway.gate.text import markdown
@@ -42,6 +44,7 @@ from doorward.gateway.infra.offload import offload
 from doorward.tools import Pack
 
 _PASSED_OVER = "That was not a plain yes, so the proposal is dropped and nothing was saved."
+_REPLACED = "The earlier proposal is dropped, and this one takes its place."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,17 +111,22 @@ class Chat:
         if question.stored:
             caller = replace(caller, conversation_id=conversation_id or uuid4().hex)
 
-        answer = consent(question.text) if selection else None
+        answer = await confirmation.answer_to(selection, self.conversations, caller, question)
         if question.page is not None and not answer:  # A yes holds on whichever page it is said.
             caller = replace(caller, only=_page_tools(caller, question.page))
         transcript = self._transcript(caller, question)
         await enter_history(transcript, question, self.replies)
         task = Task(self.proposals, self.keys, transcript, question)
+        waiting = None
         if answer:
             events = self._settle(transcript, question, task, proposal, yes=answer == "yes")
         else:
             events = self._go_on(transcript, question, task, proposal)
-        recorded = self._recorded(transcript, question, task, events, new=not conversation_id)
+            if proposal and table.state_of(proposal) == "pending":
+                waiting = WaitingProposal(self.proposals, proposal)
+        recorded = self._recorded(
+            transcript, question, task, events, new=not conversation_id, waiting=waiting
+        )
         async with aclosing(recorded):
             async for event in recorded:
                 yield event
@@ -180,10 +188,8 @@ class Chat:
         self, transcript: Transcript, question: Question, task: Task, proposal: Row[Any] | None
     ) -> AsyncGenerator[Event, None]:
         """Answer a request that says neither yes nor no, from where its task was left."""
-        # A client that keeps the history also sends it with side requests, such as for a title.
-        passed_over = question.stored or opens_with_yes(question.text)
-        if passed_over and proposal and proposal.state == "pending":
-            await self.proposals.expire(transcript.caller, proposal.id)
+        passed_over = proposal is not None and _passes_over(question)
+        if proposal and passed_over and await self.proposals.drop(transcript.caller, proposal.id):
             yield transcript.state(_PASSED_OVER)
         await task.load(proposal)
         if ready := task.ready_to_hand() or task.stopped_for_approval(proposal):
@@ -233,10 +239,11 @@ class Chat:
         events: AsyncGenerator[Event, None],
         *,
         new: bool,
+        waiting: WaitingProposal | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Pass the events on, propose what was held, save the turn, and end with its answer."""
         pending = None
-        closing = None
+        closing: list[Delta] = []
         failure: str | None = "interrupted"
         try:
             async with aclosing(events):
@@ -248,12 +255,18 @@ class Chat:
             if not transcript.held:
                 pending = transcript.awaiting_approval
                 if not_run := await task.end_if_finished():
-                    closing = transcript.state(not_run)
-            elif transcript.handed:  # It is shown in answer to the results.
-                await task.propose()
+                    closing.append(transcript.state(not_run))
+                elif waiting and not pending and _may_remind(transcript, question, task):
+                    pending = await waiting.keep(transcript, question)
+                    if pending:
+                        closing.append(transcript.state(ending_for(transcript.reply, pending)))
             else:
-                pending = await task.propose()
-                closing = transcript.state(pending.preview)
+                proposed, has_replaced = await _propose(transcript, question, task, waiting)
+                if not transcript.handed:  # Otherwise it is shown in answer to the results.
+                    pending = proposed
+                    if has_replaced:
+                        closing.append(transcript.state(_REPLACED))
+                    closing.append(transcript.state(pending.preview))
             failure = None
         except (Refusal, ModelError) as error:
             failure = error.code
@@ -264,8 +277,9 @@ class Chat:
             raise confirmation.ConfirmationRequired(pending)
         if transcript.wants_json:  # Only now is it known which text is the reply.
             yield Delta(text=transcript.reply)
-        elif closing:  # It is sent after the save, so that a quick yes finds the conversation.
-            yield closing
+        else:  # They are sent after the save, so that a quick yes finds the conversation.
+            for delta in closing:
+                yield delta
         handed = await self.reasoning.hand(transcript, task.reference)
         yield await transcript.answer(pending, handed)
 
@@ -295,6 +309,36 @@ class Chat:
             untrusted=seen_untrusted,
         )
         await self.conversations.save(caller, [message, reply], record, new=new)
+
+
+async def _propose(
+    transcript: Transcript, question: Question, task: Task, waiting: WaitingProposal | None
+) -> tuple[PendingAction, bool]:
+    """The proposal of the turn's held calls, and whether it has replaced one that waited."""
+    if waiting is None:
+        return await task.propose(), False
+    is_same = question.stored and await waiting.is_proposed_again(transcript)
+    if is_same and (kept := await waiting.keep(transcript, question)):
+        return kept, False
+    pending = await task.propose()
+    if pending.id == waiting.row.id:
+        return pending, False
+    return pending, await waiting.proposals.drop(transcript.caller, waiting.row.id)
+
+
+def _passes_over(question: Question) -> bool:
+    """Whether the message ends a proposal, although it is no plain no."""
+    if consent(question.text) or not objects(question.text):
+        return False
+    return question.stored or opens_with_yes(question.text)  # It is surely no side request.
+
+
+def _may_remind(transcript: Transcript, question: Question, task: Task) -> bool:
+    """Whether a person reads the reply, so that it can end with a proposal that still waits."""
+    if task.typed or transcript.handed:
+        return False
+    # A client that keeps the history also sends it with side requests, such as for a title.
+    return question.stored or is_question(question.text) or consent(question.text) is not None
 
 
 async def _for_client(

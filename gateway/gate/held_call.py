@@ -63,6 +63,11 @@ def call_key(tool: str, arguments: Mapping[str, Any]) -> str:
     return json.dumps([tool, arguments], sort_keys=True)
 
 
+def as_shown(held: Sequence[HeldCall]) -> list[object]:
+    """A value that two lists share only if a yes to one is a yes to the other."""
+    return [(call.key, call.versions, call.preview) for call in held]
+
+
 def preview(held: Sequence[HeldCall], reference: str) -> str:
     these = "this" if len(held) == 1 else f"these {len(held)} together"
     question = f"Shall I go ahead with {these}? (yes / no) Reference {reference}"

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
+from sqlalchemy import Row
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.held_call import approval_by
 from doorward.gateway.gate.masking.placeholders import Placeholders
 from doorward.gateway.gate.media import MediaList
-from doorward.gateway.gate.proposals.table import AWAITING_APPROVAL, AWAITING_CLIENT
+from doorward.gateway.gate.proposals.table import (
+    AWAITING_APPROVAL,
+    AWAITING_CLIENT,
+    DROPPED,
+    state_of,
+)
 from doorward.gateway.gate.provenance.ledger import Ledger
 from doorward.gateway.gate.results import CallResult, Decision
 from doorward.gateway.gate.text import markdown
@@ -67,6 +73,18 @@ def confirmed(results: Sequence[CallResult]) -> Confirmed:
         calls=[result.decision() for result in results],
         media=[media for result in results for media in result.media],
     )
+
+
+def standing(row: Row[Any]) -> str:
+    """A proposal's state, told more exactly where one state covers several endings."""
+    if row.outcome == DROPPED:
+        return "dropped"
+    if row.state != "done":
+        return state_of(row)
+    outcome = Confirmed.model_validate_json(row.outcome).outcome
+    if outcome != "allowed":
+        return outcome
+    return "approved" if row.approval else "confirmed"
 
 
 def waits_for(roles: Sequence[str], reference: str) -> str:

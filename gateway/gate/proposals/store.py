@@ -69,6 +69,9 @@ class ActionStatus(BaseModel):
     state: str
     """Open: `pending`, `awaiting_approval`, `awaiting_client`. Ended: `done`, `declined`,
     `cancelled`, `expired`, `stale`."""
+    standing: str = ""
+    """The same, but `done` is `confirmed`, `approved`, `failed` or `unknown`, and a proposal that
+    a later message ended is `dropped`."""
     preview: str
     expires_at: datetime
     waits_for: list[str] = []
@@ -199,6 +202,7 @@ class Proposals:
             require_roles(caller, row.roles, _MADE_UNDER_A_LOST_ROLE)
         status = ActionStatus.model_validate(row, from_attributes=True)
         status.state = table.state_of(row)
+        status.standing = answers.standing(row)
         if status.state not in ("pending", table.AWAITING_APPROVAL):
             status.preview = calls_alone(status.preview)
         if row.approval:
@@ -212,6 +216,15 @@ class Proposals:
         elif status.state not in table.OPEN:
             status.message = markdown.escape(table.why_closed(row))
         return status
+
+    async def standings(self, caller: Caller, references: Collection[str]) -> dict[str, str]:
+        """The standing of each of these proposals that is the caller's, by its reference."""
+        query = select(*proposals.c["ref", "state", "outcome", "approval", "expires_at"]).where(
+            proposals.c.owner == caller.owner, proposals.c.ref.in_(references)
+        )
+        async with self._database.read() as db:
+            rows = (await db.execute(query)).all()
+        return {row.ref: answers.standing(row) for row in rows}
 
     async def of_task(self, caller: Caller, task: str) -> Sequence[Row[Any]]:
         """The caller's proposals of one task, the oldest first, but for any that got no yes."""
@@ -287,10 +300,25 @@ class Proposals:
             await self._record_refusal(caller, "proposal.select", value, table.missing(), by)
         return row
 
-    async def expire(self, caller: Caller, proposal_id: str) -> None:
-        own = proposals.c.id == proposal_id, proposals.c.owner == caller.owner
+    async def keep_pending(self, caller: Caller, proposal_id: str) -> PendingAction | None:
+        """The proposal, if it is still pending. One with no conversation joins the caller's."""
+        row = await table.find(self._database, caller, "id", proposal_id)
+        if row is None or table.state_of(row) != "pending" or lost_roles(caller, row.roles):
+            return None
+        if caller.conversation_id and not row.conversation_id:
+            update = proposals.update().where(proposals.c.id == row.id)
+            async with self._database.write() as db:
+                await db.execute(update.values(conversation_id=caller.conversation_id))
+        return PendingAction.model_validate(row, from_attributes=True)
+
+    async def drop(self, caller: Caller, proposal_id: str) -> bool:
+        """End a pending proposal early. False if it was answered meanwhile."""
         async with self._database.write() as db:
-            await table.close(db, Reason.EXPIRED, table.IS_PENDING, *own)
+            row = await table.lock(db, caller, proposal_id)
+            if row.state != "pending":
+                return False
+            await table.close(db, Reason.EXPIRED, proposals.c.id == row.id, outcome=table.DROPPED)
+        return True
 
     async def cancel(self, caller: Caller, proposal_id: str) -> None:
         try:

@@ -23,6 +23,8 @@ AWAITING_CLIENT = "awaiting_client"
 """The state of a proposal that has its yes, and runs once a client can be handed its calls."""
 AWAITING_APPROVAL = "awaiting_approval"
 """The state of a proposal that needs no more from its user, and waits for a second person."""
+DROPPED = "That proposal has expired: a later message dropped it, and nothing was saved. Ask again."
+"""The outcome of a proposal that its chat ended early. Its state is `expired`."""
 OPEN = ("pending", AWAITING_APPROVAL, AWAITING_CLIENT)
 IS_AWAITING_APPROVAL = proposals.c.state == AWAITING_APPROVAL
 IS_PENDING = proposals.c.state == "pending"

@@ -12,6 +12,7 @@ from doorward.gateway.chat.greeting import Greeting, greet
 from doorward.gateway.chat.messages import AssistantMessage, UserMessage
 from doorward.gateway.chat.question import MAX_HISTORY, MAX_MESSAGE, HistoryEntry, Question
 from doorward.gateway.gate.proposals.store import PendingAction
+from doorward.gateway.gate.references import REFERENCE
 from doorward.gateway.gate.results import Decision
 from doorward.gateway.server.api.sse import answer_of, stream_of
 from doorward.gateway.server.dependencies import (
@@ -77,6 +78,8 @@ class StoredConversation(Conversation):
     pending_action: PendingAction | None
     """The proposal that waits for your yes."""
     awaiting_approval: list[PendingAction]
+    standings: dict[str, str]
+    """The `standing` of each proposal that these messages show, by its reference."""
 
 
 def _question(body: MessageRequest) -> Question:
@@ -130,6 +133,12 @@ async def list_conversations(
     return await gateway.conversations.page(caller, cursor)
 
 
+@router.post("/conversations", status_code=201)
+async def start_conversation(caller: ApiCaller, gateway: GatewayDep) -> Heading:
+    """An empty conversation, so that you know its id even if the first turn gets no answer."""
+    return await gateway.conversations.start(caller)
+
+
 @router.get("/conversations/{id}")
 async def read_conversation(
     id: str, caller: ApiCaller, gateway: GatewayDep, cursor: Cursor = 0
@@ -137,8 +146,10 @@ async def read_conversation(
     """Its messages, masked, and the proposals that wait in it. 403 if it is `closed`."""
     stored = await gateway.conversations.read(caller, id, cursor)
     waiting = await gateway.proposals.waiting(replace(caller, conversation_id=id))
+    references = {ref for message in stored.messages for ref in REFERENCE.findall(message.content)}
     return StoredConversation(
         **dict(stored),
+        standings=await gateway.proposals.standings(caller, references),
         pending_action=next((one for one in waiting if one.state == "pending"), None),
         awaiting_approval=[one for one in waiting if one.state != "pending"],
     )

@@ -7,7 +7,21 @@ import { markdown } from "./markdown.js";
 const OPENING = /^Nothing is saved yet\.\n\n/;
 const QUESTION = /\n\n(?:.*\(yes \/ no\)|It waits for approval by .*) Reference (DW-[A-Z]{8})$/;
 const AWAITING_APPROVAL = "awaiting_approval";
-const ENDINGS = { done: "Approved", declined: "Declined", expired: "Expired", cancelled: "Cancelled" };
+const NOTHING_SAVED = "Nothing was saved.";
+/** For each standing that leaves its user nothing to do: the tone, the icon, the heading and a note. */
+const ENDINGS = {
+  confirmed: ["good", "check", "Confirmed"],
+  approved: ["good", "check", "Approved"],
+  awaiting_client: ["wait", "clock", "Waits for your app", "It runs when the app that has the tool goes on."],
+  unknown: ["wait", "alert", "Outcome unknown", "It was sent, and may have been done. Check before you ask again."],
+  failed: ["bad", "alert", "Failed", "It had its yes, but a call did not succeed."],
+  stale: ["bad", "alert", "Failed", `It had its yes, but was then refused. ${NOTHING_SAVED}`],
+  declined: ["bad", "cross", "Declined", `An approver said no. ${NOTHING_SAVED}`],
+  cancelled: ["off", "cross", "Cancelled", `You said no. ${NOTHING_SAVED}`],
+  dropped: ["off", "leave", "Dropped", `A later message took its place. ${NOTHING_SAVED}`],
+  expired: ["off", "clock", "Expired", `Its time ran out. ${NOTHING_SAVED}`],
+};
+const NOT_KNOWN = ["off", "shield", "No longer waiting"];
 const UNCLICKABLE_MS = 600;
 const CANCELLED = "Cancelled. Nothing was saved.";
 
@@ -19,20 +33,31 @@ export function splitPreview(reply) {
 }
 
 export class Card {
-  /** A proposal with no id is a past one. `settled` gets the receipt and the calls. */
-  constructor({ id, ref, preview, expires_at, state }, settled) {
-    Object.assign(this, { id, settled, busy: false, state: h("strong", "Needs your confirmation"), trouble: h("div") });
+  busy = false;
+  /** Whether an answer to it may have been sent with no reply, so that its user saw no receipt. */
+  answerLost = false;
+  header = h("header");
+  trouble = h("div");
+
+  /** A proposal with no id is a past one, with a `standing`. `settled` gets the receipt and the calls. */
+  constructor({ id, ref, preview, expires_at, state, standing }, settled) {
+    Object.assign(this, { id, ref, settled });
     const until = new Date(expires_at).toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
     this.footer = h("footer",
       h("button.primary", { onclick: () => this.settle("confirm") }, "Confirm"),
       h("button", { onclick: () => this.settle("cancel") }, "Cancel"),
       h("small", `Nothing is saved yet. Expires at ${until}.`));
     this.element = h("section.card", { "aria-label": `Proposal ${ref}`, tabindex: -1 },
-      h("header", icon("shield"), this.state, h("code", ref)),
+      this.header,
       markdown(preview.replace(OPENING, "").replace(QUESTION, ""), { exact: true }),
       this.trouble, this.footer);
-    if (!id) this.close("Proposal");
+    this.head("shield", "Needs your confirmation");
+    if (!id) this.close(standing);
     else if (state === AWAITING_APPROVAL) this.awaitApproval();
+  }
+
+  head(mark, heading) {
+    fill(this.header, icon(mark), h("strong", heading), h("code", this.ref));
   }
 
   /** From now on, its user can only withdraw it. */
@@ -40,7 +65,8 @@ export class Card {
     if (this.awaitsApproval) return;
     this.awaitsApproval = true;
     if (this.footer.contains(document.activeElement)) this.element.focus();
-    fill(this.state, "Waits for approval");
+    fill(this.trouble);
+    this.head("clock", "Waits for approval");
     fill(this.footer,
       h("button", { onclick: () => this.settle("cancel") }, "Withdraw"),
       h("small", "Nothing is saved yet. It runs by itself if a second person approves it."));
@@ -48,45 +74,70 @@ export class Card {
 
   /** Follows the gateway's list of what waits. `listed` is this proposal, if it is still there. */
   async follow(listed) {
-    if (!this.waits || this.busy || this.trouble.firstChild) return;
-    if (listed?.state === AWAITING_APPROVAL) this.awaitApproval();
-    if (listed) return;
-    if (!this.awaitsApproval) return this.close("No longer waiting");
-    this.busy = true;
-    const ended = await request("GET", `api/v1/actions/${this.id}`).catch((error) => error.status && {});
-    this.busy = false;
-    if (!ended || ended.state === AWAITING_APPROVAL) return;
-    this.close(ENDINGS[ended.state] ?? "No longer waiting");
-    if (ended.message) this.settled(ended.message, ended.answer?.calls ?? []);
+    if (!this.waits || this.busy) return;
+    if (!listed) await this.check();
+    else if (listed.state === AWAITING_APPROVAL) this.awaitApproval();
+  }
+
+  /** Asks the gateway where it stands, and shows that. Resolves to the standing, if one came. */
+  async check() {
+    let status;
+    try {
+      status = await request("GET", `api/v1/actions/${this.id}`);
+    } catch (error) {
+      if (![403, 404].includes(error.status)) return null;
+      status = { standing: "gone" };
+    }
+    if (status.standing === AWAITING_APPROVAL) {
+      this.awaitApproval();
+    } else if (status.standing !== "pending") {
+      const untold = this.answerLost || (this.waits && this.awaitsApproval);
+      if (this.waits) this.close(status.standing);
+      this.answerLost = false;
+      if (untold && status.message) this.settled(status.message, status.answer?.calls ?? []);
+    }
+    return status.standing;
   }
 
   get waits() {
     return !this.element.classList.contains("closed");
   }
 
-  close(state) {
+  close(standing) {
+    const [tone, mark, heading, note] = ENDINGS[standing] ?? NOT_KNOWN;
     if (this.footer.contains(document.activeElement)) this.element.focus();
-    this.footer.remove();
-    this.element.classList.add("closed");
-    fill(this.state, state);
+    this.element.classList.add("closed", tone);
+    this.head(mark, heading);
+    fill(this.trouble);
+    fill(this.footer, note && h("small", note));
   }
 
   async settle(how) {
     if (this.busy) return;
     this.busy = true;
+    this.answerLost = false;
     fill(this.trouble);
     try {
       const { receipt = CANCELLED, calls = [], outcome } = await request("POST", `api/v1/actions/${this.id}/${how}`);
       if (outcome === AWAITING_APPROVAL) this.awaitApproval();
-      else this.close(how === "confirm" ? "Confirmed" : "Cancelled");
+      else this.close(outcome === "allowed" ? "confirmed" : outcome);
       this.settled(receipt, calls);
     } catch (error) {
-      // With no answer it may have run. Confirming again is safe, and gives the receipt.
-      const unknown = how === "confirm" && (!error.status || error.status >= 500);
-      fill(this.trouble, problem(error.message + (unknown ? " Confirm again to see the outcome: it runs at most once." : "")));
-      if ([403, 404, 409, 410].includes(error.status)) this.close("No longer waiting");
+      const refused = error.status > 0 && error.status < 500;
+      const standing = refused ? await this.check() : await this.recover();
+      if (refused || (standing && this.waits)) fill(this.trouble, problem(error.message));
     }
     this.busy = false;
+  }
+
+  /** Finds out what came of an answer whose reply was lost. Resolves as `check` does. */
+  async recover() {
+    this.answerLost = true;
+    const standing = await this.check();
+    if (standing || !this.waits) return standing;
+    fill(this.footer.querySelector("small"));
+    fill(this.trouble, problem("The gateway did not answer, so the outcome is not known yet. You can answer again: it runs at most once."));
+    return null;
   }
 }
 

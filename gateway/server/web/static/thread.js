@@ -8,6 +8,7 @@ import { announce } from "./shell.js";
 import { chips } from "./why.js";
 
 const NEAR_THE_END = 80;
+const GONE = "That conversation no longer exists, so this is a new one.";
 const asked = (text) => h("p.asked", h("span.unseen", "You: "), text);
 const CUT = { message: "your message", earlier_message: "an earlier message", history: "this conversation" };
 const leftOut = ({ part, tool, left_out }) =>
@@ -16,7 +17,8 @@ const leftOut = ({ part, tool, left_out }) =>
 class Reply {
   text = "";
   calls = [];
-  proposal = "";
+  /** Whether it was cut short, so that `calls` may not be all. */
+  incomplete = false;
   body = h("div");
   account = h("footer");
   element = h("article.reply", { "aria-label": "Reply" }, this.body, this.account);
@@ -38,14 +40,26 @@ class Reply {
 export class Thread {
   cards = [];
   busy = false;
-  /** The id of the proposal that ends the last reply. A typed yes answers it, and no other. */
-  shown = "";
+  /** How each past proposal ended, by its reference. */
+  standings = {};
   turns = h("div.turns");
   element = h("div.thread", this.turns);
 
-  /** `explain(reply)` shows a reply's account, and `changed()` follows whatever the gateway stored. */
-  constructor(id, { explain, changed }) {
-    Object.assign(this, { id, explain, changed });
+  /**
+   * `explain(reply)` shows a reply's account, and `changed()` follows whatever the gateway stored.
+   * `gone(thread, cause)` is called if the conversation has nothing that can be shown.
+   */
+  constructor(id, { explain, changed, gone }) {
+    Object.assign(this, { id, explain, changed, gone });
+  }
+
+  /** The card that a typed yes or no is about. It is never one that another tab has added. */
+  get asking() {
+    return this.cards.findLast((card) => card.waits && !card.awaitsApproval);
+  }
+
+  get shown() {
+    return this.asking?.id ?? "";
   }
 
   welcome({ name, alerts, suggestions, has_model, features }, send) {
@@ -62,22 +76,30 @@ export class Thread {
 
   /** Shows the latest messages, or those before `cursor`. */
   async load(cursor = 0) {
-    const trouble = (error) => void this.turns.prepend(problem(error.message));
+    const trouble = (error) => {
+      if (error.status === 404) this.gone(this, GONE);
+      else if (error.status === 403) this.gone(this, error.message);
+      else this.turns.prepend(problem(error.message));
+    };
     const path = `api/v1/conversations/${encodeURIComponent(this.id)}?cursor=${cursor}`;
     const stored = await request("GET", path).catch(trouble);
     if (!stored) return;
+    if (!cursor && !stored.messages.length) return this.gone(this);
+    Object.assign(this.standings, stored.standings);
+    const placed = this.cards.map(({ element }) => [element, element.nextSibling]);
     let last;
     const nodes = stored.messages.map(({ role, content, calls, interrupted }) => {
       if (role === "user") return asked(content);
       last = this.reply(content, calls, stored.pending_action, stored.awaiting_approval);
+      last.incomplete = interrupted;
       if (interrupted) last.add(h("p.muted", "This reply was cut short."));
       return last.element;
     });
+    for (const [card, next] of placed) next.before(card); // An older reply takes no card from a later one.
     const earlier = h("button.earlier", "Show earlier messages");
     earlier.addEventListener("click", () => (earlier.remove(), this.load(stored.next_cursor)));
     this.turns.prepend(...(stored.next_cursor ? [earlier] : []), ...nodes);
     if (cursor) return;
-    this.shown = last?.proposal ?? "";
     this.toEnd();
     if (last) this.explain(last);
   }
@@ -96,9 +118,16 @@ export class Thread {
     const question = asked(spoken ? "(A recording)" : message);
     this.turns.append(question, reply.element);
     this.toEnd();
+    const card = this.asking;
+    if (card) card.answerLost = false;
     let frame, answer, failure;
     try {
-      const options = { stream: true, ...(this.id && { conversation_id: this.id }) };
+      // The id comes first, so that a first turn that stops or fails stays in this conversation.
+      if (!this.id) {
+        this.id = (await request("POST", "api/v1/conversations", { signal })).id;
+        this.changed(this);
+      }
+      const options = { stream: true, conversation_id: this.id };
       const [path, body] = spoken
         ? [`audio?${new URLSearchParams({ ...options, pending_action: this.shown })}`, message]
         : ["message", { message, ...options, pending_action: { id: this.shown } }];
@@ -112,18 +141,25 @@ export class Thread {
       }
     } catch (error) {
       failure = signal.aborted ? h("p.muted", "Stopped.") : problem(error.message);
+      if (error.status === 404) {
+        this.id = null;
+        failure = problem("This conversation no longer exists. Send your message again to start a new one.");
+      }
     }
+    if (answer) await card?.check();
     cancelAnimationFrame(frame);
     [this.busy, reply.element.ariaBusy] = [false, null];
-    this.id = answer?.conversation_id ?? this.id;
+    reply.incomplete = !answer;
     this.following(() => {
       this.finish(reply, answer?.pending_action);
       for (const cut of answer?.cut ?? []) reply.add(leftOut(cut));
       if (failure) reply.add(failure);
     });
-    if (answer) this.shown = reply.proposal;
     this.arrived(reply);
-    return Boolean(answer) || signal.aborted;
+    if (answer) return true;
+    const standing = await card?.recover(); // The message may have been a yes.
+    const tookEffect = standing && !["pending", "gone"].includes(standing);
+    return Boolean(tookEffect) || signal.aborted;
   }
 
   reply(text, calls, pending, awaitingApproval) {
@@ -135,20 +171,28 @@ export class Thread {
     const [before, past] = splitPreview(reply.text);
     const waits = pending && reply.text.endsWith(pending.preview);
     reply.text = waits ? reply.text.slice(0, -pending.preview.length) : before;
-    if (waits && pending.state === "pending") reply.proposal = pending.id;
-    const stored = waits ? pending : awaitingApproval.find(({ ref }) => ref === past?.ref);
     reply.draw();
-    if (waits || past) {
-      const card = new Card(stored ?? past, (receipt, calls) => {
-        if (this.shown === card.id) this.shown = "";
+    if (waits) {
+      this.place(pending, reply);
+    } else if (past) {
+      const open = [pending, ...awaitingApproval].find((proposal) => proposal?.ref === past.ref);
+      this.place(open ?? { ...past, standing: this.standings[past.ref] }, reply);
+    }
+    return reply;
+  }
+
+  /** A proposal has one card, under the latest reply that shows it. */
+  place(proposal, reply) {
+    let card = this.cards.find(({ ref }) => ref === proposal.ref);
+    if (!card) {
+      card = new Card(proposal, (receipt, calls) => {
         const told = this.reply(receipt, calls);
         this.following(() => this.turns.append(told.element));
         this.arrived(told);
       });
       this.cards.push(card);
-      reply.add(card.element);
     }
-    return reply;
+    reply.add(card.element);
   }
 
   arrived(reply) {

@@ -52,9 +52,10 @@ export function chips(calls) {
   });
 }
 
-export function explain(calls, user) {
-  if (!calls.length) return h("p.muted", "No tool was called for this reply, so it changed nothing.");
-  return calls.map((call) => {
+/** A reply that is `incomplete` was cut short, so it may have made more calls than it lists. */
+export function explain(calls, user, { incomplete = false } = {}) {
+  if (!calls.length && !incomplete) return h("p.muted", "No tool was called for this reply, so it changed nothing.");
+  const sections = calls.map((call) => {
     const [tone, , verdict] = look(call.outcome);
     return h("section.call",
       h("h3", h("code", call.tool), h(`span.chip.${tone}`, verdict)),
@@ -64,6 +65,8 @@ export function explain(calls, user) {
         h("dt", "Policy revision"), h("dd", { title: call.revision }, call.revision.slice(0, 12)),
         h("dt", "Audit record"), h("dd.whole", { title: call.decision_id }, call.decision_id)));
   });
+  if (!incomplete) return sections;
+  return [...sections, h("p.muted", "This reply did not arrive whole, so not all that it did is known here.")];
 }
 
 function layers(call, user) {

@@ -154,7 +154,7 @@ async def test_on_a_phone_replies_stream_as_text_and_proposals_are_settled(world
     assert [url for url in requests if url.endswith("/confirm")] == []
     assert await world.rows() == before
     await type_in(page, "yes")
-    await expect(cards).to_contain_text("No longer waiting")
+    await expect(cards).to_contain_text("Confirmed")
     assert await world.rows() != before
 
     world.model.script(say("On and on. " * 20, Pause()))
