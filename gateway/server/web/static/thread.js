@@ -62,11 +62,10 @@ export class Thread {
     return this.asking?.id ?? "";
   }
 
-  welcome({ name, alerts, suggestions, has_model, features }, send) {
+  welcome({ name, suggestions, has_model, features }, send) {
     const suggestion = ({ label, message }) => h("button", { onclick: () => send(message) }, label);
     fill(this.greeting ??= this.turns.insertBefore(h("section.welcome"), this.turns.firstChild),
       h("h1", `Hello, ${name}`),
-      alerts.length > 0 && h("ul.alerts", { "aria-label": "Alerts" }, alerts.map((alert) => h("li", icon("alert"), alert))),
       h("p.muted", !suggestions.length ? "Your role is granted no tools."
         : has_model ? "Ask in your own words, or try one of these."
         : "No language model is set, so each of these runs a typed command. Type / for the rest."),
@@ -155,6 +154,9 @@ export class Thread {
       for (const cut of answer?.cut ?? []) reply.add(leftOut(cut));
       if (failure) reply.add(failure);
     });
+    // A command's result comes at once and is read from its top. A card or an error is at the end.
+    const isResult = !spoken && message.startsWith("/") && answer && !answer.pending_action;
+    if (isResult) this.element.scrollTop = question.offsetTop;
     this.arrived(reply);
     if (answer) return true;
     const standing = await card?.recover(); // The message may have been a yes.
