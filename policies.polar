@@ -330,6 +330,10 @@ allow(actor: Principal, action, row: Row) if
     has_role(actor, "FIELD_AGENT") and keeps(action, row) and
     (has_role(actor, "ADMIN") or looks_after(actor, row));
 
+# Nobody texts a number that has opted out. Mail is not affected.
+forbid(_actor: Principal, "create", message: ContactMessage) if
+    message.direction = "outbound" and message.channel = "sms" and message.opted_out;
+
 # Members leave themselves a note, and admins anyone whom they see.
 allow(actor: Principal, "create", notice: Notification) if
     has_role(actor, "MEMBER") and sent_to_one(actor, notice) and notice.topic = "note" and

@@ -56,6 +56,10 @@ violation(actor: Principal, _action, document: Document) if
     document.vendor != nil and document.project = nil and document.property = nil and
     document.vendor.user_id != actor.id and not is_one_of(actor, ["OWNER"]);
 
+# No person, agent or service texts a number that has opted out.
+violation(_actor: Principal, "create", message: ContactMessage) if
+    message.direction = "outbound" and message.channel = "sms" and message.opted_out;
+
 # Only a person with a working role sends audio, images or files, which cannot be masked.
 violation_feature(actor: Principal, "@voice") if actor.kind != "user" or not is_member(actor);
 violation_feature(actor: Principal, "@attachments") if actor.kind != "user" or not is_member(actor);

@@ -354,6 +354,13 @@ KNOCKOUTS = [
         "an_unknown_send_mode_suggests",
     ),
     Knockout(
+        "10 an older policy texts a number that has opted out",
+        "gateway/agents/messaging/send_rules.py",
+        "if await is_opted_out(db, caller.principal.org_id, letter):",
+        "if False:",
+        "a_policy_without_the_rule_texts_nobody_who_opted_out",
+    ),
+    Knockout(
         "10 a begun letter is sent again",
         "gateway/agents/messaging/outbox.py",
         'if row.state == "sending":',

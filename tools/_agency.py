@@ -1,5 +1,6 @@
 """What a pack offers to agents: its contacts, their tools, and how a message finds its thread."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import time
@@ -63,6 +64,12 @@ class AgencyContext(Context[P_co], Protocol[P_co]):
     def send(self, letter: Letter) -> None:
         """Sends a message after the call commits, and tries once. A preview sends nothing."""
 
+    async def has_opted_out(self, number: str) -> bool:
+        """Whether a number, such as +19725550110, has opted out of the organisation's texts.
+
+        The gateway refuses a text to it in any case. Store this in a row for a rule to read.
+        """
+
     def start(self, pipeline: str, contact_id: Id, row_id: Id) -> None:
         """Starts a pipeline after the call commits. The pipeline is given `contact_id` and `id`.
 
@@ -71,6 +78,11 @@ class AgencyContext(Context[P_co], Protocol[P_co]):
 
     def repeat(self, pipeline: str, at: time | None) -> None:
         """Runs a pipeline for this member each day at a local time. None cancels that."""
+
+
+def _international_number(address: str) -> str | None:
+    digits = re.sub(r"[^0-9]", "", address)
+    return f"+{digits}" if digits else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,6 +121,8 @@ class Agency:
 
     The gateway runs it unscoped, and again if the provider later reports a failure.
     """
+    phone_number: Callable[[str], str | None] = _international_number
+    """Writes the number that a text came from as `Letter.to` has it, or returns None."""
     pipelines: Sequence[Pipeline[Any]] = ()
     library: Library | None = None
     """The same as `Pack.library`, for a library whose row type and tools are the agency's."""

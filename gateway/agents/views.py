@@ -10,6 +10,7 @@ from sqlalchemy import Row, Select, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs, schedules
+from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.messaging import unassigned
 from doorward.gateway.agents.visibility import (
     CLOSED,
@@ -24,6 +25,7 @@ from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.infra.audit.trail import Trail
 from doorward.gateway.infra.storage import agent_tables as tables
 from doorward.gateway.infra.storage.database import Database
+from doorward.gateway.infra.storage.opt_outs import OPTED_OUT, mark_of
 from doorward.gateway.policy.files.agents import INTAKE
 from doorward.tools import Page
 
@@ -114,7 +116,7 @@ class Sent(Listed):
     subject: str
     body: str
     state: str
-    """`queued`, `sending`, `sent`, `failed`, `unknown`, or `local` where no provider is set."""
+    """`queued`, `sending`, `sent`, `failed`, `unknown`, `withdrawn`, or `local` (no provider)."""
     cause: str | None
 
 
@@ -184,7 +186,16 @@ class Views:
         rows = (await db.execute(query)).all()
         candidates = [contact for row in rows for contact in unassigned.candidates_of(row)]
         names = await self._visibility.contact_names(db, person, candidates)
-        return [_unassigned_request(person, row, names) for row in rows], count
+        requests = [_unassigned_request(person, row, names) for row in rows]
+        for request, row in zip(requests, rows, strict=True):
+            number = agency_of(person.policy).phone_number(row.address)
+            if (
+                row.channel == "sms"
+                and number
+                and await db.scalar(mark_of(person.principal.org_id, number))
+            ):
+                request.goal = f"{request.goal} {OPTED_OUT}"
+        return requests, count
 
     async def runs(self, person: Caller, cursor: int) -> Page[RunHeading]:
         table = tables.runs

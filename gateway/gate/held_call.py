@@ -38,6 +38,8 @@ class HeldCall(BaseModel):
     needs_confirmation: bool = True
     approvers: list[str] = []
     """The roles whose approval it needed when it was held."""
+    texts_to: list[str] = []
+    """The phone numbers that it would text. It is withdrawn if one of them opts out."""
 
     @property
     def key(self) -> str:

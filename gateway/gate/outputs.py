@@ -103,6 +103,7 @@ def hold(
         reveals=list(call.caller.reveals),
         needs_confirmation=needs_confirmation,
         approvers=list(decision.approvals),
+        texts_to=[letter.to for letter in rehearsal.letters if letter.medium == "sms"],
     )
     return CallResult(
         request=call.request,

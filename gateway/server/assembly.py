@@ -11,6 +11,7 @@ from doorward.gateway.agents.assigning import Assigning
 from doorward.gateway.agents.effects import AgentEffects
 from doorward.gateway.agents.inbox import Inbox
 from doorward.gateway.agents.jobs import Jobs
+from doorward.gateway.agents.messaging.opt_outs import OptOuts
 from doorward.gateway.agents.messaging.outbox import DELIVER, Outbox
 from doorward.gateway.agents.messaging.transports import MessageTransports
 from doorward.gateway.agents.messaging.unassigned import Unassigned
@@ -119,7 +120,8 @@ class Gateway:
         self.scopes = RowScopes(database.engine, pack)
         self.jobs = Jobs(database, self.live.registry.worker.name)
         runs = Runs(self.jobs, trail)
-        outbox = Outbox(database, trail, runs, MessageTransports(settings), pack.agency)
+        opt_outs = OptOuts(database, runs, keys, lambda: self.policy)
+        outbox = Outbox(database, trail, runs, MessageTransports(settings), pack.agency, opt_outs)
         self.outbox = outbox
         indexer = DocumentIndexer(database, Embedder(settings))
         effects = AgentEffects(database, runs, outbox)
@@ -182,7 +184,9 @@ class Gateway:
         self.webhook_key = signing_key(settings, demo=demo)
         visibility = RunVisibility(self.scopes, trail)
         unassigned = Unassigned(database, trail, keys)
-        self.webhooks = InboundWebhooks(database, gate, self.limiter, runs, keys, unassigned)
+        self.webhooks = InboundWebhooks(
+            database, gate, self.limiter, runs, keys, unassigned, opt_outs
+        )
         self.inbox = Inbox(database, visibility, self.confirmations, runs)
         self.assigning = Assigning(database, trail, unassigned, visibility, self.webhooks)
         self.views = Views(database, visibility, trail)

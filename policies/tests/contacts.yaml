@@ -35,6 +35,27 @@ cases:
     expect: allowed
     rule: Field agents see and add to what is kept
 
+  - name: Not even an owner texts a number that has opted out
+    principal: owner
+    action: create
+    row: {type: ContactMessage, direction: outbound, channel: sms, opted_out: true}
+    expect: denied
+    rule: Nobody texts a number that has opted out
+
+  - name: An opt-out does not stop mail
+    principal: owner
+    action: create
+    row: {type: ContactMessage, direction: outbound, channel: email, opted_out: true}
+    expect: allowed
+    rule: Field agents see and add to what is kept
+
+  - name: An owner texts a number that has not opted out
+    principal: owner
+    action: create
+    row: {type: ContactMessage, direction: outbound, channel: sms, opted_out: false}
+    expect: allowed
+    rule: Field agents see and add to what is kept
+
   - name: No person puts words in a contact's mouth
     principal: owner
     action: create

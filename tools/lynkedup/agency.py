@@ -7,7 +7,12 @@ from doorward.tools.lynkedup import briefings
 from doorward.tools.lynkedup.collect import tools_in
 from doorward.tools.lynkedup.contacts import calls, details, extraction, facts, messages, tasks
 from doorward.tools.lynkedup.contacts import tables as t
-from doorward.tools.lynkedup.contacts.finding import IS_CONTACT, find_candidates, find_contact
+from doorward.tools.lynkedup.contacts.finding import (
+    IS_CONTACT,
+    find_candidates,
+    find_contact,
+    to_e164,
+)
 from doorward.tools.lynkedup.principal import find_organisation
 from doorward.tools.lynkedup.tables import User
 
@@ -51,6 +56,7 @@ AGENCY = Agency(
     receive=messages.record_message,
     reply=_reply,
     mark_letter=messages.mark_letter,
+    phone_number=to_e164,
     receive_call=calls.record_call,
     pipelines=(*extraction.PIPELINES, *briefings.PIPELINES),
 )

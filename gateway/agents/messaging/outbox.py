@@ -9,12 +9,15 @@ from sqlalchemy import Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs
+from doorward.gateway.agents.messaging.opt_outs import UNSUBSCRIBED, OptOuts
+from doorward.gateway.agents.messaging.send_rules import is_opted_out
 from doorward.gateway.agents.messaging.transports import (
     NOT_DELIVERED,
     DeliveryOutcome,
     MessageTransports,
     with_code,
 )
+from doorward.gateway.agents.messaging.withdrawal import withdraw_queued
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.infra.audit.trail import Record, Trail
 from doorward.gateway.infra.errors import Reason, Refusal
@@ -43,6 +46,7 @@ class Outbox:
     _runs: runs.Runs
     _transports: MessageTransports
     _agency: Agency | None
+    _opt_outs: OptOuts
 
     async def add(
         self, db: AsyncConnection, caller: Caller, letter: Letter, decision_id: str
@@ -77,17 +81,23 @@ class Outbox:
         """
         has_id = outbox.c.id == message_id
         async with self._database.write(_lock_of(message_id)) as db:
-            row = (await db.execute(select(outbox).where(has_id, UNSETTLED))).first()
+            query = select(outbox).where(has_id, UNSETTLED).with_for_update()
+            row = (await db.execute(query)).first()
             if row is None:
                 return
             if row.state == "sending":
                 outcome = DeliveryOutcome("unknown", "the gateway stopped while sending")
                 await self._settle(db, row, outcome)
                 return
+            letter = Letter(medium=row.medium, to=row.recipient, subject=row.subject, body=row.body)
+            if await is_opted_out(db, row.org_id, letter):
+                await withdraw_queued(db, self._agency, row.recipient, has_id)
+                await self._trail.append(db, [_record("message.outcome", row, "denied")])
+                return
             await db.execute(outbox.update().where(has_id).values(state="sending"))
             await self._trail.append(db, [_record("message.send", row, "allowed")])
-        letter = Letter(medium=row.medium, to=row.recipient, subject=row.subject, body=row.body)
         outcome = await self._transports.send(letter, message_id)
+        await self._note_opt_out(row, outcome.code)
         async with self._database.write(_lock_of(message_id)) as db:
             await self._settle(db, row, outcome)
 
@@ -97,6 +107,7 @@ class Outbox:
         message = (await self._database.execute(query)).first()
         if message is None:
             raise Refusal(Reason.NOT_FOUND, "No message was sent under that id.")
+        await self._note_opt_out(message, report.code)
         status = report.status.lower()
         if status not in NOT_DELIVERED:
             return
@@ -106,9 +117,14 @@ class Outbox:
             if row is not None:
                 await self._settle(db, row, DeliveryOutcome("failed", cause, row.carrier_id))
 
+    async def _note_opt_out(self, row: Row[Any], code: int | str | None) -> None:
+        if self._agency and row.medium == "sms" and str(code) == UNSUBSCRIBED:
+            await self._opt_outs.apply_refusal(self._agency, row)
+
     async def _settle(self, db: AsyncConnection, row: Row[Any], outcome: DeliveryOutcome) -> None:
         """Stores a delivery's outcome. A run's message that did not go is reported in the inbox."""
-        await db.execute(outbox.update().where(outbox.c.id == row.id).values(outcome._asdict()))
+        values = {"state": outcome.state, "cause": outcome.cause, "carrier_id": outcome.carrier_id}
+        await db.execute(outbox.update().where(outbox.c.id == row.id).values(values))
         if row.row_id is not None and self._agency and self._agency.mark_letter:
             await db.execute(self._agency.mark_letter(row.row_id, outcome.state))
         succeeded = outcome.state in ("sent", "local")

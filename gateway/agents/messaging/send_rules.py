@@ -1,4 +1,4 @@
-"""The fixed rules for what a run may send, which docs/threat-model.md lists.
+"""The fixed rules for what may be sent, which docs/threat-model.md lists.
 
 They apply after the policy's rules, and can only refuse what those allowed.
 """
@@ -9,13 +9,16 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.gate.caller import Caller, Work
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.storage.agent_tables import outbox
-from doorward.tools import Actor, Letter
+from doorward.gateway.infra.storage.opt_outs import OPTED_OUT, mark_of
+from doorward.tools import Actor, Id, Letter
 
 
 async def require_may_send(
     db: AsyncConnection, caller: Caller, letter: Letter, *, held: bool
 ) -> None:
-    """Refuses a run's message that breaks a rule. A `held` one is about to be shown to a person."""
+    """Refuses a message that breaks a rule. A `held` one is about to be shown to a person."""
+    if await is_opted_out(db, caller.principal.org_id, letter):
+        raise Refusal(Reason.FORBIDDEN, OPTED_OUT)
     work = caller.work
     if work is None:
         return
@@ -27,6 +30,10 @@ async def require_may_send(
         raise Refusal(Reason.FORBIDDEN, "A person must approve this message.")
     if await has_sent_this_turn(db, work, letter):
         raise Refusal(Reason.WRONG_STATE, "One message a turn goes out unapproved.")
+
+
+async def is_opted_out(db: AsyncConnection, org_id: Id, letter: Letter) -> bool:
+    return letter.medium == "sms" and bool(await db.scalar(mark_of(org_id, letter.to)))
 
 
 def may_send_unapproved(caller: Caller, letter: Letter) -> bool:

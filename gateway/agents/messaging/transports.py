@@ -32,6 +32,8 @@ class DeliveryOutcome(NamedTuple):
     cause: str | None = None
     carrier_id: str | None = None
     """The provider's id of the message, which its later status reports give."""
+    code: int | str | None = None
+    """The provider's error code."""
 
 
 class _SmsResponse(BaseModel):
@@ -128,10 +130,12 @@ class MessageTransports:
             await client.aclose()
         if not 200 <= response.status < 300:
             cause = with_code(f"the provider answered {response.status}", body.code)
-            return DeliveryOutcome("unknown" if response.status >= 500 else "failed", cause)
+            return DeliveryOutcome(
+                "unknown" if response.status >= 500 else "failed", cause, code=body.code
+            )
         if body.status in NOT_DELIVERED:
             cause = with_code(f"the provider said {body.status}", body.error_code)
-            return DeliveryOutcome("failed", cause)
+            return DeliveryOutcome("failed", cause, code=body.error_code)
         return DeliveryOutcome("sent", carrier_id=body.sid)
 
 

@@ -15,6 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.agents import runs, triggers
 from doorward.gateway.agents.identities import acting, agency_of
 from doorward.gateway.agents.messaging.events import Delivery, EndedCall, Inbound, InboundMessage
+from doorward.gateway.agents.messaging.opt_outs import OptOuts, is_opt_out
 from doorward.gateway.agents.messaging.unassigned import Unassigned
 from doorward.gateway.agents.runs import RunKind
 from doorward.gateway.gate.caller import Caller
@@ -75,11 +76,13 @@ class InboundWebhooks:
     _runs: runs.Runs
     _keys: Keys
     _unassigned: Unassigned
+    _opt_outs: OptOuts
 
     async def receive(self, policy: Policy, event: Inbound) -> Received:
         """Stores an event in its contact's thread, or as unassigned if it has no single contact."""
         organisation = await self._find_organisation(policy, event)
         org_id = organisation.org_id
+        await self._opt_outs.apply_message(agency_of(policy), org_id, event)  # Before any limit.
         if await self._unassigned.has(org_id, event):
             return Received(runs=[])
         contact = await agency_of(policy).find_contact(self._database, org_id, event.contact)
@@ -117,6 +120,8 @@ class InboundWebhooks:
         policy = service.policy
         arguments = {"channel": message.channel, "text": message.text}
         await self._store(service, message, agency_of(policy).receive, arguments)
+        if is_opt_out(message):
+            return Received(runs=[])
         org_id = service.principal.org_id
         agent = policy.agents.replies
         if agent is None or RunKind.REPLY not in policy.limits.tier(org_id).features:

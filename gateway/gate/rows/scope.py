@@ -24,6 +24,7 @@ from sqlalchemy.orm import InstanceState, Session
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.rows.filtered_tables import FilteredTables, verdict_of
 from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.storage.opt_outs import OPTED_OUT, mark_of
 from doorward.gateway.policy import Location, Verdict
 from doorward.tools import Id, Index, Letter, NotFound, RowType
 
@@ -96,6 +97,7 @@ class RowScope:
         self.flushing = False
         self.refusal: Refusal | None = None
         """The first refusal. It is raised again at the scope's end, in case a handler caught it."""
+        self._found_opt_out = False
         self._checked_before: set[tuple[str, InstanceState[Any]]] = set()
         self._to_check_after: list[tuple[str, RowType, Any]] = []
 
@@ -110,6 +112,13 @@ class RowScope:
 
     def send(self, letter: Letter) -> None:
         self.letters.append(letter)
+
+    async def has_opted_out(self, number: str) -> bool:
+        """If it has, a row rule's refusal of this call says so."""
+        mark = await self.unfiltered(mark_of(self.principal.org_id, number))
+        opted_out = mark is not None and bool(mark[0])
+        self._found_opt_out |= opted_out
+        return opted_out
 
     def start(self, pipeline: str, contact_id: Id, row_id: Id) -> None:
         self.starts.append((pipeline, contact_id, row_id))
@@ -184,6 +193,8 @@ class RowScope:
         verdict = self._judge(connection, action, row) or Verdict(allowed=False, rule=None)
         if not verdict.allowed:
             message = f"Policy does not let you {action} this {row.type.noun}."
+            if self._found_opt_out:
+                message = f"{message} {OPTED_OUT}"
             cause = f"{action} {row}"
             self.refuse(Refusal(Reason.ROW_DENIED, message, rule=verdict.rule, cause=cause))
         return verdict.rule

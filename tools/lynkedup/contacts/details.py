@@ -48,6 +48,7 @@ class Details(Contact):
     preferred_channel: words.Channel | None = None
     best_time: words.TimeOfDay | None = None
     language: words.Language | None = None
+    opted_out_of_texts: bool
     properties: list[Address]
     meetings: list[Visit]
 
@@ -65,8 +66,10 @@ async def get_contact_details(ctx: Ctx, args: About) -> Details:
     homes = select_for(Address).where(Property.customer_id == about.id).order_by(Property.id)
     coming = (Meeting.customer_id == about.id) & (Meeting.status == "scheduled")
     visits = select_for(Visit).where(coming).order_by(Meeting.starts_at)
+    number = to_e164(chosen["phone"] or about.phone)
     return Details(
         **dict(Contact.model_validate(about)) | {name: v for name, v in chosen.items() if v},
+        opted_out_of_texts=number is not None and await ctx.has_opted_out(number),
         properties=await fetch(ctx, Address, homes.limit(20)),
         meetings=await fetch(ctx, Visit, visits.limit(20)),
     )

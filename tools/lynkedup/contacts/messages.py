@@ -56,7 +56,16 @@ class Sms(About):
 
 async def _send(ctx: Ctx, to: User, letter: Letter) -> Saved:
     values = {"channel": letter.medium, "subject": letter.subject or None, "text": letter.body}
-    row = await add(ctx, ContactMessage, to, direction="outbound", status="queued", **values)
+    opted_out = letter.medium == "sms" and await ctx.has_opted_out(letter.to)
+    row = await add(
+        ctx,
+        ContactMessage,
+        to,
+        direction="outbound",
+        status="queued",
+        opted_out=opted_out,
+        **values,
+    )
     noun = "e-mail" if letter.medium == "email" else "text"
     what = f"the {noun} to {to.name} at {letter.to}"
     ctx.send(replace(letter, row_id=row.id))

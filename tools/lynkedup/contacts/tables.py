@@ -2,7 +2,8 @@
 
 from datetime import date, datetime
 
-from sqlalchemy.orm import Mapped, declared_attr, relationship
+from sqlalchemy import false
+from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from doorward.tools import Medium
 from doorward.tools.lynkedup import vocabulary as words
@@ -28,6 +29,8 @@ class ContactMessage(OfContact):
     channel: Mapped[Medium] = one_of(Medium)
     subject: Mapped[str | None]
     text: Mapped[str]
+    opted_out: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether a new text's number has opted out. It is there for the rule that refuses one."""
 
 
 class ContactCall(OfContact):
