@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from doorward.gateway.backends.documents.places import arguments_open_to
 from doorward.gateway.chat import commands
 from doorward.gateway.chat.snapshot import Notice, Snapshot
 from doorward.gateway.gate.caller import Caller
@@ -51,10 +52,6 @@ def greet(
             suggestions.append(Suggestion(label=example.sentence, message=message))
     if granted:
         suggestions.append(Suggestion(label="What can I do here?", message="/help"))
-    documents_about = []
-    library = caller.policy.library
-    if library and library.add and library.add.name in granted:
-        documents_about = list(library.add.refs)
     permissions = [
         permission.removeprefix("@")
         for permission in FEATURES
@@ -72,5 +69,5 @@ def greet(
         suggestions=suggestions,
         has_model=has_model,
         features=permissions,
-        documents_about=documents_about,
+        documents_about=arguments_open_to(caller),
     )

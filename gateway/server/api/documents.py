@@ -1,15 +1,23 @@
-"""The route that uploads a document."""
+"""The routes that upload a document."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from doorward.gateway.backends.documents.extract_text import MAX_BYTES
+from doorward.gateway.backends.documents.places import Place, places_of
 from doorward.gateway.infra.strict_json import parse_query
 from doorward.gateway.server.api.tools import Proposed, Returned, answer
 from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, read_body, takes_a_file
 
 router = APIRouter(prefix="/api/v1", tags=["documents"])
+
+
+@router.get("/documents/places")
+async def list_places(caller: ApiCaller, gateway: GatewayDep) -> list[Place]:
+    """The kinds of row that you can file an upload under."""
+    async with gateway.database.read() as db:
+        return await places_of(gateway.scopes, db, caller)
 
 
 @router.post(

@@ -18,7 +18,7 @@ const { user, header } = await openShell();
 let thread;
 
 const composer = new Composer(user, { send, stop: () => thread.stopper.abort() },
-  user.documents_about.length > 0 && uploader(user.documents_about, () => tray.refresh(thread)),
+  user.documents_about.length > 0 && uploader(() => tray.refresh(thread)),
   user.features.includes("voice") && microphone({ send, trouble: (message) => thread.warn(message) }));
 const alerts = new Alerts(send);
 const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
@@ -62,6 +62,7 @@ async function send(message) {
   const asking = thread;
   if (asking.busy) return (message instanceof Blob && asking.warn("The recording was not sent, since a reply was under way."), false);
   composer.busy = true;
+  tray.moveFinishedTo(asking);
   const answered = await asking.send(message);
   composer.busy = thread.busy;
   return answered || asking !== thread;

@@ -163,6 +163,19 @@ export class Tray {
     for (const [id, proposal] of waiting) {
       if (!this.cards.has(id) && !thread.cards.some((card) => card.id === id)) this.add(proposal);
     }
+    if (![...this.cards.values()].some((card) => card.waits)) this.moveFinishedTo(thread);
+    this.recount();
+  }
+
+  /** In the conversation, a finished card scrolls away and does not cover what comes next. */
+  moveFinishedTo(thread) {
+    for (const [id, card] of this.cards) {
+      if (card.waits || card.busy) continue;
+      const hadFocus = card.element.contains(document.activeElement);
+      this.cards.delete(id);
+      thread.following(() => thread.turns.append(card.element));
+      if (hadFocus) card.element.focus();
+    }
     this.recount();
   }
 

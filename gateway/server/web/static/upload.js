@@ -3,32 +3,80 @@
 import { request } from "./api.js";
 import { fill, h, iconButton, problem, words } from "./dom.js";
 
-/** `places` are the arguments that can say what a document is about. */
-export function uploader(places, uploaded) {
+/** The file, and a title that follows the file's name unless the user typed one for this file. */
+function fileFields() {
   const title = h("input", { required: true, maxlength: 200 });
-  const onchange = () => (title.value ||= file.files[0]?.name.replace(/\.\w+$/, "") ?? "");
   const file = h("input", { type: "file", accept: ".pdf,.txt,.md", required: true, onchange });
-  const place = h("select", places.map((name) => h("option", { value: name }, words(name.replace(/_id$/, "")))));
+  let hadFile = false;
+
+  function onchange() {
+    const chosen = file.files[0];
+    if (chosen && (hadFile || !title.value)) title.value = chosen.name.replace(/\.\w+$/, "").slice(0, 200);
+    hadFile ||= Boolean(chosen);
+  }
+  return { file, title, labels: [h("label", "A PDF or a text file", file), h("label", "Title", title)] };
+}
+
+/** What the document is about. A kind that has only one row is filled in. */
+function placeFields(places) {
+  const options = places.map((place) => h("option", { value: place.argument }, words(place.noun)));
+  const kind = h("select", { onchange: showKind }, options);
   const name = h("input", { required: true, maxlength: 200 });
-  const [trouble, go] = [h("div"), h("button.primary", { type: "submit" }, "Upload")];
+  const chosen = () => places[kind.selectedIndex];
+
+  function showKind() {
+    name.value = chosen().only?.name ?? "";
+  }
+
+  function query() {
+    const { argument, only } = chosen();
+    return { [argument]: name.value === only?.name ? `#${only.id}` : name.value };
+  }
+  showKind();
+  return { query, labels: [h("label", "It is about a", kind), h("label", "Its name or #id", name)] };
+}
+
+function uploadForm(places, cancel, uploaded) {
+  const { file, title, labels } = fileFields();
+  const place = placeFields(places);
+  const trouble = h("div");
+  const submit = h("button.primary", { type: "submit" }, "Upload");
 
   async function onsubmit(event) {
     event.preventDefault();
-    go.disabled = true;
+    submit.disabled = true;
     try {
-      const query = new URLSearchParams({ title: title.value, [place.value]: name.value });
+      const query = new URLSearchParams({ title: title.value, ...place.query() });
       await request("POST", `api/v1/documents?${query}`, { body: file.files[0] });
-      dialog.close();
       uploaded();
     } catch (error) {
       fill(trouble, problem(error.message));
     }
-    go.disabled = false;
+    submit.disabled = false;
   }
-  const form = h("form", { onsubmit }, h("h2", "Upload a document"),
-    h("label", "A PDF or a text file", file), h("label", "Title", title), h("label", "It is about a", place), h("label", "Its name or #id", name),
-    trouble, h("footer", go, h("button", { type: "button", onclick: () => dialog.close() }, "Cancel")));
-  const dialog = h("dialog.upload", { "aria-label": "Upload a document", onclose: () => (form.reset(), fill(trouble)) }, form);
+  return h("form", { onsubmit }, h("h2", "Upload a document"), labels, place.labels, trouble, h("footer", submit, cancel));
+}
+
+/** Each opening builds a new form, so nothing carries over from the last upload. */
+export function uploader(uploaded) {
+  const dialog = h("dialog.upload", { "aria-label": "Upload a document" });
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const refusal = (message) => h("form", problem(message), h("footer", cancel));
+
+  function finish() {
+    dialog.close();
+    uploaded();
+  }
+
+  async function open() {
+    try {
+      const places = await request("GET", "api/v1/documents/places");
+      fill(dialog, places.length ? uploadForm(places, cancel, finish) : refusal("You have nothing to file a document under yet."));
+    } catch (error) {
+      fill(dialog, refusal(error.message));
+    }
+    dialog.showModal();
+  }
   document.body.append(dialog);
-  return iconButton("clip", "Upload a document", { onclick: () => dialog.showModal() });
+  return iconButton("clip", "Upload a document", { onclick: open });
 }

@@ -1,6 +1,7 @@
 """The microphone and the upload form, in Chromium."""
 
-from playwright.async_api import expect
+import expect
+from playwright.async_api import re
 
 from tests.gateway.server.web.test_page import button, paste
 from tests.support.agents import one_database
@@ -21,8 +22,8 @@ async def test_an_owner_speaks_and_uploads_and_a_customer_can_do_neither(speech,
     await expect(page.get_by_role("article", name="Reply")).to_contain_text("Done.")
     assert speech.received[0][4].startswith(b"\x1a\x45\xdf\xa3")  # WebM
 
-    async def upload(content):
-        file = {"name": "Bond.pdf", "mimeType": "application/pdf", "buffer": content}
+    async def upload(content, name="Bond.pdf"):
+        file = {"name": name, "mimeType": "application/pdf", "buffer": content}
         await form.get_by_label("A PDF or a text file").set_input_files(file)
         await button(form, "Upload").click()
 
@@ -34,6 +35,18 @@ async def test_an_owner_speaks_and_uploads_and_a_customer_can_do_neither(speech,
     await upload(pdf("The surety pays for damage to any skylight."))
     await button(page, "Confirm").click()
     await expect(page.get_by_role("main")).to_contain_text("Added document #6")
+    await expect(page.locator(".tray")).to_be_hidden()
+    await expect(page.locator(".thread")).to_contain_text("Added document #6")
+
+    await button(page, "Sign out").click()
+    await paste(page, world.token("vendor"))
+    await button(page, "Upload a document").click()
+    await expect(form.get_by_role("option")).to_have_text(["Vendor"])
+    await expect(form.get_by_label("Its name")).to_have_value(re.compile("ABC Roofing"))
+    await upload(pdf(None), "Scan.pdf")
+    await expect(form.get_by_role("alert")).to_contain_text("probably a scan")
+    await upload(pdf("The licence runs until May."), "Licence.pdf")
+    await expect(page.locator(".tray")).to_contain_text("Licence")
 
     await button(page, "Sign out").click()
     await paste(page, world.token("customer"))
