@@ -984,6 +984,13 @@ KNOCKOUTS = [
         "only_what_a_tool_shows_is_listed",
     ),
     Knockout(
+        "4 a label needs no grant",
+        "gateway/review/console_records.py",
+        'LABELS).outcome != "allowed"',
+        'LABELS).outcome == ""',
+        "no_label_is_shown_without_the_grant",
+    ),
+    Knockout(
         "4 an image needs no grant",
         "gateway/chat/attachments.py",
         'ATTACHMENTS).outcome == "allowed"',

@@ -1,6 +1,7 @@
 """Stores, lists and cancels proposals. confirmation.py runs one."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -335,9 +336,12 @@ class Proposals:
             if row.state == Reason.CANCELLED:
                 return
             table.require_open(row)
+            details = {}
+            with suppress(Refusal):  # After a change of key, its calls cannot be read.
+                details["decision_ids"] = [call.decision_id for call in await self.held_calls(row)]
             await table.close(db, Reason.CANCELLED, proposals.c.id == row.id)
             await self._on_settled(db, caller, row.conversation_id, Settlement(text=CANCELLED))
-            record = caller.record("proposal.cancel", ("proposal", row.id), {})
+            record = caller.record("proposal.cancel", ("proposal", row.id), details)
             await self._trail.append(db, [record])
 
     async def _record_refusal(

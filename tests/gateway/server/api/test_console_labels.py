@@ -59,6 +59,8 @@ async def test_with_no_pack_a_call_has_its_label_and_its_story(new_team):  # noq
     ]
     for step in whole:
         assert await story(team, step, "max") == whole
+    await team.settle("ann", await team.propose("ann", "close_ticket", ticket_id=7), "cancel")
+    assert await labels(team, "max", action="proposal.cancel") == ["Roof leak"]
     foreign = await team.request("rival", "GET", f"{CONSOLE}/story?seq={approval['seq']}")
     assert foreign.status_code == 404
     assert await records(team, "rival", label="roof") == []

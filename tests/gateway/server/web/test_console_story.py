@@ -13,7 +13,7 @@ async def test_an_auditor_finds_a_row_by_its_label_and_reads_its_story(new_world
     rows = page.locator(".records tbody tr")
     details = page.get_by_role("dialog")
     await world.call("agent", "get_my_crew")
-    await world.sql("update tasks set title = '<b>Gutters</b>' where id = 12")
+    await world.sql("update project_tasks set title = '<b>Gutters</b>' where id = 12")
     await world.write("contractor", "update_task_status", task_id=12, status="done")
     await world.sql("drop trigger audit_logs_no_update")
     await world.sql("update audit_logs set new_value = '{' where seq = 1")
