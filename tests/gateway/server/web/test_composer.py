@@ -1,7 +1,8 @@
 """The microphone and the upload form, in Chromium."""
 
-import expect
-from playwright.async_api import re
+import re
+
+from playwright.async_api import expect
 
 from tests.gateway.server.web.test_page import button, paste
 from tests.support.agents import one_database
