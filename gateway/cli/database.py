@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import click
-from sqlalchemy import inspect
+from sqlalchemy import func, inspect, select
 
 from doorward.gateway.gate.identity.directory import Directory, people_of
 from doorward.gateway.infra.settings import Settings, SetupError, load_settings
 from doorward.gateway.infra.storage.database import Database, open_database
 from doorward.gateway.infra.storage.preflight import require_room
-from doorward.gateway.infra.storage.tables import facts, holds_demo_data
+from doorward.gateway.infra.storage.tables import audit_logs, facts, holds_demo_data
 
 org_option = click.option("--org", help="Its name or id. Not needed while there is only one.")
 
@@ -36,6 +36,13 @@ async def stored(settings: Settings) -> AsyncIterator[tuple[Database, bool]]:
         yield database, demo
     finally:
         await database.close()
+
+
+async def note_archived(database: Database) -> None:
+    """Tell the user of a command that reads the audit trail if it cannot read all of it."""
+    oldest = (await database.execute(select(func.min(audit_logs.c.seq)))).scalar() or 1
+    if oldest > 1:
+        click.echo(f"Records before {oldest} have left the database, and are not read.", err=True)
 
 
 @asynccontextmanager

@@ -246,7 +246,7 @@ def replay(new: Path, since: datetime | None, as_json: bool) -> None:
 
 
 async def _replay(new: Path, since: datetime | None, as_json: bool) -> Counter[str]:
-    from doorward.gateway.cli.database import stored
+    from doorward.gateway.cli.database import note_archived, stored
     from doorward.gateway.infra.settings import load_settings
     from doorward.gateway.policy.loading import compile_policy
     from doorward.gateway.review.replay import Replay
@@ -255,6 +255,7 @@ async def _replay(new: Path, since: datetime | None, as_json: bool) -> Counter[s
     totals = Counter[str]()
     groups = Counter[tuple[str, str, str, str]]()
     async with stored(settings) as (database, _):
+        await note_archived(database)
         texts = _read(settings, new)
         pack = settings.for_policy(texts).load_pack()
         replaying = Replay(database, pack, compile_policy(texts, pack))

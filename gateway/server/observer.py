@@ -34,7 +34,13 @@ class Observer:
         self._metrics.decisions.labels(tool, outcome, reason).inc()
         fields: Attributes = {"tool": tool, "outcome": outcome, "reason": reason}
         fields |= {"rule": cite(result.rule) or "", "decision_id": result.id}
-        _log.info("decision", extra={"fields": fields})
+        principal = result.caller.principal
+        who = {
+            "user": principal.email,
+            "user_id": str(principal.id),
+            "org_id": str(principal.org_id),
+        }
+        _log.info("decision", extra={"fields": fields | who})  # Spans name nobody.
         if self._traces:
             timings = result.request.trace.timings
             ends = [*(start for _, start in timings[1:]), time_ns()]

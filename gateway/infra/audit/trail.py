@@ -24,7 +24,7 @@ from doorward.tools import Principal
 GENESIS = "0" * 64
 
 # Stored chains depend on this list and its order. It cannot change without a new format.
-_HASHED = (
+HASHED = (
     "seq",
     "id",
     "at",
@@ -89,7 +89,7 @@ def link(previous: str, row: Mapping[Any, Any]) -> str:
 
 
 def _hashed(row: Mapping[Any, Any]) -> list[object]:
-    return [row[name].isoformat() if name == "at" else row[name] for name in _HASHED]
+    return [row[name].isoformat() if name == "at" else row[name] for name in HASHED]
 
 
 def unlinked(records: Sequence[Record]) -> dict[str, object]:

@@ -1,6 +1,6 @@
 // What runs, and whether the chain holds. Anything wrong is an alarm above every view.
 
-import { count, moment } from "./console-parts.js";
+import { count, get, moment } from "./console-parts.js";
 import { fill, h, icon } from "./dom.js";
 
 const alarm = (title, text, lines = []) =>
@@ -40,9 +40,41 @@ export class Status extends EventTarget {
     if (revised) this.dispatchEvent(new Event("revised"));
   }
 
-  showChain({ intact, problem, checked_at }) {
-    const [tone, text] = intact ? ["good", "Audit chain intact"] : ["bad", "Audit chain broken"];
-    fill(this.chain, h(`span.chip.${tone}`, { title: `Checked ${moment(checked_at)}` }, icon("shield"), text));
+  /** The server checks a long chain a slice at a time, so this asks until it has caught up. */
+  async checkChain(signal) {
+    while (!signal.aborted) {
+      const state = await get("chain");
+      this.showChain(state);
+      if (!isBehind(state) || document.hidden) return;
+      await new Promise((resume) => setTimeout(resume, 1000));
+    }
+  }
+
+  showChain(state) {
+    const { intact, problem } = state;
+    const [tone, text] = chainVerdict(state);
+    fill(this.chain, h(`span.chip.${tone}`, { title: whatWasChecked(state) }, icon("shield"), text));
     if (this.problem !== (this.problem = problem)) fill(this.broken, !intact && alarm("The audit chain is broken", problem));
   }
+}
+
+/** Whether records remain that the server has not checked yet. */
+const isBehind = (state) => state.intact && state.checked_through < state.newest;
+
+function chainVerdict(state) {
+  if (!state.intact) return ["bad", "Audit chain broken"];
+  if (!isBehind(state)) return ["good", "Audit chain intact"];
+  const checked = Math.max(0, state.checked_through - state.archived_through);
+  const percent = Math.floor((100 * checked) / (state.newest - state.archived_through));
+  return ["wait", `Checking audit chain: ${percent}%`];
+}
+
+function whatWasChecked(state) {
+  if (!state.intact) return `Checked ${moment(state.checked_at)}`;
+  const lines = [
+    `Checked up to record ${state.checked_through} of ${state.newest}: ${moment(state.checked_at)}`,
+    `Older records are checked again in turn, each of them since ${moment(state.all_checked_since)}`,
+  ];
+  if (state.archived_through) lines.push(`Records up to ${state.archived_through} are archived, and not checked here`);
+  return lines.join("\n");
 }

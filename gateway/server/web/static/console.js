@@ -60,6 +60,6 @@ document.body.append(whole);
 poll(async () => status.showWorkers(await get("status")), 3000, visit.signal, trouble).then(() => {
   if (visit.signal.aborted) return;
   whole.hidden = false;
-  poll(async () => status.showChain(await get("chain")), 60_000, visit.signal, status.chain);
+  poll(() => status.checkChain(visit.signal), 60_000, visit.signal, status.chain);
   open();
 });
