@@ -15,7 +15,7 @@ from doorward.gateway.gate.fixed_arguments import LACKS_CLAIM
 from doorward.gateway.gate.rows.resolve import NO_SUCH_ROW
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.infra.errors import Reason
-from doorward.gateway.policy import Policy
+from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
@@ -27,10 +27,10 @@ from doorward.gateway.policy.decision import (
     decide_shown,
     row_checks,
 )
-from doorward.gateway.policy.decision_types import AnyTool, Check, Decision, RequestedCall
+from doorward.gateway.policy.decision_types import AnyTool, Check, Decision, RequestedCall, Step
 from doorward.gateway.policy.language import to_sql, tree
 from doorward.gateway.policy.types import TotalValues
-from doorward.gateway.review import hidden_rows
+from doorward.gateway.review import changed_rows, hidden_rows
 from doorward.gateway.review.partial_caller import PartialCaller
 from doorward.tools import Pack, RowType
 
@@ -93,14 +93,21 @@ class RecordedCall:
 class DecisionChange:
     result: Literal["same", "changed", "unknown"]
     how: str = ""
+    rows: tuple[Row, ...] = ()
+    """The rows whose verdict changes. Of a listing, only the first few."""
+    old_rule: Location | None = None
+    """The line that decided it, or decided the first of the rows. None for a default."""
+    new_rule: Location | None = None
 
 
 SAME = DecisionChange("same")
 _REDECLARED = DecisionChange("unknown", "its pin or its declaration differs")
 
 
-def _changed(how: str) -> DecisionChange:
-    return DecisionChange("changed", how)
+def _changed(how: str, was: Step | None, now: Step | None) -> DecisionChange:
+    return DecisionChange(
+        "changed", how, old_rule=was.rule if was else None, new_rule=now.rule if now else None
+    )
 
 
 def _unknown(why: str) -> DecisionChange:
@@ -158,7 +165,7 @@ def reevaluate_fields(
         if "undecided" in (was.outcome, now.outcome):
             return _unknown(f"{now.missing or was.missing} is not kept")
         way = "masked -> shown" if now.outcome == "allowed" else "shown -> masked"
-        return _changed(f"{field_class}: {way}")
+        return _changed(f"{field_class}: {way}", was, now)
     return SAME
 
 
@@ -286,10 +293,13 @@ class _Comparison:
         now = self.new.not_admitted
         if was is Check.NARROWING and now is Check.NARROWING:
             return _REDECLARED if self.is_redeclared else self._on_narrowing()
+        grants = (self.old.decision.step(Check.GRANT), self.new.decision.step(Check.GRANT))
         if was and not now:
-            return _changed(f"{_NOT_ADMITTED[was]} -> granted")
+            return _changed(f"{_NOT_ADMITTED[was]} -> granted", *grants)
         if now and not was:
-            return _changed(f"granted -> {_NOT_ADMITTED[now]}")
+            return _changed(
+                f"granted -> {_NOT_ADMITTED[now]}", grants[0], self.new.decision.deciding
+            )
         return None
 
     def _on_narrowing(self) -> DecisionChange | None:
@@ -385,7 +395,8 @@ class _Comparison:
         if was_stopped == is_stopped:
             return None
         passes, stopped = _STATES[check]
-        return _changed(f"{passes} -> {stopped}" if is_stopped else f"{stopped} -> {passes}")
+        how = f"{passes} -> {stopped}" if is_stopped else f"{stopped} -> {passes}"
+        return _changed(how, was, now)
 
     def _on_holds(self) -> DecisionChange | None:
         return self._on_check(Check.CONFIRMATION) or self._on_approvals()
@@ -407,7 +418,11 @@ class _Comparison:
                 return _unknown(f"{step.missing} is not kept")
             if step.outcome == "pending" or role in was:
                 now.add(role)
-        return None if was == now else _changed(f"{_approval_by(was)} -> {_approval_by(now)}")
+        if was == now:
+            return None
+        role = min(was ^ now)
+        how = f"{_approval_by(was)} -> {_approval_by(now)}"
+        return _changed(how, old.get(role), new.get(role))
 
     def _differs(self, row_type: RowType, action: str) -> bool:
         name = row_type.name
@@ -429,7 +444,18 @@ class _Comparison:
         if bool(found[1]) == was_allowed:
             return None
         verdicts = "allowed -> denied" if was_allowed else "denied -> allowed"
-        return _changed(f"{action} {row.type.name}: {verdicts}")
+        return await self._changed_rows(f"{action} {row.type.name}: {verdicts}", action, [row])
+
+    async def _changed_rows(self, how: str, action: str, rows: Sequence[Row]) -> DecisionChange:
+        if not rows:
+            return DecisionChange("changed", how)
+        return DecisionChange(
+            "changed",
+            how,
+            rows=tuple(rows),
+            old_rule=await changed_rows.deciding_rule(self.db, self.old.who, action, rows[0]),
+            new_rule=await changed_rows.deciding_rule(self.db, self.new.who, action, rows[0]),
+        )
 
     def _on_writes(self, tool: AnyTool, checked: list[tuple[str, Row]]) -> DecisionChange | None:
         settled = {(action, row.type) for action, row in checked}
@@ -457,7 +483,9 @@ class _Comparison:
             lost = await self._count(row_type, inside=was, outside=now)
             gained = await self._count(row_type, inside=now, outside=was)
             if (lost or gained) and row_type is target:
-                return _changed(f"{row_type.name} rows in scope: -{lost}, +{gained}")
+                rows = await changed_rows.first_few(self.db, self.old.who, row_type, was, now)
+                how = f"{row_type.name} rows in scope: -{lost}, +{gained}"
+                return await self._changed_rows(how, "read", rows)
             if lost or gained:
                 return _unknown(f"it may read {row_type.name} rows, whose scope differs")
         return None

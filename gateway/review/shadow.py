@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from doorward.gateway.gate.results import CallResult
 from doorward.gateway.infra.audit.trail import Trail
-from doorward.gateway.infra.errors import as_refusal
+from doorward.gateway.infra.errors import as_refusal, cite
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.telemetry.metrics import Metrics
 from doorward.gateway.policy import Policy
@@ -56,9 +56,20 @@ class Shadow:
             change = reevaluate_fields(recorded, result.found, candidate)
         self._counted.labels(change.result).inc()
         if change is not SAME:
-            details = {"tool": result.name, "reason": change.how}
-            details |= {"revision": candidate.revision, "decision_id": result.id}
-            record = result.caller.record("policy.shadow", None, details, change.result)
+            rows = change.rows or tuple(result.rows.values())
+            details = {
+                "tool": result.name,
+                "reason": change.how,
+                "revision": candidate.revision,
+                "decision_id": result.id,
+                "rows": [str(row) for row in rows],
+                "live_revision": result.caller.policy.revision,
+                "live_rule": cite(change.old_rule),
+                "candidate_rule": cite(change.new_rule),
+            }
+            details = {name: value for name, value in details.items() if value}
+            resource = (rows[0].type.name, str(rows[0].id)) if rows else None
+            record = result.caller.record("policy.shadow", resource, details, change.result)
             await self._trail.record(record)
 
 

@@ -4,70 +4,25 @@ import csv
 import io
 import json
 from collections.abc import AsyncIterator, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import ColumnElement, func, select
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Row, func, select
 
-from doorward.gateway.infra.audit.entries import ENTRIES, Entry, entry
+from doorward.gateway.infra.audit import index
+from doorward.gateway.infra.audit.entries import Entry, entry
+from doorward.gateway.infra.audit.filters import Filter, is_address
+from doorward.gateway.infra.storage.audit_index_tables import periods, series
 from doorward.gateway.infra.storage.database import Database
-from doorward.gateway.infra.storage.tables import audit_logs
 from doorward.tools import Id
 
-_Word = Annotated[str, Field(max_length=200, pattern=r"^[ -~]*$")]
-_Seq = Annotated[int, Field(ge=0, le=2**63 - 1)]
 _PAGE = 100
+_EXPORT_PAGE = 500
 _BUCKETS = 24
-
-
-def _require_time_of_day(given: object) -> object:
-    """Pydantic would read a bare 2026 as seconds since 1970."""
-    if isinstance(given, str) and ":" not in given:
-        raise ValueError("give a time such as 2026-01-31T09:00:00Z")
-    return given
-
-
-_Time = Annotated[AwareDatetime, BeforeValidator(_require_time_of_day)]
-
-
-class Filter(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    action: _Word | None = None
-    outcome: _Word | None = None
-    actor: Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")] | None = None
-    """Any part of an address."""
-    tool: _Word | None = None
-    """The start of its name."""
-    since: _Time | None = None
-    until: _Time | None = None
-    """The first moment that is left out."""
-    before: _Seq | None = None
-    """Only records with a lower `seq`, for the next page."""
-    after: _Seq | None = None
-
-    def conditions(self, org_id: Id) -> list[ColumnElement[bool]]:
-        c = audit_logs.c
-        found = [c.org_id == str(org_id)]
-        if self.action:
-            found.append(c.action == self.action)
-        if self.outcome:
-            found.append(c.outcome == self.outcome)
-        if self.actor:
-            found.append(c.actor.icontains(self.actor, autoescape=True))
-        if self.tool:  # A tool's name is the first of a record's details.
-            start = '{"tool":' + json.dumps(self.tool)[:-1]
-            found.append(c.new_value.istartswith(start, autoescape=True))
-        if self.since:
-            found.append(c.at >= _storable(self.since))
-        if self.until:
-            found.append(c.at < _storable(self.until))
-        if self.before is not None:
-            found.append(c.seq < self.before)
-        if self.after is not None:
-            found.append(c.seq > self.after)
-        return found
+_CHOICES = 10
+_SHARED_DETAILS = ("worker", "before")
+"""The other details of the gateway's own records may count or quote any organisation's data."""
 
 
 class Entries(BaseModel):
@@ -85,45 +40,88 @@ class Bucket(BaseModel):
 async def page(
     database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
 ) -> Entries:
-    query = ENTRIES.where(*wanted.conditions(org_id), *also).order_by(audit_logs.c.seq.desc())
+    """`also` are further conditions. They must have an index of their own."""
+    search = _search(str(org_id), wanted, also, newest_first=True)
+    span = await _span(database, str(org_id), wanted)
     async with database.read() as db:
-        rows = (await db.execute(query.limit(_PAGE + 1))).all()
-    return Entries(items=[entry(row) for row in rows[:_PAGE]], more=len(rows) > _PAGE)
-
-
-async def denials(database: Database, org_id: Id, hours: int) -> list[Bucket]:
-    """Count the calls and the denials of the last `hours`, in buckets of equal width."""
-    c = audit_logs.c
-    width = timedelta(hours=hours) / _BUCKETS
-    now = datetime.now(UTC)
-    end = now - (now - datetime.fromtimestamp(0, UTC)) % width + width
-    starts = [end - width * n for n in range(_BUCKETS, 0, -1)]
-    counts = (func.count().filter(c.at >= start, c.at < start + width) for start in starts)
-    query = select(c.outcome, *counts).where(c.org_id == str(org_id), c.action == "tool.call")
-    async with database.read() as db:
-        rows = await db.execute(query.where(c.at >= starts[0]).group_by(c.outcome))
-    by_outcome = {outcome: rest for outcome, *rest in rows}
-    denied = by_outcome.get("denied", [0] * _BUCKETS)
-    return [
-        Bucket(start=start, calls=sum(row[n] for row in by_outcome.values()), denied=denied[n])
-        for n, start in enumerate(starts)
-    ]
+        rows = await search.take(db, span, _PAGE + 1)
+    return Entries(items=[_shown(row) for row in rows[:_PAGE]], more=len(rows) > _PAGE)
 
 
 async def every(
     database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
 ) -> AsyncIterator[Entry]:
-    """Yield every record that matches, the oldest first."""
-    query = ENTRIES.where(*wanted.conditions(org_id), *also).order_by(audit_logs.c.seq)
-    last = 0
+    """Yield every record that matches, the oldest first. No connection is held between pages."""
+    search = _search(str(org_id), wanted, also, newest_first=False)
+    span = await _span(database, str(org_id), wanted)
     while True:
         async with database.read() as db:
-            rows = (await db.execute(query.where(audit_logs.c.seq > last).limit(2000))).all()
-        if not rows:
-            return
+            rows = await search.take(db, span, _EXPORT_PAGE)
         for row in rows:
-            yield entry(row)
-        last = rows[-1].seq
+            yield _shown(row)
+        if len(rows) < _EXPORT_PAGE:
+            return
+        span = span.within(rows[-1].seq + 1, span.last)
+
+
+async def actors(database: Database, org_id: Id, part: str) -> list[str]:
+    """Some addresses in the organisation's records that contain this text."""
+    c = series.c
+    contains = c.actor.contains(part.strip().lower(), autoescape=True)
+    query = select(c.actor).where(c.org_id == str(org_id), c.actor != "", contains)
+    async with database.read() as db:
+        return list(await db.scalars(query.distinct().order_by(c.actor).limit(_CHOICES)))
+
+
+async def denials(database: Database, org_id: Id, hours: int, actor: str | None) -> list[Bucket]:
+    """Count the calls and the denials of the last `hours`, in buckets of equal width."""
+    width = hours * 3600 // _BUCKETS
+    now = int(datetime.now(UTC).timestamp())
+    first = now - now % width - width * (_BUCKETS - 1)
+    seconds = index.SHORT_PERIOD if width % index.LONG_PERIOD else index.LONG_PERIOD
+    c = periods.c
+    query = (
+        select(((c.start - first) // width).label("bucket"), func.sum(c.calls), func.sum(c.denied))
+        .where(c.org_id == str(org_id), c.seconds == seconds, c.start >= first)
+        .where(is_address(c.actor, actor) if actor else c.actor == "")
+        .group_by("bucket")
+    )
+    async with database.read() as db:
+        counts = {number: (calls, denied) for number, calls, denied in await db.execute(query)}
+    buckets = []
+    for number in range(_BUCKETS):
+        calls, denied = counts.get(number, (0, 0))
+        start = datetime.fromtimestamp(first + number * width, UTC)
+        buckets.append(Bucket(start=start, calls=calls, denied=denied))
+    return buckets
+
+
+def _search(
+    org_id: str, wanted: Filter, also: Sequence[ColumnElement[bool]], *, newest_first: bool
+) -> index.Search:
+    return index.Search(
+        conditions=[*wanted.on_records(org_id), *also],
+        series=None if also else wanted.on_series(org_id),
+        newest_first=newest_first,
+    )
+
+
+async def _span(database: Database, org_id: str, wanted: Filter) -> index.Span:
+    async with database.read() as db:
+        span = await index.span_of(db, org_id, wanted.since, wanted.until)
+    if wanted.before is not None:
+        span = span.within(span.first, wanted.before - 1)
+    if wanted.after is not None:
+        span = span.within(min(wanted.after, span.last) + 1, span.last)
+    return span
+
+
+def _shown(row: Row[Any]) -> Entry:
+    found = entry(row)
+    if row.org_id is None:
+        details = found.details
+        found.details = {name: details[name] for name in _SHARED_DETAILS if name in details}
+    return found
 
 
 async def export(entries: AsyncIterator[Entry], *, as_csv: bool) -> AsyncIterator[str]:
@@ -149,8 +147,3 @@ def _csv_cell(value: object) -> str:
     if text.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{text}"
     return text
-
-
-def _storable(moment: datetime) -> datetime:
-    """Clamp a moment, since one near the calendar's ends may have no date in UTC."""
-    return min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9999, 1, 1, tzinfo=UTC))

@@ -5,6 +5,7 @@ from sqlalchemy import Connection, NullPool, create_engine, exc, inspect, text
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.infra.storage import (
     agent_tables,
+    audit_index_tables,
     document_tables,
     opt_outs,
     quotas,
@@ -14,7 +15,14 @@ from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.tables import metadata
 from doorward.tools import Pack
 
-_DECLARE_TABLES = (agent_tables, document_tables, opt_outs, quotas, total_entries)
+_DECLARE_TABLES = (
+    agent_tables,
+    audit_index_tables,
+    document_tables,
+    opt_outs,
+    quotas,
+    total_entries,
+)
 """Importing these modules completes `metadata`."""
 _VERSION_TABLE = "doorward_version"
 _SETTING = "DOORWARD_DATABASE_URL"

@@ -22,6 +22,7 @@ from doorward.tools import UtcDateTime
 
 metadata = MetaData()
 _HAS_REPLY = text("clean_reply IS NOT NULL")
+_HAS_RESOURCE = text("resource_id IS NOT NULL")
 
 
 def is_id(given: str) -> bool:
@@ -58,6 +59,12 @@ audit_logs = Table(
         "ix_audit_logs_reply", "clean_reply", postgresql_where=_HAS_REPLY, sqlite_where=_HAS_REPLY
     ),
     Index("ix_audit_logs_id", "id"),
+    Index(
+        "ix_audit_logs_resource",
+        *("resource_type", "resource_id", "outcome", "seq"),
+        postgresql_where=_HAS_RESOURCE,
+        sqlite_where=_HAS_RESOURCE,
+    ),
     Index("ix_audit_logs_org", "org_id", "seq"),
     Index("ix_audit_logs_action", "action", "seq"),
 )

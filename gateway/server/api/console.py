@@ -12,6 +12,7 @@ from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.identity.suspensions import is_suspended
 from doorward.gateway.infra.audit import search
+from doorward.gateway.infra.audit.filters import Address, Filter
 from doorward.gateway.infra.audit.verify import ChainState
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.workers import Worker, running, texts_of
@@ -53,7 +54,7 @@ class Source(BaseModel):
     files: dict[str, str]
 
 
-class Wanted(search.Filter):
+class Wanted(Filter):
     label: Annotated[str, Field(max_length=200)] | None = None
     """Words of a row's label, or a person's address. It needs the grant `@labels`."""
 
@@ -123,9 +124,18 @@ async def export_records(
 
 @router.get("/denials")
 async def count_denials(
-    caller: ConsoleCaller, gateway: GatewayDep, hours: Annotated[int, Query(ge=1, le=720)] = 24
+    caller: ConsoleCaller,
+    gateway: GatewayDep,
+    hours: Annotated[int, Query(ge=1, le=720)] = 24,
+    actor: Address | None = None,
 ) -> list[search.Bucket]:
-    return await search.denials(gateway.console_pool, caller.principal.org_id, hours)
+    return await search.denials(gateway.console_pool, caller.principal.org_id, hours, actor)
+
+
+@router.get("/actors")
+async def list_actors(caller: ConsoleCaller, gateway: GatewayDep, part: Address) -> list[str]:
+    """Up to ten addresses in the organisation's records that contain `part`."""
+    return await search.actors(gateway.console_pool, caller.principal.org_id, part)
 
 
 @router.get("/usage")

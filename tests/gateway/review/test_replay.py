@@ -121,6 +121,13 @@ async def test_a_shadow_records_differences_and_decides_nothing(new_world, tmp_p
         ("read Property: allowed -> denied", "allowed"),
         ("not forbidden -> forbidden", "pending"),  # Live, it has the text that no record keeps.
     ]
+    listed, read, _ = await world.audit("policy.shadow")
+    assert (len(listed["rows"]), len(read["rows"])) == (2, 1)
+    for difference in (listed, read):
+        for side, starts in (("live", "allow("), ("candidate", "forbid(")):
+            file, line = difference[f"{side}_rule"].split(":")
+            lines = (tmp_path / side / file).read_text().splitlines()
+            assert lines[int(line) - 1].startswith(starts)
 
     ((foreign,),) = await world.sql("select min(id) from properties where org_id = 2")
     for row in (foreign, 999_999):  # The console lists these records, so they must look alike.

@@ -12,10 +12,12 @@ function ceiling(most) {
   return [1, 2, 4, 6, 8, 10].map((digit) => digit * power).find((top) => top >= Math.max(most, 2));
 }
 
-/** `picked` gets the start and the end of a bar. */
+/** `picked` gets the start and the end of a bar. `follow` narrows the chart to one address. */
 export function chart(signal, picked) {
   let buckets = [];
   let pointed = null;
+  let actor = "";
+  const title = h("h2", "Denials");
   const period = select({ "aria-label": "Period of the chart", onchange: () => draw().catch(() => {}) }, PERIODS, "24");
   const [reading, scale, axis, trouble] = [h("p.muted", { "aria-live": "off" }), h("div.scale"), h("div.axis"), h("div")];
   const bars = h("div.bars", {
@@ -47,8 +49,11 @@ export function chart(signal, picked) {
 
   async function draw() {
     const hours = period.value;
-    const found = await get("denials", { hours });
-    if (hours !== period.value || JSON.stringify(found) === JSON.stringify(buckets)) return;
+    const asked = actor;
+    const found = await get("denials", { hours, actor });
+    if (hours !== period.value || asked !== actor) return;
+    fill(title, actor ? `Denials of ${actor}` : "Denials");
+    if (JSON.stringify(found) === JSON.stringify(buckets)) return;
     buckets = found;
     const top = ceiling(Math.max(...buckets.map((bucket) => bucket.denied)));
     const parts = hours > 24 ? { month: "short", day: "numeric" } : { hour: "numeric", minute: "2-digit" };
@@ -62,7 +67,14 @@ export function chart(signal, picked) {
     point(pointed);
   }
 
+  function follow(address) {
+    if (address === actor) return;
+    actor = address;
+    draw().catch(() => {}); // The next poll reports a failure.
+  }
+
   poll(draw, 10_000, signal, trouble);
-  return h("section.chart", { "aria-label": "Denials" },
-    h("header", h("div", h("h2", "Denials"), reading), period), trouble, h("div.plot", scale, bars, axis));
+  const element = h("section.chart", { "aria-label": "Denials" },
+    h("header", h("div", title, reading), period), trouble, h("div.plot", scale, bars, axis));
+  return { element, follow };
 }

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+from doorward.gateway.infra.audit.trail import Record
 from doorward.gateway.server.api.console import router
 
 CONSOLE = "/api/v1/console"
@@ -31,7 +32,7 @@ async def test_records_are_filtered_counted_and_exported_for_one_organisation(wo
         return [item["details"].get("tool") for item in page["items"]]
 
     assert await tools() == ["get_all_personnel", "=cmd|x", "get_my_profile"]
-    assert await tools(outcome="denied", actor="AGENT@") == ["=cmd|x"]
+    assert await tools(outcome="denied", actor="AGENT@lynkedup.example") == ["=cmd|x"]
     assert (await tools(tool="get_my_profile"), await tools(tool="get_%")) == (
         ["get_my_profile"],
         [],
@@ -85,3 +86,14 @@ async def test_a_records_cause_does_not_tell_that_another_organisation_has_a_row
     for entries in (listed, exported):
         own, theirs, missing = (entry["details"]["cause"] for entry in entries)
         assert (own, theirs) == ("Property:5 is unreadable: no rule allows it", missing)
+
+
+async def test_the_gateways_own_records_are_shown_without_other_organisations_data(world):
+    await world.gateway.trail.record(
+        Record.of_gateway("data.prune", ("data", None), {"before": "2020", "conversations": 9}),
+        Record.of_gateway("token.refuse", ("token", None), {"subject": "x@rival.example"}),
+    )
+    items = (await get(world, "records")).json()["items"]
+    assert [(item["action"], item["details"]) for item in items] == [
+        ("data.prune", {"before": "2020"})
+    ]

@@ -64,7 +64,7 @@ async def test_an_auditor_follows_a_decision_to_its_line_and_sees_one_organisati
 
     await page.go_back()
     await page.get_by_label("Outcome").select_option("Denied")
-    await page.get_by_label("Who").fill("agent2")
+    await page.get_by_label("Who").fill("agent2@lynkedup.example")
     await expect(rows).to_have_count(1)
     await page.reload()
     await expect(rows).to_have_text([re.compile("agent2@")])
@@ -123,6 +123,7 @@ async def test_on_a_phone_a_refusal_is_loud_and_a_record_keeps_its_revision(
     await page.set_viewport_size({"width": 360, "height": 700})
     await sign_in(page, world, "owner", "/console#shadow")
     await expect(rows).to_contain_text(["not forbidden -> forbidden"])
+    await expect(rows).to_contain_text(["Candidate: policies.polar:"])
 
     good, first = rules.read_text(), world.gateway.policy.revision
     rules.write_text(good + NO_CREW.replace("get_my_crew", HOSTILE))
