@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.gateway.server.web.test_page import button, paste, type_in
 from tests.support.previews import alike, preview, similar_calls
-from tests.support.scripted import say
+from tests.support.scripted import Pause, fail, say
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
@@ -59,3 +59,70 @@ async def test_a_typed_yes_answers_only_the_card_that_is_shown(office, page):
     await type_in(page, "yes")
     await expect(reply).to_contain_text("Added: Fourth")
     assert await saved() == ["Fourth"]
+
+
+async def test_cards_and_conversations_tell_the_truth_after_a_loss_and_a_reload(office, page):
+    async def propose(text):
+        await type_in(page, f"/add_note folder_id=taxes text={text}")
+        await expect(cards.last).to_contain_text(f"Text: {text}")
+
+    async def lose_the_answer(route):
+        await route.fetch()
+        await route.abort()
+
+    reply = page.get_by_role("article").last
+    cards = page.get_by_role("region", name="Proposal")
+    why = page.get_by_label("Why", exact=True)
+    past = page.get_by_role("navigation", name="Conversations").get_by_role("listitem")
+    await page.goto(office.url)
+    await paste(page, office.token("ann"))
+    office.model.script(fail(401))
+    await type_in(page, "Hello")
+    await expect(reply.get_by_role("alert")).to_be_visible()
+    await expect(why).to_contain_text("not all that it did is known")
+
+    await propose("Saved")
+    office.model.script(say("Only you. Shall I list the others?"), say("Here they are."))
+    await type_in(page, "Who will see it?")
+    await expect(reply).to_contain_text("still waits")
+    await type_in(page, "yes")
+    await expect(button(reply, "Confirm")).to_be_visible()
+    await page.route("**/chatbot/message", lose_the_answer, times=1)
+    await type_in(page, "Yes, that is right")
+    await expect(reply).to_contain_text("Added: Saved")
+    await expect(why).to_contain_text("You confirmed it.")
+
+    await propose("Clicked")
+    await page.route("**/confirm", lose_the_answer, times=1)
+    await button(cards, "Confirm").click()
+    await expect(reply).to_contain_text("Added: Clicked")
+    await propose("Old")
+    await propose("New")
+    await type_in(page, "no")
+    await propose("Refused")
+    await office.sql("update folders set budget_cents = 7")
+    await button(cards, "Confirm").click()
+    await expect(cards.last).to_contain_text("Failed")
+    await propose("Late")
+    await office.sql("update doorward_proposals set expires_at = '2001-01-01 00:00:00'")
+    await page.reload()
+    headings = ["Confirmed", "Confirmed", "Dropped", "Cancelled", "Failed", "Expired"]
+    await expect(cards.locator("header strong")).to_have_text(headings)
+    await expect(past).to_have_count(1)
+
+    await button(page, "New chat").click()
+    office.model.script(say(Pause()))
+    await type_in(page, "Slowly")
+    await page.wait_for_url("**/#*")
+    await button(page, "Stop").click()
+    office.model.script(say("Quickly."))
+    await type_in(page, "Again")
+    await expect(reply).to_contain_text("Quickly.")
+    await expect(past).to_have_count(2)
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    await button(past, "Delete Hello").click()
+    await expect(past).to_have_count(1)
+    await page.go_back()
+    await expect(page.get_by_role("alert")).to_contain_text("no longer exists")
+    await expect(page.get_by_role("heading", name="Hello")).to_be_visible()
