@@ -697,6 +697,13 @@ KNOCKOUTS = [
         "read_masked_is_not_written_back",
     ),
     Knockout(
+        "5 a yes to the model's question confirms",
+        "gateway/chat/waiting_proposal.py",
+        ' and f"yes {reference}" not in last',
+        "",
+        "a_yes_to_the_model_is_none_to_it",
+    ),
+    Knockout(
         "5 the page's yes names no card",
         "gateway/server/web/static/thread.js",
         ", pending_action: { id: this.shown }",

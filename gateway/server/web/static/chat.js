@@ -23,7 +23,7 @@ const composer = new Composer(user, { send, stop: () => thread.stopper.abort() }
 const alerts = new Alerts(send);
 const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
 const conversations = new Conversations((id) => {
-  if (id === thread.id) startAnew();
+  if (id === thread.id) gone(thread);
   else tray.refresh(thread);
   conversations.refresh();
 });
@@ -52,7 +52,7 @@ function showAccount(reply, { asked } = {}) {
   if (!reply.element.isConnected) return;
   stage.querySelector(".explained")?.classList.remove("explained");
   reply.element.classList.add("explained");
-  fill(account, explain(reply.calls, user));
+  fill(account, explain(reply.calls, user, reply));
   if (!asked) return;
   if (!why.checkVisibility()) why.showPopover();
   why.focus();
@@ -80,9 +80,18 @@ function startAnew() {
   open();
 }
 
+/** A new chat takes the place of an address that leads nowhere, so that Back does not return to it. */
+function gone(which, cause) {
+  if (which !== thread) return;
+  history.replaceState(null, "", location.pathname);
+  open();
+  if (cause) thread.warn(cause);
+  conversations.refresh();
+}
+
 /** Opens the conversation that the address names. `known` is a greeting that is fresh. */
 async function open(known) {
-  const opened = (thread = new Thread(location.hash.slice(1) || null, { explain: showAccount, changed }));
+  const opened = (thread = new Thread(location.hash.slice(1) || null, { explain: showAccount, changed, gone }));
   fill(stage, opened.element);
   fill(account, h("p.muted", "Each reply's tool calls appear here, with the verdict of each layer and the line of policy behind it."));
   past.togglePopover(false);

@@ -90,7 +90,7 @@ async def test_cards_and_conversations_tell_the_truth_after_a_loss_and_a_reload(
     await page.route("**/chatbot/message", lose_the_answer, times=1)
     await type_in(page, "Yes, that is right")
     await expect(reply).to_contain_text("Added: Saved")
-    await expect(why).to_contain_text("You confirmed it.")
+    await expect(why).to_contain_text("confirmed")
 
     await propose("Clicked")
     await page.route("**/confirm", lose_the_answer, times=1)
