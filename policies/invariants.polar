@@ -188,8 +188,8 @@ violation_call(actor: Principal, call: Call) if
 
 # Only a CONTRACTOR has the tools that run a project.
 violation_call(actor: Principal, call: Call) if
-    call.tool in ["get_my_projects", "get_project_tasks", "get_my_crew", "submit_change_order"] and
-    not is_one_of(actor, ["CONTRACTOR"]);
+    call.tool in ["get_my_projects", "get_project_tasks", "get_my_crew", "get_my_change_orders",
+        "submit_change_order"] and not is_one_of(actor, ["CONTRACTOR"]);
 
 # Only a SUBCONTRACTOR has a subcontractor's tools.
 violation_call(actor: Principal, call: Call) if
