@@ -107,7 +107,10 @@ class Agency:
     history: Tool[Any, Any]
     """The read of a contact's messages, which also opens a turn that drafts a reply."""
     receive: Tool[Any, Any]
-    """Stores a message once. It takes `contact_id`, `external_id`, `channel` and `text`."""
+    """Stores a message once. It takes `contact_id`, `external_id`, `channel` and `text`.
+
+    If it returns the `id` of its `target` row, the inbox follows the rules for reading that row.
+    """
     reply: Callable[[Medium, str], Step]
     """Builds the call that sends a reply, without its `contact_id`."""
     receive_call: Tool[Any, Any] | None = None

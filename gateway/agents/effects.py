@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, triggers
+from doorward.gateway.agents import runs, threads, triggers
 from doorward.gateway.agents.messaging.outbox import Outbox
 from doorward.gateway.agents.messaging.send_rules import require_may_send
 from doorward.gateway.gate.calls import ValidCall
@@ -28,6 +28,8 @@ class AgentEffects(Effects):
     async def accept(self, db: AsyncConnection, call: ValidCall, scope: RowScope) -> list[Letter]:
         """Starts the requested pipelines, and returns the messages masked, as they will go out."""
         await triggers.start_requested(db, self._runs, call.caller, scope)
+        if call.caller.replying_to:
+            await threads.require_current(db, call.caller.replying_to)
         letters = []
         for letter in scope.letters:
             subject, body = call.request.conceal([letter.subject, letter.body])

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import Row, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import approvals, plans, runs, schedules
+from doorward.gateway.agents import approvals, plans, runs, schedules, threads
 from doorward.gateway.agents.identities import acting, caller_for
 from doorward.gateway.agents.runs import LIVE, Run, RunKind, Runs
 from doorward.gateway.agents.visibility import (
@@ -151,6 +151,8 @@ class Inbox:
             what = request.options[0]["tool"] if request.options else f"the {request.kind}"
             state = "seen" if request.kind == "escalation" else "declined"
             run = await self._settle(db, person, request_id, state, what)
+            if request.kind == "suggestions":
+                await threads.dismiss(db, run.org_id, run.contact)
             if request.kind in ("plan", "question"):
                 await self._runs.end(db, run, "cancelled", f"Its {request.kind} was declined.")
             elif request.kind != "escalation":

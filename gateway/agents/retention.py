@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import exists, inspect
 
-from doorward.gateway.agents import jobs, runs, schedules
+from doorward.gateway.agents import jobs, runs, schedules, threads
 from doorward.gateway.agents.messaging import outbox, unassigned
 from doorward.gateway.infra.audit.trail import Record, Trail
 from doorward.gateway.infra.storage import agent_tables as tables
@@ -22,6 +22,7 @@ async def prune(database: Database, before: datetime) -> dict[str, int]:
         "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent),
         "schedules": (tables.schedules, ~schedules.ACTIVE),
         "letters": (tables.outbox, ~outbox.UNSETTLED),
+        "contacts' settled messages": (tables.inbound, ~threads.WAITING),
         "assigned or dismissed messages": (tables.unassigned, ~unassigned.WAITING),
         "unconfirmed uploads": (uploads, uploads.c.document.is_(None)),
     }

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import approvals, plans, runs, turn, turn_outcome
+from doorward.gateway.agents import approvals, plans, runs, threads, turn, turn_outcome
 from doorward.gateway.agents.identities import caller_for
 from doorward.gateway.agents.pipelines import Pipelines
-from doorward.gateway.agents.runs import LIVE, Run, RunKind, Runs, kind_of
+from doorward.gateway.agents.runs import Run, RunKind, Runs, kind_of
 from doorward.gateway.agents.turn_outcome import NewRequest, TurnOutcome, has_written
 from doorward.gateway.chat import memory
 from doorward.gateway.chat.metering import Meter, metered
@@ -22,7 +21,6 @@ from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.ownership import lost_roles, roles_of
 from doorward.gateway.gate.proposals.store import Proposals
 from doorward.gateway.infra.errors import Reason, Refusal
-from doorward.gateway.infra.storage.agent_tables import runs as table
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.policy import Policy
 
@@ -79,6 +77,8 @@ class Runner:
             await self.runs.end(db, run, "expired", "Nobody answered in time.")
         elif run.data.get("settled"):
             await self.runs.end(db, run, "done", "A person settled it.")
+        elif kind_of(run) is RunKind.REPLY and (outdated := await threads.why_outdated(db, run.id)):
+            await self.runs.end(db, run, "cancelled", outdated)
         elif lost_roles(caller, run.roles):
             await self.runs.end(db, run, "drained", "Its member has lost a role that it had.")
         elif run.state == "running" and await _has_acted(db, run):
@@ -153,8 +153,6 @@ class Runner:
             await runs.add_event(db, run.id, "asked", request.summary())
         ends_once_settled = kind_of(run) in (RunKind.REPLY, RunKind.PIPELINE)
         await self.runs.wait(db, run, caller.policy, data=run.data | {"settled": ends_once_settled})
-        if kind_of(run) is RunKind.REPLY:
-            await self._cancel_older_replies(db, run)
 
     async def _pass_on(
         self, db: AsyncConnection, run: Run, caller: Caller, option: dict[str, Any]
@@ -168,17 +166,6 @@ class Runner:
             return False
         await approvals.pass_on(db, run.id, option)
         return True
-
-    async def _cancel_older_replies(self, db: AsyncConnection, run: Run) -> None:
-        query = select(table).where(
-            table.c.org_id == run.org_id,
-            table.c.contact == run.contact,
-            table.c.feature == RunKind.REPLY,
-            table.c.state.in_(LIVE),
-            table.c.created_at < run.created_at,
-        )
-        for older in (await db.execute(query)).all():
-            await self.runs.end(db, older, "cancelled", "A later message has newer drafts.")
 
 
 async def _report(transcript: Transcript) -> str:

@@ -29,6 +29,8 @@ from doorward.gateway.policy.files.agents import name_of
 
 LIVE = ("queued", "running", "waiting", "sleeping")
 ADVANCE = "advance"
+STOPPED = "This work stopped."
+"""How the inbox's notice of a failed run begins."""
 Run = Row[Any]
 _INHERITED = (
     "org_id",
@@ -201,7 +203,7 @@ class Runs:
         await update(db, run.id, state=state, ticket=None, lease=None, due_at=None)
         await add_event(db, run.id, state, why)
         if state == "failed":
-            await add_request(db, run.id, "escalation", f"This work stopped. {why}")
+            await add_request(db, run.id, "escalation", f"{STOPPED} {why}")
         details = {"agent": run.agent, "feature": run.feature, "state": state}
         outcome = "allowed" if state == "done" else "failed"
         record = Record.of_gateway("run.end", ("run", run.id), details, outcome)

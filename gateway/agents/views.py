@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import Row, Select, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, schedules
+from doorward.gateway.agents import runs, schedules, thread_views
 from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.messaging import unassigned
 from doorward.gateway.agents.visibility import (
@@ -95,10 +95,10 @@ class Origin(BaseModel):
     """Those of your contacts who share that address."""
 
 
-class Request(Work):
+class Request(Work, thread_views.Unanswered):
     run_id: str | None
     kind: str
-    """`approval`, `suggestions`, `plan`, `question`, `escalation` or `unassigned`."""
+    """`approval`, `suggestions`, `plan`, `question`, `escalation`, `message` or `unassigned`."""
     text: str
     options: list[Option]
     origin: Origin | None = None
@@ -145,16 +145,33 @@ class Views:
     _trail: Trail
 
     async def requests(self, person: Caller, cursor: int) -> Page[Request]:
-        """Lists the inbox. Agents' requests come first, so strangers' messages cannot bury them."""
+        """Lists the inbox. Strangers' messages come last, so that they bury nothing.
+
+        A contact's messages go with a request of the run that answers them, or else stand alone.
+        """
         async with self._database.read() as db:
-            first = await self._agent_requests(db, person, cursor)
-            offset = max(cursor - first.total, 0)
-            more, count = await self._unassigned(db, person, offset, _PAGE - len(first.items))
-        return _as_page([*first.items, *more], first.total + count, cursor)
+            threads = await thread_views.visible_threads(db, self._visibility, person)
+            query, contacts = await self._agent_requests(db, person)
+            first = await _read_page(db, person, Request, query, contacts, cursor)
+            carried = await thread_views.by_carrier(db, threads, query)
+            with_request = {thread.contact for thread in carried.values()}
+            alone = [thread for thread in threads if thread.contact not in with_request]
+            items = list(first.items)
+            for thread in alone[max(cursor - first.total, 0) :][: _PAGE - len(items)]:
+                items.append(_message_request(person, thread))
+                carried[items[-1].id] = thread
+            await thread_views.fill(
+                db, [(one, carried[one.id]) for one in items if one.id in carried]
+            )
+            total = first.total + len(alone)
+            offset = max(cursor - total, 0)
+            more, count = await self._unassigned(db, person, offset, _PAGE - len(items))
+        return _as_page([*items, *more], total + count, cursor)
 
     async def _agent_requests(
-        self, db: AsyncConnection, person: Caller, cursor: int
-    ) -> Page[Request]:
+        self, db: AsyncConnection, person: Caller
+    ) -> tuple[Select[*tuple[Any, ...]], Mapping[str, str]]:
+        """Returns the query for the open requests that the person sees, and the contacts' names."""
         requests = tables.requests
         run = tables.runs.c
         is_open = requests.c.state == "open"
@@ -169,7 +186,7 @@ class Views:
             .where(is_open, visible, run.id.not_in(closed))
             .order_by(requests.c.created_at.desc())
         )
-        return await _read_page(db, person, Request, query, contacts, cursor)
+        return query, contacts
 
     async def _unassigned(
         self, db: AsyncConnection, person: Caller, offset: int, limit: int
@@ -235,6 +252,24 @@ class Views:
         shown = {"messages": [message.id for message in page.items]}
         await self._trail.record(person.record("outbox.read", None, shown))
         return page
+
+
+def _message_request(person: Caller, thread: thread_views.Thread) -> Request:
+    newest = thread.messages[0]
+    return Request(
+        id=newest.id,
+        contact=thread.contact,
+        contact_name=Masker(person.policy.fields).text(thread.name),
+        created_at=newest.created_at,
+        agent=person.policy.agents.replies or INTAKE,
+        feature=runs.RunKind.REPLY,
+        goal="The contact waits for an answer.",
+        untrusted=True,
+        run_id=None,
+        kind="message",
+        text="",
+        options=[],
+    )
 
 
 def _unassigned_request(

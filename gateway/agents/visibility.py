@@ -109,6 +109,10 @@ def has_id(table: Table, key: str) -> ColumnElement[bool]:
     return table.c.id == (key if is_plain else "")
 
 
+def _in_batches(keys: list[Any]) -> list[list[Any]]:
+    return [keys[start : start + _IDS_PER_QUERY] for start in range(0, len(keys), _IDS_PER_QUERY)]
+
+
 @dataclass(frozen=True)
 class RunVisibility:
     """Applies the rules that need the database."""
@@ -126,8 +130,8 @@ class RunVisibility:
         keys = [as_key(row_type, contact) for contact in set(ids) if contact is not None]
         names: dict[str, str] = {}
         async with self._scopes.open(db, person, writable=False) as scope:
-            for start in range(0, len(keys), _IDS_PER_QUERY):
-                query = looked_after.where(row_type.key.in_(keys[start : start + _IDS_PER_QUERY]))
+            for some in _in_batches(keys):
+                query = looked_after.where(row_type.key.in_(some))
                 for row in await scope.db.execute(query):
                     names[str(row[0])] = str(row[1])
         return names
@@ -138,6 +142,22 @@ class RunVisibility:
         """Returns `contact_names` for the contacts of the organisation's rows in a table."""
         query = select(table.c.contact).where(_of_organisation(person, table), *where).distinct()
         return await self.contact_names(db, person, await db.scalars(query))
+
+    async def hidden_messages(
+        self, db: AsyncConnection, person: Caller, row_ids: Iterable[str | None]
+    ) -> set[str]:
+        """Returns the ids, among those of the pack's messages, that the person may not read."""
+        model = agency_of(person.policy).receive.target
+        if model is None:
+            return set()
+        row_type = person.policy.pack.rows_by_model[model]
+        hidden = {row_id for row_id in row_ids if row_id is not None}
+        keys = [as_key(row_type, row_id) for row_id in hidden]
+        async with self._scopes.open(db, person, writable=False) as scope:
+            for some in _in_batches(keys):
+                readable = select(row_type.key).where(row_type.key.in_(some))
+                hidden.difference_update(map(str, await scope.db.scalars(readable)))
+        return hidden
 
     async def find_contact(
         self, db: AsyncConnection, person: Caller, name_or_id: int | str

@@ -49,6 +49,8 @@ class Caller:
     """The digests of the calls that the user has confirmed or declined in this task."""
     subject: str | None = None
     """What their token calls them, which is how a pack finds them again."""
+    replying_to: str | None = None
+    """The id of the contact's message that a person answers. It must still be the newest."""
 
     @property
     def owner(self) -> str:

@@ -18,6 +18,7 @@ from doorward.gateway.agents.messaging.unassigned import Unassigned
 from doorward.gateway.agents.messaging.webhooks import InboundWebhooks, signing_key
 from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.recovery import Recovery
+from doorward.gateway.agents.replies import Replies
 from doorward.gateway.agents.runner import Runner
 from doorward.gateway.agents.runs import ADVANCE, Runs
 from doorward.gateway.agents.schedules import SYNC, WAKE, Scheduler
@@ -58,8 +59,8 @@ from doorward.gateway.gate.rate_limits import Limiter
 from doorward.gateway.gate.results import CallResult
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.gate.totals import Totals
+from doorward.gateway.infra.audit.monitor import Chain
 from doorward.gateway.infra.audit.trail import Trail
-from doorward.gateway.infra.audit.verify import Chain
 from doorward.gateway.infra.keys import SECRET_KEY, Keys
 from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.infra.storage.console_pool import ConsolePool
@@ -189,6 +190,7 @@ class Gateway:
         )
         self.inbox = Inbox(database, visibility, self.confirmations, runs)
         self.assigning = Assigning(database, trail, unassigned, visibility, self.webhooks)
+        self.replies = Replies(database, visibility, gate, self.proposals, self.confirmations, runs)
         self.views = Views(database, visibility, trail)
         self.recovery = Recovery(database, runs, lambda: self.policy)
         runner = Runner(

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs
+from doorward.gateway.agents import runs, threads
 from doorward.gateway.agents.messaging.opt_outs import UNSUBSCRIBED, OptOuts
 from doorward.gateway.agents.messaging.send_rules import is_opted_out
 from doorward.gateway.agents.messaging.transports import (
@@ -73,6 +73,8 @@ class Outbox:
         )
         await db.execute(insert)
         await self._runs.jobs.add(db, DELIVER, message_id)
+        if letter.contact_id is not None:
+            await threads.answer(db, self._runs, caller, str(letter.contact_id), message_id)
 
     async def deliver(self, message_id: str) -> None:
         """Handles the job `DELIVER`. The state `sending` commits before the message leaves.
@@ -127,6 +129,7 @@ class Outbox:
         await db.execute(outbox.update().where(outbox.c.id == row.id).values(values))
         if row.row_id is not None and self._agency and self._agency.mark_letter:
             await db.execute(self._agency.mark_letter(row.row_id, outcome.state))
+        await threads.follow_delivery(db, row.id, outcome.state)
         succeeded = outcome.state in ("sent", "local")
         if row.run_id and not succeeded and await runs.get(db, row.run_id):
             failure = _FAILURE_TEXTS[outcome.state]

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, triggers
+from doorward.gateway.agents import runs, threads, triggers
 from doorward.gateway.agents.identities import acting, agency_of
 from doorward.gateway.agents.messaging.events import Delivery, EndedCall, Inbound, InboundMessage
 from doorward.gateway.agents.messaging.opt_outs import OptOuts, is_opt_out
@@ -117,31 +117,41 @@ class InboundWebhooks:
         return await self._handle_message(service, event)
 
     async def _handle_message(self, service: Caller, message: InboundMessage) -> Received:
+        """Puts a message in the inbox, and starts a run that drafts replies if one may start."""
         policy = service.policy
-        arguments = {"channel": message.channel, "text": message.text}
-        await self._store(service, message, agency_of(policy).receive, arguments)
-        if is_opt_out(message):
-            return Received(runs=[])
         org_id = service.principal.org_id
-        agent = policy.agents.replies
-        if agent is None or RunKind.REPLY not in policy.limits.tier(org_id).features:
-            return Received(runs=[])
-        run_id = self._keys.digest("runs", f"message {org_id} {service.contact} {message.id}")[:32]
+        arguments = {"channel": message.channel, "text": message.text}
+        stored = await self._store(service, message, agency_of(policy).receive, arguments)
+        key = self._keys.digest("runs", f"message {org_id} {service.contact} {message.id}")[:32]
+        masked = await offload(partial(Masker(policy.fields).text, message.text), message.text)
+        wants_answer = not is_opt_out(message)
+        unanswered = {
+            "id": key,
+            "org_id": str(org_id),
+            "contact": service.contact,
+            "channel": message.channel,
+            "text": masked,
+            "row_id": str(stored["id"]) if "id" in stored else None,
+            "state": "waiting" if wants_answer else "dismissed",
+        }
         run = runs.identity_columns(service) | {
-            "id": run_id,
-            "agent": agent,
+            "id": key,
+            "agent": policy.agents.replies,
             "feature": RunKind.REPLY,
-            "goal": await offload(partial(_goal, policy, message.text), message.text),
+            "goal": _goal(masked),
             "untrusted": True,
             "data": {"channel": message.channel},
         }
-        # Without a limit, two machines that answer each other would never stop.
-        limit = policy.limits.agents.replies_per_contact_per_day
         async with self._database.write(service.lock) as db:
-            if await runs.get(db, run_id) is None and await _replies_today(db, service) >= limit:
+            if await runs.get(db, key):
+                return Received(runs=[key])
+            if await threads.get(db, key):
+                return Received(runs=[])
+            await threads.add(db, self._runs, unanswered)
+            if not (wants_answer and await _may_draft(db, service)):
                 return Received(runs=[])
             await self._runs.start(db, run, "The contact wrote.")
-        return Received(runs=[run_id])
+        return Received(runs=[key])
 
     async def _handle_call(self, service: Caller, call: EndedCall) -> Received:
         policy = service.policy
@@ -182,13 +192,21 @@ class InboundWebhooks:
         return result.data
 
 
-def _goal(policy: Policy, text: str) -> str:
+def _goal(masked: str) -> str:
     """Returns a reply run's goal. A long mail is cut only here: the history has all of it."""
-    if not text.strip():
+    if not masked.strip():
         return "The contact sent a message with no text, such as a picture."
-    masked = Masker(policy.fields).text(text)
     more = "…" if len(masked) > _LONGEST_GOAL else ""
     return f"The contact wrote: {masked[:_LONGEST_GOAL]}{more}"
+
+
+async def _may_draft(db: AsyncConnection, service: Caller) -> bool:
+    policy = service.policy
+    features = policy.limits.tier(service.principal.org_id).features
+    if policy.agents.replies is None or RunKind.REPLY not in features:
+        return False
+    # Without a limit, two machines that answer each other would never stop.
+    return await _replies_today(db, service) < policy.limits.agents.replies_per_contact_per_day
 
 
 async def _replies_today(db: AsyncConnection, service: Caller) -> int:

@@ -118,6 +118,22 @@ outbox = Table(
     Index("ix_doorward_outbox_org", "org_id", "created_at"),
 )
 
+inbound = Table(
+    "doorward_inbound",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("org_id", Text, nullable=False),
+    Column("contact", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("row_id", Text),  # The pack's own record of the message.
+    Column("state", Text, nullable=False),  # `waiting`, `answered` or `dismissed`.
+    Column("proposal_id", Text),  # A person's reply that waits for approval.
+    Column("letter_id", Text, index=True),  # The answer, in the outbox.
+    Column("created_at", UtcDateTime, nullable=False),
+    Index("ix_doorward_inbound_org", "org_id", "state", "contact"),
+)
+
 unassigned = Table(
     "doorward_unassigned",
     metadata,

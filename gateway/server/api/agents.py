@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from doorward.gateway.agents import views
 from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.inbox import Kind, Order
+from doorward.gateway.agents.replies import Replied
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.policy.files.grants import INBOX
 from doorward.gateway.server.dependencies import (
@@ -18,7 +19,7 @@ from doorward.gateway.server.dependencies import (
     require_permission,
     takes,
 )
-from doorward.tools import Page, Ref
+from doorward.tools import Medium, Page, Ref
 
 router = APIRouter(prefix="/api/v1", tags=["agents"])
 _Name = Annotated[str, Field(max_length=64)]
@@ -47,6 +48,12 @@ class NewRun(Body):
 
 class Reply(Body):
     text: Annotated[str, Field(min_length=1, max_length=2000)]
+
+
+class OwnReply(Body):
+    text: Annotated[str, Field(max_length=60_000, pattern=r"\S")]
+    channel: Medium | None = None
+    """By default, the one by which the contact wrote last."""
 
 
 class Assignment(Body):
@@ -104,6 +111,15 @@ async def answer_request(
 ) -> Settled:
     await gateway.inbox.answer(caller, id, (await read_model(request, Reply)).text)
     return Settled()
+
+
+@router.post("/inbox/{id}/reply", openapi_extra=takes(OwnReply))
+async def reply_to_contact(
+    id: str, request: Request, caller: InboxCaller, gateway: GatewayDep
+) -> Replied:
+    """Send your own text, as your own call. `id` is of an item with `messages`, or of the last."""
+    reply = await read_model(request, OwnReply)
+    return await gateway.replies.send(caller, id, reply.text, reply.channel)
 
 
 @router.get("/schedules")

@@ -45,7 +45,7 @@ class Refusing(Body):
 
 @router.get("/inbox")
 async def list_requests(caller: ApiCaller, gateway: GatewayDep, cursor: Cursor = 0) -> Page[Item]:
-    """Calls for you to approve, then agents' requests, then what has no contact."""
+    """Calls for you to approve, agents' requests, contacts who wait, then what has no contact."""
     approvals = await gateway.approver_view.page(caller, cursor)
     items: list[Item] = list(approvals.items)
     if not _has_agents(caller):
@@ -79,6 +79,8 @@ async def decline_request(
     reason = (await read_model(request, Refusing)).reason
     if found:
         await gateway.approvals.decline(caller, found, reason or "")
+    elif await gateway.replies.is_message(id):
+        await gateway.replies.dismiss(caller, id)
     elif unassigned.is_id(id):
         await gateway.assigning.dismiss(caller, id)
     else:

@@ -160,6 +160,8 @@ async def test_later_drafts_replace_earlier_ones_and_a_flood_wakes_nobody(new_st
     assert [request["run_id"] for request in await staff.items()] == [second["id"]]
     assert (await staff.deliver("message", channel="sms", text="Three")).json() == {"runs": []}
     assert await staff.world.sql("select 1 from contact_messages where text = 'Three'")
+    (card,) = await staff.items()
+    assert (card["kind"], card["options"], len(card["messages"])) == ("message", [], 3)
 
 
 @one_database
@@ -172,6 +174,9 @@ async def test_with_no_model_a_person_is_told_of_the_message(new_staff):
         "The contact wrote: Is anyone there?",
     )
     assert "No language model" in request["text"]
+    await staff.text("Hello?")
+    (request,) = await staff.items()
+    assert [message["text"] for message in request["messages"]] == ["Is anyone there?", "Hello?"]
 
 
 async def test_a_webhook_that_is_not_right_stores_nothing(staff):

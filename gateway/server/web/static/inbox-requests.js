@@ -9,14 +9,13 @@ import { announce } from "./shell.js";
 
 const TITLES = {
   approval: "Approve this?",
-  suggestions: "Choose a reply",
   plan: "Approve this plan?",
   question: "A question",
   escalation: "This needs a person",
   unassigned: "Who is this from?",
 };
 const CHANNELS = { sms: "Text", email: "E-mail", call: "Call" };
-const DECLINE = { suggestions: "Send none", question: "Stop this run", escalation: "Mark as seen", unassigned: "Delete it" };
+const DECLINE = { question: "Stop this run", escalation: "Mark as seen", unassigned: "Delete it" };
 
 /** A message or a call, with a button for each contact who has its address and a field for any other. */
 function assignment({ text, origin }, assign) {

@@ -7,10 +7,12 @@ import { approvalCard } from "./inbox-approvals.js";
 import { letterCard, runCard, scheduleCard } from "./inbox-cards.js";
 import { orderForm } from "./inbox-order.js";
 import { requestCard } from "./inbox-requests.js";
+import { threadCard, withThread } from "./inbox-thread.js";
 import { openShell } from "./shell.js";
 
 const POLL_MS = 2000;
-const waitingCard = (item) => (item.kind === "second_approval" ? approvalCard : requestCard)(item);
+const CARDS = { second_approval: approvalCard, thread: threadCard };
+const waitingCard = (item) => (CARDS[item.kind] ?? requestCard)(item);
 const VIEWS = {
   waiting: ["inbox", waitingCard, "Nothing waits for you."],
   runs: ["runs", runCard, "No agent has worked for you yet."],
@@ -43,7 +45,7 @@ async function open() {
     let cursor = "0";
     for (let page = 0; page < pages && cursor; page++) {
       const found = await request("GET", `api/v1/${route}?cursor=${cursor}`);
-      items.push(...found.items);
+      items.push(...found.items.flatMap(withThread));
       cursor = found.next_cursor;
     }
     for (const [id, shown] of cards) shown.update(items.find((item) => item.id === id));
