@@ -17,6 +17,7 @@ const ACTIONS = [
   ["approval.decline", "Approvals declined"], ["approval.expire", "Approvals expired"],
   ["approval.run", "Approved calls refused"], ["approval.alert", "Approval alerts"],
   ["outbox.read", "Outbox read"], ["run.read", "Runs refused"], ["inbound.keep", "Messages kept to assign"],
+  ["sms.opt_out", "Opt-outs from texts"], ["sms.opt_in", "Opt-ins to texts"],
   ["inbound.assign", "Messages assigned"], ["inbound.dismiss", "Messages dismissed"], ["policy.load", "Policy loads"],
   ["all", "Every record"],
 ];
