@@ -101,7 +101,7 @@ async function open(known) {
   if (matchMedia("(hover: hover)").matches) composer.field.focus();
   if (!known && !opened.id) greeting().then((fresh) => alerts.greet(fresh), () => {});
   if (opened.id) await opened.load();
-  else opened.welcome({ ...user, alerts: [] }, send);
+  else opened.welcome(user, send);
   if (opened !== thread) return;
   if (opened.cards.length) tray.clear(); // A poll during the load may have put one of them there.
   tray.refresh(thread);
