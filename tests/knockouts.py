@@ -613,6 +613,20 @@ KNOCKOUTS = [
         "a_failed_save_leaves_the_old_checkpoint",
     ),
     Knockout(
+        "6 removed records pass for archived ones",
+        "gateway/infra/audit/verify.py",
+        "in_a_file or archived.is_signed(keys, ARCHIVE_ACTION)",
+        "True",
+        "removal_passes_for_archiving_only_with_the_key_or_the_file",
+    ),
+    Knockout(
+        "6 records leave for a file that was not verified",
+        "gateway/infra/audit/archive.py",
+        "verify_files(files, known)",
+        "files[file].end",
+        "nothing_leaves_for_a_damaged_file",
+    ),
+    Knockout(
         "6 an empty checkpoint passes",
         "gateway/cli/audit.py",
         "save_checkpoint.is_file()",
