@@ -76,7 +76,7 @@ def about_rows(rows: Collection[RowKey]) -> ColumnElement[bool]:
             for name in types
         )
     )
-    held = select(own.c.id).where(is_about, own.c.outcome.concat("") == "pending")
+    held = select(own.c.id).where(is_about, own.c.outcome == "pending")
     answers = _linked_to(held).cte("answers")
     step = audit_logs.alias("step")
     is_answer = step.c.id.in_(select(answers))

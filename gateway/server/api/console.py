@@ -13,7 +13,7 @@ from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.identity.suspensions import is_suspended
 from doorward.gateway.infra.audit import search
 from doorward.gateway.infra.audit.filters import Address, Filter
-from doorward.gateway.infra.audit.verify import ChainState
+from doorward.gateway.infra.audit.monitor import ChainState
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.workers import Worker, running, texts_of
 from doorward.gateway.policy import Channel
