@@ -31,7 +31,7 @@ cases:
   - name: An agent writes to their contact
     principal: agent
     action: create
-    row: {type: ContactMessage, direction: outbound, contact: {homes: [{agent_id: 3}]}}
+    row: {type: ContactMessage, direction: outbound, channel: email, contact: {homes: [{agent_id: 3}]}}
     expect: allowed
     rule: Field agents see and add to what is kept
 
@@ -66,7 +66,7 @@ cases:
   - name: Nobody changes a message
     principal: owner
     action: update
-    row: {type: ContactMessage, direction: outbound}
+    row: {type: ContactMessage, direction: outbound, channel: email}
     expect: denied
     rule: null
 

@@ -47,8 +47,14 @@ class _Event(NamedTuple):
 def upgrade() -> None:
     opted_out = sa.Column("opted_out", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("contact_messages", opted_out)
-    columns = (sa.column(name) for name in ("org_id", "number", "event_id", "opted_out"))
-    marks = sa.table("doorward_opt_outs", *columns, sa.column("at", UtcDateTime))
+    marks = sa.table(
+        "doorward_opt_outs",
+        sa.column("org_id", sa.Text),
+        sa.column("number", sa.Text),
+        sa.column("event_id", sa.Text),
+        sa.column("opted_out", sa.Boolean),
+        sa.column("at", UtcDateTime),
+    )
     keywords = (event for event in _events() if _word(event) in _OPT_OUT_WORDS + _OPT_IN_WORDS)
     stored = set()
     for event in sorted(keywords, key=lambda event: event.at):
