@@ -5,7 +5,7 @@ import hmac
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -241,34 +241,3 @@ def _instant(stored: object) -> datetime | None:
         if isinstance(at, datetime):
             return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
     return None
-
-
-class ChainState(BaseModel):
-    intact: bool
-    problem: str | None = None
-    checked_at: datetime
-
-
-class Chain:
-    """Checks the chain on request, and reuses the result for a minute."""
-
-    def __init__(self, database: Database, keys: Keys) -> None:
-        self._database = database
-        self._keys = keys
-        self._checking = asyncio.Lock()
-        self._state: ChainState | None = None
-        self._head: Checkpoint | None = None
-
-    async def state(self) -> ChainState:
-        async with self._checking:
-            if self._state is None or datetime.now(UTC) - self._state.checked_at > timedelta(
-                minutes=1
-            ):
-                problem = None
-                try:
-                    self._head = await verify(self._database, self._keys, self._head)
-                except BrokenChain as broken:
-                    problem = str(broken)
-                now = datetime.now(UTC)
-                self._state = ChainState(intact=problem is None, problem=problem, checked_at=now)
-            return self._state
