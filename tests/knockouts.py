@@ -368,6 +368,20 @@ KNOCKOUTS = [
         "may_have_gone_is_never_sent_again or a_killed_plan_resumes",
     ),
     Knockout(
+        "10 a draft outlives a reply by hand",
+        "gateway/agents/threads.py",
+        'await withdraw_drafts(db, store, org_id, contact, f"{sender.principal.name}',
+        'str(f"{sender.principal.name}',
+        "drafts_are_withdrawn_by_a_newer_message",
+    ),
+    Knockout(
+        "3 anyone with the inbox reads what a contact wrote",
+        "gateway/agents/thread_views.py",
+        "if not _handles_replies(person):",
+        "if False:",
+        "a_card_is_only_for_those",
+    ),
+    Knockout(
         "10 a webhook needs no signature",
         "gateway/agents/messaging/webhooks.py",
         "if not any(hmac",
