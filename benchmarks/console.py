@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from sqlalchemy import text
 from benchmarks import processes
 from benchmarks.processes import expect
 from benchmarks.results import Row
-from doorward.gateway.infra.audit import search
+from doorward.gateway.infra.audit import search, stories
 from doorward.gateway.infra.audit.filters import Filter
 from doorward.gateway.infra.storage.console_pool import ConsolePool
 from doorward.gateway.infra.storage.database import Database
@@ -25,13 +26,14 @@ _DAYS = 30
 # Even users call even tools, so that a common user and a common tool may never meet.
 _FILL = """
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {size})
-INSERT INTO audit_logs (seq, id, at, org_id, actor, action, outcome, new_value, hash)
+INSERT INTO audit_logs (seq, id, at, org_id, actor, action, outcome, new_value,
+    resource_type, resource_id, hash)
 SELECT n, 'r' || n, {at}, CASE WHEN n % 11 = 0 THEN '2' ELSE '1' END,
     CASE WHEN n < 50 THEN 'rare' ELSE 'user' || (n % 100) END || '@bench.example',
     CASE WHEN n % 7 = 0 THEN 'value.reveal' ELSE 'tool.call' END,
     CASE WHEN n % 13 = 0 THEN 'denied' ELSE 'allowed' END,
     CASE WHEN n % 7 = 0 THEN '{{"class":"ssn"}}' ELSE '{{"tool":"t' || (n % 26) || '_read"}}' END,
-    ''
+    'User', CAST(n % 50 AS text), ''
 FROM numbers
 """
 
@@ -57,6 +59,7 @@ def _queries(size):
     }
     queries = {name: (search.page, Filter(**given)) for name, given in filters.items()}
     return queries | {
+        "By a label's rows": (search.page, Filter(), partial(stories.about_rows, [("User", "9")])),
         "The chart of a day": (search.denials, 24, None),
         "The chart of 24 days": (search.denials, 576, None),
         "One user's chart": (search.denials, 24, user),

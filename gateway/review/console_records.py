@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.infra.audit import stories
 from doorward.gateway.infra.audit.entries import Entry
+from doorward.gateway.infra.audit.index import Narrowing
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.policy.decision import decide_permission
@@ -31,10 +32,10 @@ class ConsoleRecords:
     database: Database
     caller: Caller
 
-    async def with_label(self, text: str) -> ColumnElement[bool]:
+    async def with_label(self, text: str) -> Narrowing:
         """The condition for the records of the rows that have this label."""
         labels = self._labels()
-        return stories.about_rows(await labels.find(text) if labels else ())
+        return partial(stories.about_rows, await labels.find(text) if labels else ())
 
     async def story(self, seq: int) -> Story:
         records = await stories.story(self.database, str(self.caller.principal.org_id), seq)

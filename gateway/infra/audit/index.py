@@ -4,12 +4,12 @@ A series is the records that share an organisation, an actor, a topic, an action
 A search picks the series that match, and merges their ends. Periods turn times into positions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, func, select, union_all
+from sqlalchemy import ColumnElement, Row, Select, and_, func, select, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.infra.audit.entries import ENTRIES
@@ -18,6 +18,7 @@ from doorward.gateway.infra.storage.tables import audit_logs
 
 SHORT_PERIOD = 150
 LONG_PERIOD = 3600
+_WIDENING = 8
 NEAR = 3000
 """How many records are simply read first. A broad search ends there, however many series it has."""
 
@@ -40,30 +41,44 @@ class Span:
         return self.first > self.last
 
 
+Narrowing = Callable[[Span], ColumnElement[bool]]
+"""Makes a condition that has an index of its own, for the records of one span."""
+
+
 @dataclass(frozen=True)
 class Search:
     conditions: Sequence[ColumnElement[bool]]
-    """On `audit_logs`. They alone decide what matches."""
-    series: Sequence[ColumnElement[bool]] | None
-    """On the series, true for every match. None if the conditions have an index of their own."""
+    """On `audit_logs`. They and the narrowings alone decide what matches."""
+    series: Sequence[ColumnElement[bool]]
+    """On the series. They hold for every record that matches."""
+    narrowings: Sequence[Narrowing]
     newest_first: bool
 
     async def take(self, db: AsyncConnection, span: Span, count: int) -> list[Row[Any]]:
         """The first `count` matches in the span."""
-        if self.series is None:
-            return await self._read(db, span.holds(audit_logs.c.seq), count)
-        if self.newest_first:
-            near = span.within(span.last - NEAR, span.last)
-        else:
-            near = span.within(span.first, span.first + NEAR)
+        if self.narrowings:
+            return await self._take_narrowed(db, span, count)
+        near, rest = self._split(span, NEAR)
         rows = await self._read(db, near.holds(audit_logs.c.seq), count)
-        rest = self._past(span, near.first if self.newest_first else near.last)
         while len(rows) < count and not rest.is_empty:
             positions = await self._positions(db, rest, count)
             rows += await self._read(db, audit_logs.c.seq.in_(positions), count - len(rows))
             if len(positions) < count:
                 break
             rest = self._past(rest, positions[-1])
+        return rows
+
+    async def _take_narrowed(self, db: AsyncConnection, rest: Span, count: int) -> list[Row[Any]]:
+        """Reads ever wider spans, so that a row with a long history is not read whole."""
+        rows: list[Row[Any]] = []
+        width = NEAR
+        while len(rows) < count and not rest.is_empty:
+            near, rest = self._split(rest, width)
+            narrowed = [narrow(near) for narrow in self.narrowings]
+            # The sum keeps the planner on the narrowings' index, and off a scan of the span.
+            where = and_(near.holds(audit_logs.c.seq + 0), *narrowed)
+            rows += await self._read(db, where, count - len(rows))
+            width *= _WIDENING
         return rows
 
     async def _read(
@@ -77,7 +92,7 @@ class Search:
         seq = members.c.seq
         own = select(seq).where(members.c.series_id == series.c.id, span.holds(seq))
         head = self._first(own, seq, 1).scalar_subquery()
-        heads = select(series.c.id, head.label("head")).where(*self.series or ()).subquery()
+        heads = select(series.c.id, head.label("head")).where(*self.series).subquery()
         leading = self._first(select(heads).where(heads.c.head.is_not(None)), heads.c.head, count)
         found = (await db.execute(leading)).all()
         ids = [row.id for row in found]
@@ -97,6 +112,14 @@ class Search:
 
     def _first(self, query: Select[Any], seq: ColumnElement[int], count: int) -> Select[Any]:
         return query.order_by(seq.desc() if self.newest_first else seq).limit(count)
+
+    def _split(self, span: Span, width: int) -> tuple[Span, Span]:
+        """The part of the span that comes first in the search's order, and the rest."""
+        if self.newest_first:
+            near = span.within(span.last - width, span.last)
+            return near, self._past(span, near.first)
+        near = span.within(span.first, span.first + width)
+        return near, self._past(span, near.last)
 
     def _past(self, span: Span, position: int) -> Span:
         if self.newest_first:

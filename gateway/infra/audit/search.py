@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import Row, func, select
 
 from doorward.gateway.infra.audit import index
 from doorward.gateway.infra.audit.entries import Entry, entry
@@ -37,10 +37,7 @@ class Bucket(BaseModel):
     denied: int
 
 
-async def page(
-    database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
-) -> Entries:
-    """`also` are further conditions. They must have an index of their own."""
+async def page(database: Database, org_id: Id, wanted: Filter, *also: index.Narrowing) -> Entries:
     search = _search(str(org_id), wanted, also, newest_first=True)
     span = await _span(database, str(org_id), wanted)
     async with database.read() as db:
@@ -49,7 +46,7 @@ async def page(
 
 
 async def every(
-    database: Database, org_id: Id, wanted: Filter, *also: ColumnElement[bool]
+    database: Database, org_id: Id, wanted: Filter, *also: index.Narrowing
 ) -> AsyncIterator[Entry]:
     """Yield every record that matches, the oldest first. No connection is held between pages."""
     search = _search(str(org_id), wanted, also, newest_first=False)
@@ -97,11 +94,12 @@ async def denials(database: Database, org_id: Id, hours: int, actor: str | None)
 
 
 def _search(
-    org_id: str, wanted: Filter, also: Sequence[ColumnElement[bool]], *, newest_first: bool
+    org_id: str, wanted: Filter, also: Sequence[index.Narrowing], *, newest_first: bool
 ) -> index.Search:
     return index.Search(
-        conditions=[*wanted.on_records(org_id), *also],
-        series=None if also else wanted.on_series(org_id),
+        conditions=wanted.on_records(org_id),
+        series=wanted.on_series(org_id),
+        narrowings=also,
         newest_first=newest_first,
     )
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, false, or_, select, union_all
+from sqlalchemy import ColumnElement, Select, and_, false, literal, or_, select, union_all
 
 from doorward.gateway.infra.audit.entries import ENTRIES, Entry, entry
+from doorward.gateway.infra.audit.index import Span
 from doorward.gateway.infra.audit.links import link_keys
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.tables import audit_links, audit_logs
@@ -13,6 +14,7 @@ from doorward.gateway.infra.storage.tables import audit_links, audit_logs
 RowKey = tuple[str, str]
 """The type and the id of a row."""
 MAX_STORY = 500
+_PENDING = literal("pending", literal_execute=True)  # A parameter would not match a partial index.
 _NOT_ROWS = (None, "proposal", "run", "message", "request")
 
 
@@ -61,7 +63,7 @@ async def rows_about(
     return about
 
 
-def about_rows(rows: Collection[RowKey]) -> ColumnElement[bool]:
+def about_rows(rows: Collection[RowKey], span: Span) -> ColumnElement[bool]:
     """Holds for the records of these rows, and for the steps that followed their held calls."""
     if not rows:
         return false()
@@ -76,7 +78,7 @@ def about_rows(rows: Collection[RowKey]) -> ColumnElement[bool]:
             for name in types
         )
     )
-    held = select(own.c.id).where(is_about, own.c.outcome == "pending")
+    held = select(own.c.id).where(is_about, own.c.outcome == _PENDING)
     answers = _linked_to(held).cte("answers")
     step = audit_logs.alias("step")
     is_answer = step.c.id.in_(select(answers))
@@ -85,7 +87,8 @@ def about_rows(rows: Collection[RowKey]) -> ColumnElement[bool]:
     )
     later = _linked_to(union_all(select(answers), proposals))
     followers = select(step.c.seq).where(step.c.id.in_(union_all(select(answers), later)))
-    return audit_logs.c.seq.in_(union_all(select(own.c.seq).where(is_about), followers))
+    direct = select(own.c.seq).where(is_about, span.holds(own.c.seq))
+    return audit_logs.c.seq.in_(union_all(direct, followers))
 
 
 def _keys(record: Entry) -> set[str]:

@@ -22,6 +22,7 @@ from doorward.tools import UtcDateTime
 
 metadata = MetaData()
 _HAS_REPLY = text("clean_reply IS NOT NULL")
+_IS_HELD = text("outcome = 'pending'")
 _HAS_RESOURCE = text("resource_id IS NOT NULL")
 
 
@@ -61,9 +62,15 @@ audit_logs = Table(
     Index("ix_audit_logs_id", "id"),
     Index(
         "ix_audit_logs_resource",
-        *("resource_type", "resource_id", "outcome", "seq"),
+        *("resource_type", "resource_id", "seq"),
         postgresql_where=_HAS_RESOURCE,
         sqlite_where=_HAS_RESOURCE,
+    ),
+    Index(
+        "ix_audit_logs_held",
+        *("resource_type", "resource_id", "seq"),
+        postgresql_where=_IS_HELD,
+        sqlite_where=_IS_HELD,
     ),
     Index("ix_audit_logs_org", "org_id", "seq"),
     Index("ix_audit_logs_action", "action", "seq"),

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement
 
 from doorward.gateway.chat.metering import Statement
 from doorward.gateway.gate import tool_schemas
@@ -13,6 +12,7 @@ from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.identity.suspensions import is_suspended
 from doorward.gateway.infra.audit import search
 from doorward.gateway.infra.audit.filters import Address, Filter
+from doorward.gateway.infra.audit.index import Narrowing
 from doorward.gateway.infra.audit.monitor import ChainState
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.workers import Worker, running, texts_of
@@ -75,7 +75,7 @@ class Supposed(BaseModel):
 
 async def _label_conditions(
     gateway: Gateway, records: ConsoleRecords, wanted: Wanted
-) -> list[ColumnElement[bool]]:
+) -> list[Narrowing]:
     if not (wanted.label and wanted.label.strip()):
         return []
     await require_permission(gateway, records.caller, LABELS)
@@ -148,7 +148,7 @@ async def read_usage(
 
 @router.get("/chain")
 async def read_chain(_caller: ConsoleCaller, gateway: GatewayDep) -> ChainState:
-    """The whole chain is checked, at most once a minute."""
+    """Each check reads the new records and a slice of the older ones, and says how far it is."""
     return await gateway.chain.state()
 
 

@@ -17,14 +17,14 @@ _NEW_ROW = (
 def upgrade() -> None:
     on_sqlite = op.get_bind().dialect.name == "sqlite"
     _create_tables()
-    has_resource = sa.text("resource_id IS NOT NULL")
-    op.create_index(
-        "ix_audit_logs_resource",
-        "audit_logs",
-        ["resource_type", "resource_id", "outcome", "seq"],
-        postgresql_where=has_resource,
-        sqlite_where=has_resource,
-    )
+    for name, where in (("resource", "resource_id IS NOT NULL"), ("held", "outcome = 'pending'")):
+        op.create_index(
+            f"ix_audit_logs_{name}",
+            "audit_logs",
+            ["resource_type", "resource_id", "seq"],
+            postgresql_where=sa.text(where),
+            sqlite_where=sa.text(where),
+        )
     for statement in _add("audit_logs", on_sqlite):
         op.get_bind().exec_driver_sql(statement)
     for statement in _sqlite_triggers() if on_sqlite else _postgresql_triggers():
