@@ -90,10 +90,12 @@ async def _measure(urls, rounds):
             exits.push_async_callback(pool.close)
         for _ in range(rounds):
             for size, pool in pools.items():
+                # SQLite works in this process, so its CPU time can be read.
+                clock = time.process_time if pool.is_sqlite else time.perf_counter
                 for name, (query, *arguments) in _queries(size).items():
-                    began = time.perf_counter()
+                    began = clock()
                     found = await query(pool, 1, *arguments)
-                    samples[name, size].append(1000 * (time.perf_counter() - began))
+                    samples[name, size].append(1000 * (clock() - began))
                     is_empty = not getattr(found, "items", found)
                     expect(is_empty == ("No such" in name or "never" in name), name, found)
     return {key: median(times) for key, times in samples.items()}
