@@ -52,17 +52,17 @@ def test_only_a_whole_text_of_one_keyword_opts_out(text, channel, expected):
 
 async def test_stop_withdraws_what_waits_and_start_lifts_the_mark(staff):
     world = staff.world
-    drafts = await staff.text("When?", call("suggest_replies", replies=["Today", "Soon", "Now"]))
-    proposal = await world.propose("agent", "send_sms", contact_id=JOHN, body="Hi")
-    mail = await world.propose("agent", "send_email", contact_id=JOHN, subject="S", body="B")
     await world.write("agent", "send_sms", contact_id=JOHN, body="Queued")
     await staff.delivered()
     await world.sql("update doorward_outbox set state = 'queued'")
+    drafts = await staff.text("When?", call("suggest_replies", replies=["Today", "Soon", "Now"]))
+    proposal = await world.propose("agent", "send_sms", contact_id=JOHN, body="Hi")
+    mail = await world.propose("agent", "send_email", contact_id=JOHN, subject="S", body="B")
 
     assert await receive(staff, "Stop.", id="stop", contact="(972) 555-0110") == []
     assert await is_marked(staff)
     assert not await is_marked(staff, MARIA)
-    (notice,) = await staff.items()
+    (notice,) = [item for item in await staff.items() if item["kind"] == "escalation"]
     assert "has opted out of texts" in notice["text"]
     assert "opted out" in said(await staff.until(drafts["id"], "cancelled"), "cancelled")[0]
     assert "opted out" in (await staff.get(f"actions/{proposal['id']}"))["message"]
