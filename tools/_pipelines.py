@@ -45,4 +45,6 @@ class Pipeline(Generic[R]):
     of_member: bool = False
     """Whether it works for a member, outside any thread. It skips reads that the member lacks."""
     without_model: R | None = None
-    """The output to use when no model is set, or the day's tokens are spent."""
+    """The output to use when the model is not set, fails, is slow, or has no tokens left today."""
+    about: Callable[[Found], str] | None = None
+    """Names what a run is about, from what it read. The inbox shows that as the run's goal."""

@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import Row
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs
+from doorward.gateway.agents import refused_calls, runs
 from doorward.gateway.agents.identities import caller_for
+from doorward.gateway.agents.omissions import tool_in_words
 from doorward.gateway.agents.runs import Runs
 from doorward.gateway.gate.caller import Caller, Work
 from doorward.gateway.gate.proposals.approval import AgentRun
@@ -19,7 +20,8 @@ from doorward.gateway.infra.storage.database import Database
 async def pass_on(db: AsyncConnection, run_id: str, option: dict[str, Any]) -> None:
     """Keeps the run waiting, by a request that is in none of its own people's inboxes."""
     await runs.add_request(db, run_id, "approval", "", [option], state=AWAITING_APPROVAL)
-    await runs.add_event(db, run_id, "asked", f"A second person to approve {option['tool']}.")
+    text = f"A second person to approve: {tool_in_words(option['tool'])}."
+    await runs.add_event(db, run_id, "asked", text)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class RunRequesters:
             return await caller_for(db, approver.policy, stored, work)
 
     async def settled(
-        self, db: AsyncConnection, run: AgentRun, proposal_id: str, text: str
+        self, db: AsyncConnection, run: AgentRun, proposal_id: str, text: str, *, refused: bool = False
     ) -> None:
         """The text may quote a service or an approver, so the run has then read untrusted text."""
         request = await _passed_on(db, run.id, proposal_id)
@@ -45,6 +47,8 @@ class RunRequesters:
             return
         await runs.close_request(db, request, "answered")
         await runs.add_event(db, run.id, "answered", text)
+        if refused:
+            await refused_calls.note_approved(db, stored, request.options[0], text)
         await runs.update(db, run.id, untrusted=True)
         await self._runs.resume(db, stored)
 

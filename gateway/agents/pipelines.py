@@ -1,5 +1,6 @@
 """Runs a pipeline: its reads, one model call, and the writes that follow from the answer."""
 
+import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import aclosing
@@ -32,6 +33,7 @@ Text like {{class:letters}} stands for a protected value: leave it out. Make not
 Answer with one JSON object of this schema, and nothing else:"""
 _BAD_ANSWER_CODES = ("model_bad_output", "model_bad_call", "model_empty", "model_truncated")
 _TRIES = 2
+_OPTIONAL_ANSWER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ class Pipelines:
         """Reads, asks the model, and stores each write's tool name and masked arguments."""
         pipeline = pipeline_of(transcript.caller.policy, run.agent)
         found = await self._read(transcript, pipeline, run.data.get("given", {}))
-        output = await self._ask(transcript, pipeline, found)
+        if pipeline.about:
+            goal = transcript.masker.text(pipeline.about(found))
+            async with self._database.write(transcript.caller.lock) as db:
+                await runs.update(db, run.id, goal=goal)
+        output = await self._output(transcript, pipeline, found)
         steps = pipeline.writes(output, found)
         mask = transcript.masker.data
         writes = await offload(
@@ -78,6 +84,7 @@ class Pipelines:
         assert caller.work  # noqa: S101
         caller = replace(caller, work=replace(caller.work, step=step))
         result = await self._gate.call(caller, name, dict(given).copy, ledger=transcript.ledger)
+        transcript.argument_readers[result.id] = dict(given).copy
         await transcript.note(result)
         if result.refusal and result.reason in (Reason.UNAVAILABLE, Reason.RATE_LIMITED):
             raise result.refusal
@@ -100,16 +107,21 @@ class Pipelines:
         now = datetime.now(ZoneInfo(principal.timezone))
         return Found(principal=principal, now=now, given=given, results=results)
 
+    async def _output(self, transcript: Transcript, pipeline: Pipeline[Any], found: Found) -> Any:
+        """A pipeline that can do without the model gives it a few seconds, and then goes on."""
+        if pipeline.without_model is None:
+            return await self._ask(transcript, pipeline, found)
+        try:
+            async with asyncio.timeout(_OPTIONAL_ANSWER_SECONDS):
+                return await self._ask(transcript, pipeline, found)
+        except (ModelError, Refusal, TimeoutError):
+            return pipeline.without_model
+
     async def _ask(self, transcript: Transcript, pipeline: Pipeline[Any], found: Found) -> Any:
         """Returns the model's answer as the pipeline's `output`. A bad one is asked for again."""
-        try:
-            if self._model is None:
-                raise Refusal(Reason.WRONG_STATE, "No language model is set.")
-            model = await metered(self._model, self._meter, transcript.caller, pipeline.name)
-        except Refusal as refusal:
-            if pipeline.without_model is None or refusal.reason is Reason.UNAVAILABLE:
-                raise
-            return pipeline.without_model
+        if self._model is None:
+            raise Refusal(Reason.WRONG_STATE, "No language model is set.")
+        model = await metered(self._model, self._meter, transcript.caller, pipeline.name)
         output = JsonOutput(name=pipeline.name, schema=pipeline.output.model_json_schema())
         today = f"Today is {found.now:%A %Y-%m-%d}."
         system = "\n".join([pipeline.instructions, today, _RULES, compact(output.schema)])

@@ -28,10 +28,10 @@ async def approve(db: AsyncConnection, store: Runs, run: Run) -> None:
 
 
 async def begin_step(db: AsyncConnection, store: Runs, run: Run, index: int) -> None:
-    """Queues a step, after its wait. Past the last step, the run is done."""
+    """Queues a step, after its wait. Past the last step, the run ends."""
     steps = run.data.get("steps", ())
     if index >= len(steps):
-        await store.end(db, run, "done", "Finished.")
+        await store.finish(db, run, "Finished.")
         return
     await runs.add_event(db, run.id, "step", _describe(index + 1, steps[index]))
     wait = timedelta(hours=steps[index]["wait_hours"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,21 +11,56 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import runs
 from doorward.gateway.agents.jobs import Jobs
+from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.storage.agent_tables import schedules
 from doorward.gateway.infra.storage.database import Database
 
 WAKE = "wake"
 SYNC = "sync"
+MAX_DELAY = timedelta(days=366)
 ACTIVE = schedules.c.state == "active"
 
 
 def when(schedule: Row[Any]) -> str:
     """Says in words when the schedule is due."""
     if schedule.cron:
-        return f'by the cron "{schedule.cron}" in {schedule.timezone}'
-    local = schedule.due_at.astimezone(ZoneInfo(schedule.timezone))
-    return f"on {local:%a %Y-%m-%d} at {local:%H:%M} in {schedule.timezone}"
+        return f"{_cron_in_words(schedule.cron)} ({_zone_in_words(schedule.timezone)})"
+    return time_in_words(schedule.due_at, schedule.timezone)
+
+
+def time_in_words(at: datetime, timezone: str) -> str:
+    local = at.astimezone(ZoneInfo(timezone))
+    day = f"{local:%a, %b} {local.day}, {local.year}"
+    clock = f"{local:%I:%M %p}".removeprefix("0")
+    return f"on {day} at {clock} ({_zone_in_words(timezone)})"
+
+
+def _zone_in_words(timezone: str) -> str:
+    city = timezone.rpartition("/")[2].replace("_", " ")
+    return f"{city} time"
+
+
+def _cron_in_words(cron: str) -> str:
+    from cron_descriptor import FormatError, Options, get_description
+
+    options = Options(locale_code="en_US", use_24hour_time_format=False, verbose=True)
+    try:
+        words = get_description(cron, options)
+    except FormatError:  # croniter takes a few rare forms that have no description.
+        return f'by the cron "{cron}"'
+    return words[0].lower() + words[1:]
+
+
+def valid_cron(text: str) -> str:
+    from croniter import croniter
+
+    fields = text.split()
+    cron = " ".join(fields)
+    if len(fields) != 5 or not fields[0].isdecimal() or not croniter.is_valid(cron, strict=True):
+        message = 'cron takes five fields, the first of them one minute, as in "0 9 * * 1-5".'
+        raise Refusal(Reason.INVALID, message)
+    return cron
 
 
 async def add(

@@ -8,8 +8,9 @@ from uuid import NAMESPACE_OID, uuid5
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, schedules
+from doorward.gateway.agents import retries, runs, schedules
 from doorward.gateway.agents.identities import acting, pipeline_of
+from doorward.gateway.agents.omissions import tool_in_words
 from doorward.gateway.agents.runs import RunKind, Runs
 from doorward.gateway.chat.metering import require
 from doorward.gateway.gate.caller import Caller
@@ -43,14 +44,12 @@ async def start_requested(
     """Starts and schedules the pipelines that a handler asked for, in the handler's transaction."""
     for name, contact, row in scope.starts:
         _, earlier = await start(db, store, caller, name, contact, row)
-        if earlier is None:
+        if earlier is None or earlier.state in ("queued", "running"):
             continue
-        if earlier.state in (*runs.LIVE, "done"):
-            raise Refusal(Reason.WRONG_STATE, f"{name} has been run on that already.")
-        await runs.add_event(db, earlier.id, "started", "Tried again.")
-        await store.enqueue(
-            db, earlier.id, "queued", turns=0, data=earlier.data | {"settled": False}
-        )
+        if earlier.state in ("waiting", "done") or retries.has_claimed_call(earlier):
+            message = f"{tool_in_words(name)} has been run on that already."
+            raise Refusal(Reason.WRONG_STATE, message)
+        await retries.requeue(db, store, earlier, "Tried again.")
     for name, at in scope.repeats:
         await _set_daily_time(db, store, caller, name, at)
 

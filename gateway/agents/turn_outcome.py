@@ -6,6 +6,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from doorward.gateway.agents.identities import agency_of
+from doorward.gateway.agents.omissions import tool_in_words
+from doorward.gateway.agents.refused_calls import arguments_of
 from doorward.gateway.agents.runs import Run, RunKind, kind_of
 from doorward.gateway.agents.turn import is_planning
 from doorward.gateway.chat.providers import ModelError
@@ -51,7 +53,7 @@ async def of_turn(
     outcome = TurnOutcome()
     distinct_held = {str(result.held.key): result for result in transcript.results if result.held}
     for result in distinct_held.values():
-        option = await _propose(proposals, caller, result)
+        option = await _propose(proposals, transcript, caller, result)
         for_approvers = result.reason is Reason.NEEDS_APPROVAL
         request = NewRequest("approval", options=[option], for_approvers=for_approvers)
         outcome.requests.append(request)
@@ -102,8 +104,6 @@ def _why_incomplete(transcript: Transcript, run: Run) -> str | None:
         return "The model was not finished within the limit of one turn."
     if kind_of(run) is RunKind.REPLY and not has_written(transcript):
         return "The contact has written, and the model drafted no reply."
-    if kind_of(run) is RunKind.PIPELINE and any(result.refusal for result in transcript.results):
-        return "Not all of its writes were made."
     return None
 
 
@@ -121,7 +121,7 @@ async def _draft_replies(
         tool, arguments = agency_of(caller.policy).reply(run.data["channel"], draft)
         result = await transcript.call(tool.name, {**arguments, "contact_id": run.contact}.copy)
         if result.held:
-            options.append(await _propose(proposals, caller, result))
+            options.append(await _propose(proposals, transcript, caller, result))
         elif result.refusal is None or _has_sent(transcript):
             return
     if options:
@@ -134,7 +134,7 @@ def _has_sent(transcript: Transcript) -> bool:
     return any(result.letters and result.data for result in transcript.results)
 
 
-async def _propose(proposals: Proposals, caller: Caller, result: CallResult) -> dict[str, Any]:
+async def _propose(proposals: Proposals, transcript: Transcript, caller: Caller, result: CallResult) -> dict[str, Any]:
     """Stores a held call as a proposal, and returns the option that the inbox shows for it."""
     assert result.held  # noqa: S101
     proposal = await proposals.propose(caller, [result.held])
@@ -143,6 +143,7 @@ async def _propose(proposals: Proposals, caller: Caller, result: CallResult) -> 
         "proposal": proposal.id,
         "step": work.step if work else None,
         "tool": result.name,
+        "arguments": arguments_of(transcript, result),
         "preview": result.held.preview,
         "letters": [
             {
@@ -158,7 +159,7 @@ async def _propose(proposals: Proposals, caller: Caller, result: CallResult) -> 
 
 def _describe(option: dict[str, Any]) -> str:
     texts = [f'"{letter["body"]}"' for letter in option["letters"]]
-    return " ".join([f"To run {option['tool']}", *texts])
+    return " ".join([tool_in_words(option["tool"]), *texts])
 
 
 def _tomorrow(caller: Caller) -> datetime:

@@ -52,6 +52,8 @@ class Transcript:
         self._json: FilteredText | None = None
         self.calls: list[Decision] = []
         self.results: list[CallResult] = []
+        self.argument_readers: dict[str, ArgumentReader] = {}
+        """By the id of each result. The gate reads no argument of a call that it does not admit."""
         self.told = 0
         """How many of the first results have their receipt in the reply."""
         self.held: list[HeldCall] = []
@@ -90,6 +92,7 @@ class Transcript:
         result = await self._gate.call(
             self.caller, name, arguments, self.placeholders, held_with, self.ledger
         )
+        self.argument_readers[result.id] = arguments
         await self.note(result)
         self.calls.append(result.decision())
         if result.held and all(result.held.key != other.key for other in self.held):

@@ -17,6 +17,7 @@ from doorward.gateway.server.api import (
     console,
     documents,
     health,
+    follow_ups,
     inbox,
     news,
     openai_chat,
@@ -51,7 +52,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     for routes in (openai_chat, responses):
         app.include_router(routes.router, prefix="/v1")
         app.include_router(routes.router, prefix="/openai/v1", include_in_schema=False)
-    for routes in (anthropic_messages, agents, inbox, webhooks, documents, audio):
+    for routes in (anthropic_messages, agents, follow_ups, inbox, webhooks, documents, audio):
         app.include_router(routes.router)
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:

@@ -6,6 +6,7 @@ They apply after the policy's rules, and can only refuse what those allowed.
 from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.agents.omissions import REPEAT
 from doorward.gateway.gate.caller import Caller, Work
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.storage.agent_tables import outbox
@@ -23,7 +24,8 @@ async def require_may_send(
     if work is None:
         return
     if await repeats_a_message(db, work, letter):
-        raise Refusal(Reason.WRONG_STATE, "This run has sent that very message already.")
+        message = "This run has sent that very message already."
+        raise Refusal(Reason.WRONG_STATE, message, cause=REPEAT)
     if held or work.approver:
         return
     if not may_send_unapproved(caller, letter):

@@ -1,6 +1,6 @@
 """The built-in tools with which an agent makes, lists and cancels its schedules."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, and_, func, select
 
@@ -11,8 +11,6 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.storage.agent_tables import schedules as table
 from doorward.gateway.policy.catalog import builtin_tools as declared
 from doorward.tools import Arguments, Receipt
-
-_MAX_DELAY = timedelta(days=366)
 
 
 async def create(context: BuiltinToolContext, args: declared.NewSchedule) -> declared.Made:
@@ -29,7 +27,7 @@ async def create(context: BuiltinToolContext, args: declared.NewSchedule) -> dec
     if args.at:
         values["due_at"] = _valid_time(args.at, context.now)
     else:
-        values["cron"] = _valid_cron(args.cron or "")
+        values["cron"] = schedules.valid_cron(args.cron or "")
     timezone = context.caller.principal.timezone
     schedule = await schedules.add(context.db, context.runs.jobs, values, timezone=timezone)
     summary = f"Scheduled {schedules.when(schedule)}: {args.instruction}"
@@ -71,17 +69,6 @@ def _of_thread(agent: Caller) -> ColumnElement[bool]:
 def _valid_time(at: datetime, now: datetime) -> datetime:
     if at.tzinfo is None:
         at = at.replace(tzinfo=now.tzinfo)
-    if not now < at < now + _MAX_DELAY:
+    if not now < at < now + schedules.MAX_DELAY:
         raise Refusal(Reason.INVALID, "at must be in the future, and within a year.")
     return at
-
-
-def _valid_cron(text: str) -> str:
-    from croniter import croniter
-
-    fields = text.split()
-    cron = " ".join(fields)
-    if len(fields) != 5 or not fields[0].isdecimal() or not croniter.is_valid(cron, strict=True):
-        message = 'cron takes five fields, the first of them one minute, as in "0 9 * * 1-5".'
-        raise Refusal(Reason.INVALID, message)
-    return cron

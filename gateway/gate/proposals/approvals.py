@@ -186,7 +186,8 @@ class Approvals:
         approval = Approval.of(row)
         await table.close(db, state, proposals.c.id == row.id, outcome=text)
         if approval.run:
-            await self._agents.settled(db, approval.run, row.id, text)
+            refused = state is not Reason.DECLINED
+            await self._agents.settled(db, approval.run, row.id, text, refused=refused)
             return
         told = markdown.escape(f"Your request to run {', '.join(approval.tools)} has ended. {text}")
         # A reason for declining is another person's text.

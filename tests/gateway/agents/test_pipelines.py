@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime, timedelta
 
 from dbos import DBOS
 
-from doorward.gateway.agents import retention
+from doorward.gateway.agents import pipelines, retention
 from doorward.gateway.infra.errors import Reason, Refusal
 from tests.support.agents import AGENTS, JOHN, LIMITS, MARIA, PHONES, edit, one_database, said
-from tests.support.scripted import Pause, call, calls, fail, say
+from tests.support.scripted import Pause, call, calls, fail, say, stall
 from tests.support.world import eventually
 
 CALL = (
@@ -276,8 +276,8 @@ async def test_a_briefing_comes_from_the_members_own_rows_with_no_model_too(new_
     refused = await staff.world.call("vendor", "set_daily_briefing", kind="report")
     assert refused.status_code == 403
     await staff.world.write("agent2", "set_daily_briefing", time="8:15am")
-    assert [one["when"].split('"')[1] for one in await staff.of("agent2").items("schedules")] == [
-        "15 8 * * *"
+    assert [one["when"] for one in await staff.of("agent2").items("schedules")] == [
+        "at 08:15 AM, every day (Chicago time)"
     ]
     await staff.world.write("agent2", "set_daily_briefing", on=False)
     assert await staff.of("agent2").items("schedules") == []
@@ -303,3 +303,31 @@ async def test_the_briefing_and_the_report_each_make_one_model_call(staff, polic
     await world.gateway.recovery.drain(off)
     assert await staff.of("owner").items("schedules") == await ended(staff) == []
     assert (await world.call("owner", "enrich_contact", call_id=1)).status_code == 403
+
+
+@one_database
+async def test_the_briefings_figures_come_when_the_model_fails_or_hangs(staff, monkeypatch):
+    monkeypatch.setattr(pipelines, "_OPTIONAL_ANSWER_SECONDS", 0.3)
+    for step in (fail(503), say("No JSON."), stall()):
+        staff.world.model.default = answering(summary_briefing=step)
+        assert "Revenue this month" in await delivered(staff, "owner")
+
+
+@one_database
+async def test_a_pipeline_names_its_call_and_is_retried_through_an_outage(staff):
+    world = staff.world
+    before = await records(world)
+    world.model.default = answering(task_extraction=fail(503))
+    for _ in range(2):
+        await world.write("agent", "extract_tasks_from_call", call_id=1)
+        (run,) = await staff.items("runs")
+        run = await staff.until(run["id"], "sleeping")
+    assert run["goal"].startswith("The call that ended ")
+    assert (run["can_retry"], len(said(run, "paused"))) == (True, 2)
+
+    world.model.default = answering()
+    await staff.of("agent2").post(f"runs/{run['id']}/retry", 404)
+    await staff.post(f"runs/{run['id']}/retry")
+    await staff.until(run["id"], "done")
+    await staff.post(f"runs/{run['id']}/retry", 409)
+    assert len((await added(world, before))["tasks"]) == 1

@@ -12,6 +12,7 @@ from doorward.tools.lynkedup.arguments import FIRST_DAY, Day, Title
 from doorward.tools.lynkedup.contacts import details, facts, tasks
 from doorward.tools.lynkedup.contacts.calls import CallRef, get_contact_calls
 from doorward.tools.lynkedup.contacts.tables import ContactCall
+from doorward.tools.lynkedup.phrases import when
 from doorward.tools.lynkedup.principal import Ctx
 
 _AT_MOST_TEN = Field(max_length=10)
@@ -35,6 +36,13 @@ def _with_contact(found: Found, **arguments: Any) -> dict[str, Any]:
 
 def _day_of_the_call(found: Found) -> date:
     return found.of(get_contact_calls).items[0].ended_at.date()
+
+
+def _which_call(found: Found) -> str:
+    calls = found.of(get_contact_calls).items
+    if not calls:
+        return "A call that is no longer stored."
+    return f"The call that ended {when(calls[0].ended_at, found.now)}."
 
 
 class Analysis(Result):
@@ -103,6 +111,7 @@ PIPELINES: tuple[Pipeline[Any], ...] = (
         output=Analysis,
         reads=_read_call(),
         writes=_note,
+        about=_which_call,
     ),
     Pipeline(
         name="task_extraction",
@@ -113,6 +122,7 @@ PIPELINES: tuple[Pipeline[Any], ...] = (
         output=Promises,
         reads=_read_call(tasks.get_contact_tasks),
         writes=_tasks,
+        about=_which_call,
     ),
     Pipeline(
         name="fact_extraction",
@@ -123,6 +133,7 @@ PIPELINES: tuple[Pipeline[Any], ...] = (
         output=Lessons,
         reads=_read_call(facts.get_contact_memory),
         writes=_facts,
+        about=_which_call,
     ),
     Pipeline(
         name="contact_enrichment",
@@ -130,6 +141,7 @@ PIPELINES: tuple[Pipeline[Any], ...] = (
         output=Preferences,
         reads=_read_call(details.get_contact_details),
         writes=_missing_preferences,
+        about=_which_call,
     ),
 )
 

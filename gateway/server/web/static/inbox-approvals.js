@@ -1,11 +1,10 @@
 // A call that waits for this person's approval.
 
-import { request } from "./api.js";
-import { failed, moment } from "./console-parts.js";
+import { moment } from "./console-parts.js";
 import { fill, h, words } from "./dom.js";
 import { card, chip } from "./inbox-cards.js";
+import { settler } from "./inbox-settle.js";
 import { markdown } from "./markdown.js";
-import { announce } from "./shell.js";
 
 export function approvalCard(item) {
   const state = h("span", chip("waiting"));
@@ -16,27 +15,13 @@ export function approvalCard(item) {
     h("button.primary", { onclick: () => settle("approve", "approved") }, "Approve"),
     reason,
     h("button", { onclick: () => settle("decline", "declined", { reason: reason.value }) }, "Decline"));
-  let busy = false;
+  const { settle, isBusy } = settler(item.id, close, trouble);
 
   function close(outcome, receipt) {
     controls.remove();
     progress.remove();
     fill(state, chip(outcome));
     fill(trouble, receipt && h("p", receipt));
-  }
-
-  async function settle(how, outcome, body) {
-    if (busy) return;
-    busy = true;
-    try {
-      const { receipt } = await request("POST", `api/v1/inbox/${item.id}/${how}`, { body });
-      close(outcome, receipt);
-      announce(receipt ?? outcome);
-    } catch (error) {
-      if ([404, 409, 410].includes(error.status)) close("closed");
-      fill(trouble, failed(error));
-    }
-    busy = false;
   }
 
   function show({ waits_for, approved_by, expires_at }) {
@@ -47,12 +32,14 @@ export function approvalCard(item) {
 
   function update(now) {
     if (now) show(now);
-    else if (!busy && controls.parentNode) close("closed");
+    else if (!isBusy() && controls.parentNode) close("closed");
   }
 
   const { requester, requester_name: name, agent } = item;
   const person = name === requester ? name : `${name} (${requester})`;
-  const asker = !agent || agent === requester ? person : `The agent ${agent} of ${person}`;
+  let asker = person;
+  if (agent === requester) asker = words(agent);
+  else if (agent) asker = `The agent ${words(agent)} of ${person}`;
   show(item);
   const element = card("Approve this call?", { ...item, sender: name }, state,
     h("p.exact", `${asker} asks to run:`),

@@ -3,11 +3,12 @@
 import { request } from "./api.js";
 import { failed, moment } from "./console-parts.js";
 import { fill, h, visibly, words } from "./dom.js";
+import { actionButton, notDonePanel } from "./inbox-not-done.js";
 import { markdown } from "./markdown.js";
 
 const LIVE = ["queued", "running", "waiting", "sleeping"];
 const GOOD = ["done", "sent", "approved", "answered", "assigned", "active"];
-const BAD = ["failed", "unknown", "expired", "drained"];
+const BAD = ["failed", "unknown", "expired", "drained", "not_all_done"];
 const KINDS = { replies: "Reply", briefings: "Briefing", tasks: "Task", schedules: "Scheduled task", plans: "Plan" };
 
 export const chip = (state) =>
@@ -23,15 +24,22 @@ export const card = (title, item, state, ...body) =>
 export const letter = ({ medium, to, subject, body }) =>
   h("div.letter", h("small", `${medium === "sms" ? "Text" : "E-mail"} to `, visibly(to)), subject && h("strong", visibly(subject)), h("p.exact", visibly(body)));
 
-function stopper(label, path, refresh) {
+/** A button that ends something for good. With a `question`, it asks first. */
+function stopper(label, path, refresh, question) {
   const trouble = h("div");
-  const onclick = () => request("POST", path).then(refresh, (error) => fill(trouble, failed(error)));
+  function onclick() {
+    if (question && !confirm(question)) return;
+    request("POST", path).then(refresh, (error) => fill(trouble, failed(error)));
+  }
   return h("footer", h("button", { onclick }, label), trouble);
 }
 
 export function runCard(item, refresh) {
   const [state, events] = [h("span"), h("div")];
-  const stop = stopper("Stop", `api/v1/runs/${item.id}/cancel`, refresh);
+  const question = item.feature === "plans" && `Stop the plan "${item.goal}"? Its remaining steps will not be done.`;
+  const stop = stopper("Stop", `api/v1/runs/${item.id}/cancel`, refresh, question);
+  const notDone = notDonePanel(item.id);
+  const goal = h("p.exact");
   const event = ({ at, kind, text }) =>
     h("li", h("small", moment(at)), h("strong", words(kind)), kind === "said" ? markdown(text) : h("p.exact", text));
   const load = () =>
@@ -39,15 +47,20 @@ export function runCard(item, refresh) {
   const details = h("details", { ontoggle: () => details.open && load() }, h("summary", "Timeline"), events);
   let shown;
   function update(now) {
-    if (!now || (now.state === shown && !LIVE.includes(shown))) return;
-    shown = now.state;
+    if (!now) return;
+    notDone.update(now);
+    if (goal.textContent !== now.goal) fill(goal, now.goal);
+    const isIncomplete = now.not_done.length > 0 && ["done", "failed"].includes(now.state);
+    const outcome = isIncomplete ? "not_all_done" : now.state;
+    if (outcome === shown && !LIVE.includes(shown)) return;
+    shown = outcome;
     fill(state, chip(shown), shown === "sleeping" && h("small", ` until ${moment(now.due_at, {})}`));
     stop.hidden = !LIVE.includes(shown);
     if (details.open) load();
   }
   details.open = LIVE.includes(item.state) && item.state !== "sleeping";
   update(item);
-  return { element: card(KINDS[item.feature] ?? words(item.agent), item, state, item.goal && h("p.exact", item.goal), details, stop), update };
+  return { element: card(KINDS[item.feature] ?? words(item.agent), item, state, goal, notDone.element, details, stop), update };
 }
 
 export function scheduleCard(item, refresh) {
@@ -56,9 +69,20 @@ export function scheduleCard(item, refresh) {
   return { element: card(`Wakes ${item.when}`, item, state, h("p.exact", item.goal), stop), update };
 }
 
-export function letterCard(item) {
+export function letterCard(item, refresh) {
   const state = h("span");
-  const update = (now) => now && fill(state, chip(now.state), now.cause && h("small", ` ${now.cause}`));
+  const receipt = h("div");
+  const caution = h("p.note", "It may have arrived, so it is not sent again. Ask the contact before you write.");
+  const retry = actionButton("Retry", `outbox/${item.id}/retry`, (answer) => {
+    fill(receipt, markdown(answer.receipt));
+    return refresh();
+  });
+  function update(now) {
+    if (!now) return;
+    fill(state, chip(now.state), now.cause && h("small", ` ${now.cause}`));
+    retry.hidden = !now.can_retry;
+    caution.hidden = now.state !== "unknown";
+  }
   update(item);
-  return { element: card(item.medium === "sms" ? "Text" : "E-mail", item, state, letter({ ...item, to: item.recipient })), update };
+  return { element: card(item.medium === "sms" ? "Text" : "E-mail", item, state, letter({ ...item, to: item.recipient }), caution, receipt, retry), update };
 }
