@@ -73,7 +73,7 @@ class AgencyContext(Context[P_co], Protocol[P_co]):
     def start(self, pipeline: str, contact_id: Id, row_id: Id) -> None:
         """Starts a pipeline after the call commits. The pipeline is given `contact_id` and `id`.
 
-        The call is refused if that pipeline is running on that row, or has finished on it.
+        The call is refused if that pipeline has finished on that row, or waits for a person.
         """
 
     def repeat(self, pipeline: str, at: time | None) -> None:

@@ -38,7 +38,13 @@ class RunRequesters:
             return await caller_for(db, approver.policy, stored, work)
 
     async def settled(
-        self, db: AsyncConnection, run: AgentRun, proposal_id: str, text: str, *, refused: bool = False
+        self,
+        db: AsyncConnection,
+        run: AgentRun,
+        proposal_id: str,
+        text: str,
+        *,
+        refused: bool = False,
     ) -> None:
         """The text may quote a service or an approver, so the run has then read untrusted text."""
         request = await _passed_on(db, run.id, proposal_id)

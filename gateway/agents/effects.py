@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from doorward.gateway.agents import runs, threads, triggers
 from doorward.gateway.agents.messaging.outbox import Outbox
 from doorward.gateway.agents.messaging.send_rules import require_may_send
+from doorward.gateway.agents.omissions import tool_in_words
 from doorward.gateway.gate.calls import ValidCall
 from doorward.gateway.gate.executor import Effects
 from doorward.gateway.gate.rows.scope import RowScope
@@ -48,7 +49,9 @@ class AgentEffects(Effects):
     async def before_sending(self, call: ValidCall) -> None:
         if call.caller.work:
             async with self._database.write(call.caller.lock) as db:
-                await _add_to_timeline(db, call, f"Sent {call.tool.name} to its service.")
+                await _add_to_timeline(
+                    db, call, f"Sent {tool_in_words(call.tool.name).lower()} to its service."
+                )
 
 
 async def _add_to_timeline(db: AsyncConnection, call: ValidCall, text: str) -> None:
@@ -59,7 +62,6 @@ async def _add_to_timeline(db: AsyncConnection, call: ValidCall, text: str) -> N
     run = await runs.require_turn(db, call.caller)
     await runs.add_event(db, run.id, "did", text, work.lease)
     if work.step is not None:
-        written = [*run.data.get("written", ()), work.step]
-        await runs.update(db, run.id, data=run.data | {"written": written})
+        await runs.mark_written(db, run, work.step)
     if call.origins.seen_untrusted and not run.untrusted:
         await runs.update(db, run.id, untrusted=True)

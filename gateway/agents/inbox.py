@@ -2,13 +2,15 @@
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from sqlalchemy import Row, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import approvals, plans, runs, schedules, threads
+from doorward.gateway.agents import approvals, plans, refused_calls, runs, schedules, threads
 from doorward.gateway.agents.identities import acting, caller_for
+from doorward.gateway.agents.omissions import tool_in_words
 from doorward.gateway.agents.runs import LIVE, Run, RunKind, Runs
 from doorward.gateway.agents.visibility import (
     RunVisibility,
@@ -42,6 +44,10 @@ class Order:
     prompt: str | None
     template: str | None
     contact: int | str | None
+    at: datetime | None = None
+    """Makes a plan of the prompt alone, which is approved already and waits until then."""
+    untrusted: bool = False
+    """Whether an outsider's text may have steered the prompt."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Inbox:
         require(policy, person.principal.org_id, kind)
         values = _goal_and_steps(person, order)
         values |= {"feature": kind, "started_by": str(person.principal.id)}
+        values["untrusted"] = order.untrusted
         await self._runs.jobs.start()
         async with self._database.write(person.lock) as db:
             contact = None
@@ -68,6 +75,8 @@ class Inbox:
             if await _count_live_runs(db, person) >= MAX_LIVE:
                 raise Refusal(Reason.WRONG_STATE, f"You have {MAX_LIVE} runs going. End one first.")
             run_id = await self._runs.start(db, values, f"Started by {person.principal.name}.")
+            if order.at:
+                await self._runs.enqueue(db, run_id, "sleeping", order.at)
             details = {"to": agent, "feature": kind.value, "contact": contact}
             await self._record(db, person, "run.start", ("run", run_id), details)
         return run_id
@@ -113,15 +122,16 @@ class Inbox:
         chosen = _chosen_option(request, option)
         agent = replace(agent, work=replace(agent.work or work, step=chosen.get("step")))
         tool = person.policy.pack.tools_by_name.get(chosen["tool"])
+        what = tool_in_words(chosen["tool"])
         awaits_answer = tool is not None and traits(tool).quotes_answer
 
         async def settle(db: AsyncConnection) -> None:
-            current = await self._settle(db, person, request_id, "approved", chosen["tool"])
+            current = await self._settle(db, person, request_id, "approved", what)
             if not awaits_answer:
                 await self._runs.resume(db, current)
 
         async def pass_on(db: AsyncConnection) -> None:
-            await self._settle(db, person, request_id, "approved", chosen["tool"])
+            await self._settle(db, person, request_id, "approved", what)
             await approvals.pass_on(db, run.id, chosen)
 
         attempt = await self._confirmations.confirm(agent, chosen["proposal"], settle, pass_on)
@@ -134,6 +144,7 @@ class Inbox:
         if not answer.is_temporary:  # The call can never run now, so the agent is told and goes on.
             async with self._database.write(person.lock) as db:
                 run = await self._settle(db, person, request_id, "refused", answer.message)
+                await refused_calls.note_approved(db, run, chosen, answer.message)
                 await self._runs.resume(db, run)
         raise answer
 
@@ -148,7 +159,9 @@ class Inbox:
             self._database.write(person.lock) as db,
         ):
             request, _ = await self._find_open(db, person, request_id)
-            what = request.options[0]["tool"] if request.options else f"the {request.kind}"
+            what = f"the {request.kind}"
+            if request.options:
+                what = tool_in_words(request.options[0]["tool"])
             state = "seen" if request.kind == "escalation" else "declined"
             run = await self._settle(db, person, request_id, state, what)
             if request.kind == "suggestions":
@@ -246,6 +259,9 @@ def _goal_and_steps(person: Caller, order: Order) -> dict[str, Any]:
         raise Refusal(Reason.INVALID, "A briefing needs a contact.")
     if order.kind != "briefing" and not prompt:
         raise Refusal(Reason.INVALID, "Give a prompt, or for a plan a template.")
+    if order.at:
+        steps = [{"do": goal, "wait_hours": 0}]
+        return {"goal": goal, "data": {"steps": steps, "approved": True}}
     return {"goal": goal}
 
 

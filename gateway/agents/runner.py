@@ -6,7 +6,15 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import approvals, plans, runs, threads, turn, turn_outcome
+from doorward.gateway.agents import (
+    approvals,
+    plans,
+    refused_calls,
+    runs,
+    threads,
+    turn,
+    turn_outcome,
+)
 from doorward.gateway.agents.identities import caller_for
 from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.runs import Run, RunKind, Runs, kind_of
@@ -76,7 +84,7 @@ class Runner:
         if run.state == "waiting":
             await self.runs.end(db, run, "expired", "Nobody answered in time.")
         elif run.data.get("settled"):
-            await self.runs.end(db, run, "done", "A person settled it.")
+            await self.runs.finish(db, run, "A person settled it.")
         elif kind_of(run) is RunKind.REPLY and (outdated := await threads.why_outdated(db, run.id)):
             await self.runs.end(db, run, "cancelled", outdated)
         elif lost_roles(caller, run.roles):
@@ -123,10 +131,7 @@ class Runner:
         """Adds the turn to the timeline, and moves the run to its next state."""
         if transcript.ledger.seen_untrusted:
             await runs.update(db, run.id, untrusted=True)
-        for result in transcript.results:
-            if result.refusal:
-                text = f"{result.decision().tool}: {result.refusal.message}"
-                await runs.add_event(db, run.id, "refused", text)
+        run = await refused_calls.note_turn(db, run, transcript)
         report = await _report(transcript)
         if report:
             await runs.add_event(db, run.id, "said", report)

@@ -17,6 +17,7 @@ from typing import Any
 from sqlalchemy import Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.agents import omissions
 from doorward.gateway.agents.jobs import Jobs
 from doorward.gateway.gate.caller import Caller, Work
 from doorward.gateway.gate.proposals.table import AWAITING_APPROVAL
@@ -103,6 +104,12 @@ async def require_turn(db: AsyncConnection, caller: Caller) -> Run:
 
 async def update(db: AsyncConnection, run_id: str, **values: Any) -> None:
     await db.execute(runs.update().where(runs.c.id == run_id).values(values))
+
+
+async def mark_written(db: AsyncConnection, run: Run, step: int) -> None:
+    """Notes that one of a pipeline's writes was made, so that no later attempt repeats it."""
+    written = [*run.data.get("written", ()), step]
+    await update(db, run.id, data=run.data | {"written": written})
 
 
 async def add_event(
@@ -194,6 +201,16 @@ class Runs:
         )
         if run.state == "waiting" and not unanswered:
             await self.enqueue(db, run.id, "queued")
+
+    async def finish(self, db: AsyncConnection, run: Run, why: str) -> None:
+        """Ends a run that has no step left. If it has left a call undone, it has failed."""
+        undone = omissions.outstanding(run)
+        if not undone:
+            await self.end(db, run, "done", why)
+            return
+        await update(db, run.id, data=run.data | {"finished": True})
+        lines = [omission.in_words() for omission in undone]
+        await self.end(db, run, "failed", "\n".join(["Not done:", *lines]))
 
     async def end(self, db: AsyncConnection, run: Run, state: str, why: str) -> None:
         """Ends a run and withdraws its requests. A failure goes to the inbox, so none is unseen."""

@@ -134,7 +134,9 @@ def _has_sent(transcript: Transcript) -> bool:
     return any(result.letters and result.data for result in transcript.results)
 
 
-async def _propose(proposals: Proposals, transcript: Transcript, caller: Caller, result: CallResult) -> dict[str, Any]:
+async def _propose(
+    proposals: Proposals, transcript: Transcript, caller: Caller, result: CallResult
+) -> dict[str, Any]:
     """Stores a held call as a proposal, and returns the option that the inbox shows for it."""
     assert result.held  # noqa: S101
     proposal = await proposals.propose(caller, [result.held])

@@ -1,6 +1,6 @@
 """The read side of the inbox: the API's models, and the queries that fill them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from sqlalchemy import Row, Select, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs, schedules, thread_views
+from doorward.gateway.agents import not_done, retries, runs, schedules, thread_views
 from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.messaging import unassigned
+from doorward.gateway.agents.not_done import NotDone
 from doorward.gateway.agents.visibility import (
     CLOSED,
     RunVisibility,
@@ -56,6 +57,9 @@ class RunHeading(Work):
     due_at: datetime | None
     closed: bool = False
     """Whether it ran under a role that you have lost. Its goal and timeline are then left out."""
+    not_done: list[NotDone] = []
+    """Its calls that were refused, and its messages that did not arrive."""
+    can_retry: bool = False
 
 
 class Event(BaseModel):
@@ -116,8 +120,10 @@ class Sent(Listed):
     subject: str
     body: str
     state: str
-    """`queued`, `sending`, `sent`, `failed`, `unknown`, `withdrawn`, or `local` (no provider)."""
+    """`queued`, `sending`, `sent`, `failed`, `unknown`, `withdrawn`, or `local` (no provider).
+    A failed one becomes `retried` once a person has sent it again."""
     cause: str | None
+    can_retry: bool
 
 
 class Staff(BaseModel):
@@ -220,7 +226,9 @@ class Views:
             contacts = await self._visibility.contact_names_in(db, person, table)
             query = select(table).where(visible_work(person, table, contacts))
             query = query.order_by(table.c.created_at.desc())
-            return await _read_page(db, person, RunHeading, query, contacts, cursor)
+            page = await _read_page(db, person, RunHeading, query, contacts, cursor)
+            await _add_what_is_left(db, person, page.items)
+        return page
 
     async def run(self, person: Caller, run_id: str) -> RunDetail:
         async with (
@@ -230,8 +238,10 @@ class Views:
             run = await self._visibility.find_work(db, person, tables.runs, run_id)
             contacts = await self._visibility.contact_names(db, person, [run.contact])
             events = () if is_closed(person, run) else await runs.timeline(db, run.id)
-        timeline = [Event(**event._asdict()) for event in events]
-        return RunDetail(**_shown_fields(person, run, contacts), timeline=timeline)
+            timeline = [Event(**event._asdict()) for event in events]
+            detail = RunDetail(**_shown_fields(person, run, contacts), timeline=timeline)
+            await _add_what_is_left(db, person, [detail])
+        return detail
 
     async def schedules(self, person: Caller, cursor: int) -> Page[Schedule]:
         table = tables.schedules
@@ -299,6 +309,17 @@ def _unassigned_request(
     )
 
 
+async def _add_what_is_left(
+    db: AsyncConnection, person: Caller, headings: Sequence[RunHeading]
+) -> None:
+    """Fills in `not_done` and `can_retry`, except for closed runs."""
+    by_id = {heading.id: heading for heading in headings if not heading.closed}
+    undelivered = await not_done.undelivered(db, by_id)
+    for run in (await db.execute(select(tables.runs).where(tables.runs.c.id.in_(by_id)))).all():
+        by_id[run.id].not_done = [*not_done.refused(person, run), *undelivered[run.id]]
+        by_id[run.id].can_retry = await retries.can_retry(db, run)
+
+
 def _shown_fields(person: Caller, row: Row[Any], contacts: Mapping[str, str]) -> dict[str, Any]:
     """Returns a row's columns, with its contact's name, and without the goal of a closed run."""
     fields = row._asdict()
@@ -310,6 +331,9 @@ def _shown_fields(person: Caller, row: Row[Any], contacts: Mapping[str, str]) ->
     is_schedule = "cron" in fields
     if is_schedule:
         fields["when"] = schedules.when(row)
+    is_message = "recipient" in fields
+    if is_message:
+        fields["can_retry"] = not_done.can_resend(row)
     return fields
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from doorward.gateway.agents.approvals import RunRequesters
 from doorward.gateway.agents.assigning import Assigning
 from doorward.gateway.agents.effects import AgentEffects
+from doorward.gateway.agents.follow_ups import FollowUps
 from doorward.gateway.agents.inbox import Inbox
 from doorward.gateway.agents.jobs import Jobs
 from doorward.gateway.agents.messaging.opt_outs import OptOuts
@@ -191,6 +192,9 @@ class Gateway:
         self.inbox = Inbox(database, visibility, self.confirmations, runs)
         self.assigning = Assigning(database, trail, unassigned, visibility, self.webhooks)
         self.replies = Replies(database, visibility, gate, self.proposals, self.confirmations, runs)
+        self.follow_ups = FollowUps(
+            database, visibility, gate, self.proposals, self.confirmations, self.inbox, runs
+        )
         self.views = Views(database, visibility, trail)
         self.recovery = Recovery(database, runs, lambda: self.policy)
         runner = Runner(

@@ -115,7 +115,9 @@ class Outbox:
             return
         cause = with_code(f"the carrier reported it {status}", report.code)
         async with self._database.write(_lock_of(message.id)) as db:
-            row = (await db.execute(query.where(outbox.c.state != "failed"))).first()
+            row = (
+                await db.execute(query.where(outbox.c.state.not_in(["failed", "retried"])))
+            ).first()
             if row is not None:
                 await self._settle(db, row, DeliveryOutcome("failed", cause, row.carrier_id))
 
@@ -133,7 +135,8 @@ class Outbox:
         succeeded = outcome.state in ("sent", "local")
         if row.run_id and not succeeded and await runs.get(db, row.run_id):
             failure = _FAILURE_TEXTS[outcome.state]
-            text = f"The {row.medium} to {row.recipient} {failure}: {outcome.cause}."
+            noun = "text" if row.medium == "sms" else "e-mail"
+            text = f"The {noun} to {row.recipient} {failure}: {outcome.cause}."
             await runs.add_event(db, row.run_id, "undelivered", text)
             await runs.add_request(db, row.run_id, "escalation", text)
         record = _record("message.outcome", row, "allowed" if succeeded else outcome.state)

@@ -48,9 +48,15 @@ class AgentRequesters(Protocol):
         """The agent with its present rights. It is refused if the run cannot go on."""
 
     async def settled(
-        self, db: AsyncConnection, run: AgentRun, proposal_id: str, text: str
+        self,
+        db: AsyncConnection,
+        run: AgentRun,
+        proposal_id: str,
+        text: str,
+        *,
+        refused: bool = False,
     ) -> None:
-        """Tells the run how its request ended, and lets it go on."""
+        """Tells the run how its request ended, and lets it go on. Declined is not `refused`."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Work that a run left undone, and what a person can do about it."""
 
 import asyncio
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 
 from tests.support.agents import AGENTS, JOHN, edit, one_database, said
 from tests.support.scripted import call, say
@@ -11,7 +11,7 @@ NO_TASKS = {AGENTS: edit("update_contact_memory, create_task,", "update_contact_
 
 async def test_a_refused_call_is_made_once_by_a_person_with_their_own_rights(new_staff):
     staff = await new_staff(NO_TASKS)
-    at = f"{date.today() + timedelta(days=3)}T09:00"
+    at = f"{datetime.now(UTC).date() + timedelta(days=3)}T09:00"
     run = await staff.give(
         call("create_task", contact_id=JOHN, title="Ring John"),
         call("create_schedule", instruction="Ask about the estimate.", at=at),

@@ -140,7 +140,8 @@ async def test_a_cron_wakes_the_agent_in_its_thread_until_it_is_cancelled(new_st
         "wrong_state",
     ]
     once, cron = await staff.items("schedules")
-    assert once["when"].endswith(" at 9:00 AM (Chicago time)")
+    assert once["when"].endswith(f" {day.day}, {day.year} at 9:00 AM (Chicago time)")
+    assert cron["when"] == "at 09:00 AM, Monday through Friday (Chicago time)"
     assert await staff.of("agent2").items("schedules") == []
     kept = await eventually(lambda: asyncio.to_thread(DBOS.get_schedule, cron["id"]))
     assert (kept["schedule"], kept["cron_timezone"]) == ("0 9 * * 1-5", "America/Chicago")

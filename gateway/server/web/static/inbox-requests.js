@@ -1,11 +1,10 @@
 // One thing that waits for a person. What would be sent is shown as it is, and never as Markdown.
 
-import { request } from "./api.js";
-import { failed } from "./console-parts.js";
 import { fill, h, visibly } from "./dom.js";
 import { card, chip, letter } from "./inbox-cards.js";
+import { notDonePanel } from "./inbox-not-done.js";
+import { settler } from "./inbox-settle.js";
 import { markdown } from "./markdown.js";
-import { announce } from "./shell.js";
 
 const TITLES = {
   approval: "Approve this?",
@@ -31,28 +30,16 @@ function assignment({ text, origin }, assign) {
 
 export function requestCard(item) {
   const [trouble, state] = [h("div"), h("span", chip("waiting"))];
-  let busy, closed;
+  const { settle, isBusy } = settler(item.id, close, trouble);
+  const notDone = item.kind === "escalation" && notDonePanel(item.run_id);
+  if (notDone) notDone.load();
+  let closed;
 
   function close(outcome, receipt) {
     closed = true;
     for (const control of element.querySelectorAll("button, input")) control.disabled = true;
     fill(state, chip(outcome));
     fill(trouble, receipt && markdown(receipt));
-  }
-
-  async function settle(how, outcome, body) {
-    if (busy) return;
-    busy = true;
-    try {
-      const { receipt } = await request("POST", `api/v1/inbox/${item.id}/${how}`, { body });
-      close(outcome, receipt);
-      announce(receipt ?? outcome);
-    } catch (error) {
-      // An assignment's 404 may be about the contact. If the message is gone, the next poll says so.
-      if (how !== "assign" && [404, 409, 410].includes(error.status)) close("closed");
-      fill(trouble, failed(error));
-    }
-    busy = false;
   }
 
   function option({ preview, letters }, index) {
@@ -64,16 +51,21 @@ export function requestCard(item) {
   const field = h("input", { required: true, maxlength: 2000, "aria-label": "Your answer" });
   const onsubmit = (event) => (event.preventDefault(), settle("answer", "answered", { text: field.value }));
   const assign = (contact) => settle("assign", "assigned", { contact });
+  function decline() {
+    if (item.kind === "question" && !confirm("Stop this run? What is left of it will not be done.")) return;
+    settle("decline", item.kind === "escalation" ? "seen" : "declined");
+  }
   const element = card(TITLES[item.kind], item, state,
     h("p.muted.exact", item.goal),
     item.origin && assignment(item, assign),
     item.untrusted && item.run_id && h("p.note", "This agent has read what an outsider wrote, and that may have steered it. Check every word."),
     item.text && item.run_id && h("p.exact", visibly(item.text)),
+    notDone && notDone.element,
     item.options.map(option),
     item.kind === "question" && h("form.option", { onsubmit }, field, h("button.primary", "Answer")),
     trouble,
     h("footer",
       item.kind === "plan" && h("button.primary", { onclick: () => settle("approve", "approved") }, "Approve"),
-      h("button", { onclick: () => settle("decline", item.kind === "escalation" ? "seen" : "declined") }, DECLINE[item.kind] ?? "Decline")));
-  return { element, update: (now) => now || busy || closed || close("closed") };
+      h("button", { onclick: decline }, DECLINE[item.kind] ?? "Decline")));
+  return { element, update: (now) => now || isBusy() || closed || close("closed") };
 }
