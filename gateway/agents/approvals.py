@@ -54,7 +54,7 @@ class RunRequesters:
         await runs.close_request(db, request, "answered")
         await runs.add_event(db, run.id, "answered", text)
         if refused:
-            await refused_calls.note_approved(db, stored, request.options[0], text)
+            await refused_calls.note_held(db, stored, request.options[0], text)
         await runs.update(db, run.id, untrusted=True)
         await self._runs.resume(db, stored)
 

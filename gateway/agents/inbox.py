@@ -144,7 +144,7 @@ class Inbox:
         if not answer.is_temporary:  # The call can never run now, so the agent is told and goes on.
             async with self._database.write(person.lock) as db:
                 run = await self._settle(db, person, request_id, "refused", answer.message)
-                await refused_calls.note_approved(db, run, chosen, answer.message)
+                await refused_calls.note_held(db, run, chosen, answer.message)
                 await self._runs.resume(db, run)
         raise answer
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import runs
+from doorward.gateway.agents import refused_calls, runs
 from doorward.gateway.gate.proposals import table as proposal_table
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
@@ -91,5 +91,7 @@ async def withdraw_requests(
         if request.kind == "suggestions":
             await store.end(db, run, "cancelled", _why(number))
         else:
+            option = request.options[0] | {"arguments": None}  # Nobody may send it instead.
+            await refused_calls.note_held(db, run, option, _why(number))
             await store.resume(db, run)
     return [request.id for request in withdrawn]
