@@ -135,7 +135,7 @@ async def test_autonomy_is_by_channel_and_one_message_a_turn(new_staff):
     assert (await staff.text("Gutters?", SUGGEST))["state"] == "done"
     twice = calls(*(call("send_sms", contact_id=JOHN, body=body) for body in ("One", "Two")))
     run = await staff.text("And?", twice, SUGGEST)
-    assert run["state"] == "done"
+    assert (run["state"], run["not_done"][0]["details"]) == ("failed", {"Body": "Two"})
     assert "One message a turn" in said(run, "refused")[0]
     mail = {"channel": "email", "contact": " Customer@LynkedUp.example"}
     assert (await staff.text("And by mail?", SUGGEST, **mail))["state"] == "waiting"
