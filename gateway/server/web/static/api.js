@@ -19,7 +19,7 @@ export const session = {
 
   /** Loads the page anew, so that nothing of this user stays on it. */
   end(notice = "") {
-    sessionStorage.removeItem(TOKEN);
+    sessionStorage.clear();
     sessionStorage.setItem(NOTICE, notice);
     history.replaceState(null, "", location.pathname);
     location.reload();
