@@ -641,6 +641,13 @@ KNOCKOUTS = [
         "nothing_leaves_for_a_damaged_file",
     ),
     Knockout(
+        "6 a checkpoint passes without being compared",
+        "gateway/infra/audit/verify.py",
+        "0 < position.seq < start_seq",
+        "False",
+        "a_checkpoint_that_was_not_compared_never_passes",
+    ),
+    Knockout(
         "6 an empty checkpoint passes",
         "gateway/cli/audit.py",
         "save_checkpoint.is_file()",

@@ -169,11 +169,7 @@ async def _verify(exports: list[ExportFile], checkpoint: Path | None, save_to: P
             require_no_gap(verify_files(files, [*known, origin]).seq, origin)
         head = (await chain.verify_database(database, origin, [*known, *ends])).position
     start = min([origin.seq, *(extent.start.seq for extent in files.values())])
-    if save_to in saved and 0 < saved[save_to].seq < start:
-        raise SetupError(
-            f"{save_to} is of an archived record, so it was neither checked nor replaced. "
-            "Name the archive's files too, with --with-database."
-        )
+    chain.require_compared(start, known)
     if save_to:
         _write_checkpoint(save_to, chain.Checkpoint.sign(keys, head))
     _report(start, head, saved)
@@ -187,7 +183,9 @@ async def _verify_offline(exports: list[ExportFile], checkpoint: Path | None) ->
     files = extents(exports)
     end = verify_files(files, known)
     chain.require_reached(end.seq, known)
-    _report(min(extent.start.seq for extent in files.values()), end, saved)
+    start = min(extent.start.seq for extent in files.values())
+    chain.require_compared(start, known)
+    _report(start, end, saved)
     if checkpoint:
         click.echo("The checkpoint was taken as given: only --with-database checks its signature.")
     for file in exports:
@@ -200,10 +198,7 @@ def _report(start: int, head: Position, saved: dict[Path, chain.Checkpoint]) -> 
     if start:
         click.echo(f"Records 1 to {start} were archived. To check them too, name their files.")
     for path, earlier in saved.items():
-        if 0 < earlier.seq < start:
-            click.echo(f"{path} is of an archived record, and is checked only with its file.")
-        else:
-            click.echo(f"It holds the checkpoint that {path} had, of {earlier.seq} records.")
+        click.echo(f"It holds the checkpoint that {path} had, of {earlier.seq} records.")
 
 
 async def _export(file: ExportFile) -> chain.Walk:

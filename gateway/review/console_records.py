@@ -7,7 +7,7 @@ from functools import partial
 from pydantic import BaseModel
 
 from doorward.gateway.gate.caller import Caller
-from doorward.gateway.infra.audit import stories
+from doorward.gateway.infra.audit import search, stories
 from doorward.gateway.infra.audit.entries import Entry
 from doorward.gateway.infra.audit.index import Narrowing
 from doorward.gateway.infra.errors import Reason, Refusal
@@ -38,9 +38,11 @@ class ConsoleRecords:
         return partial(stories.about_rows, await labels.find(text) if labels else ())
 
     async def story(self, seq: int) -> Story:
-        records = await stories.story(self.database, str(self.caller.principal.org_id), seq)
-        if not records:
+        org_id = self.caller.principal.org_id
+        record = await search.one(self.database, org_id, seq)
+        if record is None:
             raise Refusal(Reason.NOT_FOUND, "Your organisation has no such record.")
+        records = await stories.story(self.database, str(org_id), record)
         await self.prepare(records)
         return Story(items=records, more=len(records) > stories.MAX_STORY)
 

@@ -43,6 +43,7 @@ async def archive_to(
         await verify.verify_database(database, origin, [*known, end])
         if files[file].start.seq > origin.seq:
             raise SetupError(f"{file.path} lacks the database's oldest records. Name a new file.")
+        verify.require_compared(files[file].start.seq, known)
 
         archived = await verify.last_archived(database)
         if archived and not archived.is_signed(keys, ARCHIVE_ACTION):  # The key was changed.

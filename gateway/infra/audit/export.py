@@ -37,11 +37,11 @@ async def export_to(
     """
     extent = file.extent()
     origin = await verify.origin(database, keys, [extent.end] if extent else [])
-    walk = Walk(extent.end if extent else origin)
     manifest = Manifest(start=origin, end=origin)
     if extent:
         manifest = file.manifest() or Manifest(start=extent.start, end=extent.end)
         await _require_same_chain(database, file, extent.end, origin)
+    walk = Walk(extent.end if extent else origin, [manifest.end])
     file.save_manifest(manifest)  # An export that is interrupted still says where it starts.
     stream.truncate(extent.size if extent else 0)
     if extent and os.pread(stream.fileno(), 1, extent.size - 1) != b"\n":

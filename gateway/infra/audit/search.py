@@ -11,10 +11,11 @@ from pydantic import BaseModel
 from sqlalchemy import Row, func, select
 
 from doorward.gateway.infra.audit import index
-from doorward.gateway.infra.audit.entries import Entry, entry
+from doorward.gateway.infra.audit.entries import ENTRIES, Entry, entry
 from doorward.gateway.infra.audit.filters import Filter, is_address
 from doorward.gateway.infra.storage.audit_index_tables import periods, series
 from doorward.gateway.infra.storage.database import Database
+from doorward.gateway.infra.storage.tables import audit_logs
 from doorward.tools import Id
 
 _PAGE = 100
@@ -43,6 +44,14 @@ async def page(database: Database, org_id: Id, wanted: Filter, *also: index.Narr
     async with database.read() as db:
         rows = await search.take(db, span, _PAGE + 1)
     return Entries(items=[_shown(row) for row in rows[:_PAGE]], more=len(rows) > _PAGE)
+
+
+async def one(database: Database, org_id: Id, seq: int) -> Entry | None:
+    """The record, if the organisation's list has it."""
+    query = ENTRIES.where(audit_logs.c.seq == seq, *Filter().on_records(str(org_id)))
+    async with database.read() as db:
+        row = (await db.execute(query)).first()
+    return _shown(row) if row else None
 
 
 async def every(

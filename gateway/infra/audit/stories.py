@@ -24,9 +24,9 @@ def row_of(record: Entry) -> RowKey | None:
     return record.resource_type, record.resource_id
 
 
-async def story(database: Database, org_id: str, seq: int) -> list[Entry]:
+async def story(database: Database, org_id: str, record: Entry) -> list[Entry]:
     """A record and all that are linked to it, the oldest first. It stops past `MAX_STORY`."""
-    found = {one.seq: one for one in await _read(database, org_id, audit_logs.c.seq == seq)}
+    found = {record.seq: record}
     followed: set[str] = set()
     while len(found) <= MAX_STORY:
         keys = {key for one in found.values() for key in (one.id, *_keys(one))} - followed

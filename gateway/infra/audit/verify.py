@@ -108,6 +108,17 @@ def require_reached(last_seq: int, known: Iterable[Position]) -> None:
         raise BrokenChain(f"The chain was cut: it had {furthest} records, and has {last_seq}.")
 
 
+def require_compared(start_seq: int, known: Iterable[Position]) -> None:
+    """A check that began after `start_seq` says nothing of a checkpoint before that."""
+    for position in known:
+        if 0 < position.seq < start_seq:
+            raise SetupError(
+                f"The checkpoint of record {position.seq} was not compared, because the records "
+                f"here start at {start_seq + 1}. Check it with the archive's files, and save a "
+                "newer one: `doorward audit verify FILE... --with-database --save-checkpoint PATH`."
+            )
+
+
 async def records(database: Database, *conditions: ColumnElement[bool]) -> AsyncIterator[Row[Any]]:
     """Yield the matching records in the chain's order. No connection is held between pages."""
     query = select(audit_logs).where(*conditions).order_by(audit_logs.c.seq).limit(_PAGE)
@@ -220,6 +231,7 @@ async def verify(database: Database, keys: Keys, saved: Checkpoint | None = None
         saved.require_signed(keys)
         known.append(saved.position)
     walk = await verify_database(database, await origin(database, keys), known)
+    require_compared(walk.start.seq, known)
     return Checkpoint.sign(keys, walk.position)
 
 

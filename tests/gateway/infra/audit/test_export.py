@@ -105,8 +105,6 @@ async def test_archives_and_the_database_verify_as_one_chain(office, operator):
         *(operator.add(1) for _ in range(3)),
     )
     assert (await office.sql("select min(seq) from audit_logs"))[0][0] == 7
-    assert "checked only with its file" in await operator.run("verify --checkpoint old")
-    assert "neither checked nor" in await operator.run("verify --save-checkpoint old", exits=2)
     assert "Records before 7 have left" in await operator.run("reveals")
     await operator.run("archive two --days 0")
     whole = await operator.run("verify two one --with-database --checkpoint old")
@@ -119,6 +117,40 @@ async def test_archives_and_the_database_verify_as_one_chain(office, operator):
         await office.sql("delete from audit_logs where seq = 13")
     await tamper(office, "delete from audit_logs where seq = 13")
     assert "Record 13 is missing" in await operator.run("verify", exits=1)
+
+
+@on_sqlite
+async def test_a_checkpoint_that_was_not_compared_never_passes(office, operator, tmp_path):
+    await operator.run("verify --save-checkpoint head")
+    saved = (tmp_path / "head").read_text()
+    await operator.add(1)
+    await operator.run("archive one --days 0 --checkpoint head")
+    await operator.run("export two")
+    await operator.add(1)
+    for line in (
+        "verify --checkpoint head",
+        "verify --save-checkpoint head",
+        "verify --checkpoint head --save-checkpoint newer",
+        "verify two --checkpoint head",
+        "verify two --with-database --checkpoint head",
+        "archive two --days 0 --checkpoint head",
+    ):
+        assert "was not compared" in await operator.run(line, exits=2)
+    assert (tmp_path / "head").read_text() == saved
+    assert not (tmp_path / "newer").exists()
+    assert len(await office.audit("test")) == 1
+    assert "It holds the checkpoint" in await operator.offline("one --checkpoint head")
+
+
+@on_sqlite
+async def test_a_cut_export_is_not_completed_from_another_chain(office, operator, tmp_path):
+    file = tmp_path / "trail"
+    await operator.run("export trail")
+    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:3]))
+    await tamper(office, "delete from audit_logs where seq > 3")
+    await operator.add(3)
+    assert "rewritten at or before record 5" in await operator.run("export trail", exits=1)
+    assert "was cut" in await operator.offline("trail", exits=1)
 
 
 async def test_an_interrupted_archive_loses_nothing_and_goes_on(office, operator, monkeypatch):

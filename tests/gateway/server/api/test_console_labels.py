@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from doorward.gateway.infra.audit.trail import Record
 from tests.gateway.gate.proposals.test_approval import RULES, new_team, settle  # noqa: F401
 from tests.gateway.server.api.test_console import CONSOLE, get
 
@@ -106,3 +107,12 @@ async def test_a_damaged_record_is_marked_wherever_it_is_read(world):
     assert (await get(world, "export", format="csv")).text.count(",True,") == len(damages)
     for seq in range(1, len(damages) + 1):
         assert (await get(world, "story", seq=seq)).json()["items"][0]["damaged"]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_the_gateways_own_record_opens_as_it_is_listed(world):
+    pruned = Record.of_gateway("data.prune", ("data", None), {"before": "2026", "messages": 7})
+    await world.gateway.trail.record(pruned)
+    (listed,) = await records(world, action="data.prune")
+    assert listed["details"] == {"before": "2026"}
+    assert await story(world, listed) == [listed]
