@@ -15,7 +15,7 @@ async def can_retry(db: AsyncConnection, run: Run) -> bool:
     """
     if run.state not in _RETRIABLE or has_claimed_call(run):
         return False
-    kinds = [event.kind for event in await runs.timeline(db, run.id)]
+    kinds: list[str] = [event.kind for event in await runs.timeline(db, run.id)]
     if run.state == "sleeping":
         return kinds[-1] == "paused"
     if kind_of(run) is RunKind.PIPELINE:

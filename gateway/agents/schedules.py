@@ -46,7 +46,7 @@ def _cron_in_words(cron: str) -> str:
 
     options = Options(locale_code="en_US", use_24hour_time_format=False, verbose=True)
     try:
-        words = get_description(cron, options)
+        words: str = get_description(cron, options)
     except FormatError:  # croniter takes a few rare forms that have no description.
         return f'by the cron "{cron}"'
     return words[0].lower() + words[1:]

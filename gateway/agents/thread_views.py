@@ -41,7 +41,7 @@ class Thread:
 
     contact: str
     name: str
-    messages: Sequence[Row[Any]]
+    messages: Sequence[Row[*tuple[Any, ...]]]
     """The newest first, each with its `length` in place of its text."""
 
 
@@ -65,7 +65,7 @@ async def visible_threads(
     )
     rows = (await db.execute(query)).all()
     hidden = await visibility.hidden_messages(db, person, [row.row_id for row in rows])
-    by_contact: dict[str, list[Row[Any]]] = {}
+    by_contact: dict[str, list[Row[*tuple[Any, ...]]]] = {}
     for row in rows:
         if row.row_id not in hidden:
             by_contact.setdefault(row.contact, []).append(row)

@@ -154,7 +154,8 @@ class CallResult:
         timezone = self.caller.principal.timezone or "UTC"
         if traits(tool).quotes_answer:  # Another system declares no fields, and takes only ids.
             return Listing(Wording(timezone))
-        return Listing(Wording(timezone, kinds_in(tool.output)), labels_in(self.caller.policy.pack))
+        output: type = tool.output
+        return Listing(Wording(timezone, kinds_in(output)), labels_in(self.caller.policy.pack))
 
     def decision(self) -> Decision:
         """The result as the API reports it."""

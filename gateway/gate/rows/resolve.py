@@ -164,9 +164,9 @@ async def _candidate(scope: RowScope, row: RowType, match: _Match) -> Candidate:
     candidate = Candidate(id=json_id, label=match.label)
     if row.details:
         query = select(*row.details).where(Row(row, match.id).is_in(row.table))
-        details = (await scope.db.execute(query)).mappings().first() or {}
+        details = dict((await scope.db.execute(query)).mappings().first() or {})
         wording = Wording(scope.principal.timezone)
-        candidate.detail = wording.value("", to_jsonable_python(dict(details)), DOLLARS) or None
+        candidate.detail = wording.value("", to_jsonable_python(details), DOLLARS) or None
     return candidate
 
 

@@ -81,7 +81,10 @@ class Filter(BaseModel):
 
     def on_series(self, org_id: str) -> list[ColumnElement[bool]]:
         c = series.c
-        found = [c.org_id.in_([org_id, ""]), (c.org_id != "") | c.action.in_(GATEWAY_ACTIONS)]
+        found: list[ColumnElement[bool]] = [
+            c.org_id.in_([org_id, ""]),
+            (c.org_id != "") | c.action.in_(GATEWAY_ACTIONS),
+        ]
         if self.action:
             found.append(c.action == self.action)
         if self.outcome:

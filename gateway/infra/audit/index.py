@@ -152,7 +152,7 @@ async def span_of(
     return span
 
 
-def _ends_of_periods(org_id: str, start: int, end: int) -> Select[Any]:
+def _ends_of_periods(org_id: str, start: int, end: int) -> Select[Any, Any]:
     """Long periods cover the whole hours, and short ones the rest."""
     start -= start % SHORT_PERIOD
     hours_start = min(start + -start % LONG_PERIOD, end)
