@@ -22,7 +22,7 @@ forbid_call(_actor: Principal, call: Call) if call.tool = "send_sms" and call.ar
 needs_approval(_actor: Principal, call: Call, "OWNER") if
     call.tool = "send_sms" and call.args.body = "Half price";
 forbid(actor: Principal, "read", message: ContactMessage) if
-    actor.kind = "user" and not has_role(actor, "ADMIN") and message.channel = "email";
+    has_role(actor, "FIELD_AGENT") and not has_role(actor, "ADMIN") and message.channel = "email";
 """
 STRICT = NO_REPLIES | {"policies.polar": lambda text: text + RULES}
 
@@ -109,9 +109,10 @@ async def test_a_card_needs_no_drafts_and_a_reply_is_judged_as_the_persons(new_s
     assert sorted(answer.status_code for answer in await asyncio.gather(*racing)) == [200, 409]
     assert (await sent(staff), await staff.items()) == (["At once"], [])
 
-    (letter,) = await staff.delivered()
+    await staff.delivered()
+    ((letter_id,),) = await staff.world.sql("select id from doorward_outbox")
     async with staff.world.gateway.database.write() as db:
-        await threads.follow_delivery(db, letter["id"], "failed")
+        await threads.follow_delivery(db, letter_id, "failed")
     await writes(staff, "For admins", channel="email")
     assert await cards(staff) == [["A", "B", "C"]]
     monkeypatch.setattr(thread_views, "_MOST_MESSAGES", 2)
