@@ -123,7 +123,7 @@ async def _span(database: Database, org_id: str, wanted: Filter) -> index.Span:
     return span
 
 
-def _shown(row: Row[Any]) -> Entry:
+def _shown(row: Row[*tuple[Any, ...]]) -> Entry:
     found = entry(row)
     if row.org_id is None:
         details = found.details
