@@ -1,12 +1,12 @@
 """Who saw whose protected values, and when."""
 
-import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import String, cast, func
 
+from doorward.gateway.infra.audit.entries import ENTRIES, entry
 from doorward.gateway.infra.audit.verify import records
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.tables import audit_logs
@@ -35,22 +35,24 @@ async def reveals(
         conditions.append(func.lower(audit_logs.c.actor) == viewer.lower())
     types = {row.name: row for row in pack.rows}
     names: dict[str | None, str | None] = {None: None}
-    async for record in records(database, *conditions):
+    async for stored in records(database, *conditions, source=ENTRIES):
+        record = entry(stored)
         row = f"{record.resource_type}:{record.resource_id}" if record.resource_type else None
         if row not in names:
-            names[row] = await _name(database, types.get(record.resource_type), record.resource_id)
-        details = json.loads(record.new_value)
+            names[row] = await _name(
+                database, types.get(record.resource_type or ""), record.resource_id
+            )
         yield Reveal(
-            at=record.at.isoformat(timespec="seconds"),
-            viewer=record.actor,
-            field_class=details["class"],
+            at=record.at.isoformat(timespec="seconds") if record.at else "",
+            viewer=record.actor or "",
+            field_class=str(record.details.get("class", "")),
             row=row,
             name=names[row],
-            rule=details["rule"],
+            rule="(damaged)" if record.damaged else record.details.get("rule", ""),
         )
 
 
-async def _name(database: Database, row: RowType | None, row_id: str) -> str | None:
+async def _name(database: Database, row: RowType | None, row_id: str | None) -> str | None:
     if row is None or row.names is None:
         return None
     async with database.read() as db:

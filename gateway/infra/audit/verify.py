@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import ColumnElement, Row, func, select, type_coerce
+from sqlalchemy import ColumnElement, Row, Select, func, select, type_coerce
 from sqlalchemy.types import NullType
 
 from doorward.gateway.infra.audit.trail import GENESIS, HASHED, link
@@ -21,6 +21,7 @@ from doorward.gateway.infra.storage.tables import audit_logs
 ARCHIVE_ACTION = "audit.archive"
 _PAGE = 2000
 _LOG = audit_logs.c
+_TYPED = select(audit_logs)
 # Without their types, so that a damaged value reaches the check and fails there.
 _STORED = select(*(type_coerce(_LOG[name], NullType()).label(name) for name in (*HASHED, "hash")))
 
@@ -119,9 +120,11 @@ def require_compared(start_seq: int, known: Iterable[Position]) -> None:
             )
 
 
-async def records(database: Database, *conditions: ColumnElement[bool]) -> AsyncIterator[Row[Any]]:
+async def records(
+    database: Database, *conditions: ColumnElement[bool], source: Select[*tuple[Any, ...]] = _TYPED
+) -> AsyncIterator[Row[Any]]:
     """Yield the matching records in the chain's order. No connection is held between pages."""
-    query = select(audit_logs).where(*conditions).order_by(audit_logs.c.seq).limit(_PAGE)
+    query = source.where(*conditions).order_by(audit_logs.c.seq).limit(_PAGE)
     page = query
     while True:
         async with database.read() as connection:

@@ -198,3 +198,16 @@ async def test_removal_passes_for_archiving_only_with_the_key_or_the_file(
     await Trail(operator.database).record(Record.of_gateway("audit.archive", ("audit", None), head))
     await tamper(office, f"delete from audit_logs where seq <= {head['seq']}")
     assert "this key did not sign" in await operator.run("verify", exits=1, **new_key)
+
+
+@on_sqlite
+async def test_reveals_marks_a_damaged_record_and_goes_on(office, operator):
+    shown = [
+        Record.of_gateway("value.reveal", ("Row", key), {"class": "ssn", "rule": "a:1"})
+        for key in "1234"
+    ]
+    await Trail(operator.database).record(*shown)
+    await tamper(office, "update audit_logs set new_value = '{' where resource_id = '1'")
+    await office.sql("update audit_logs set at = 'noon' where resource_id = '2'")
+    lines = (await operator.run("reveals")).splitlines()[1:]
+    assert ["(damaged)" in line for line in lines] == [True, True, False, False]
