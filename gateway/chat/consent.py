@@ -19,23 +19,27 @@ _ORDER = (
     rf"|(?:you (?:can|may) )?(?:go ahead|proceed)(?: with {_IT})?|(?:save|send|submit) {_IT}"
 )
 _VERDICT = (
-    "correct|exactly|perfect|lgtm|all good|good to go|that'?s it|fine (?:by|with) me"
+    "correct|exactly|perfect|lgtm|good to go|fine (?:by|with) me"
     rf"|(?:{_SUBJECT} )?(?:looks|sounds) (?:good|great|fine|right|correct|perfect|ok|okay)"
     "(?: to me)?"
-    rf"|{_SUBJECT}(?: is|'?s) (?:all |exactly )?(?:right|correct|fine|good|perfect)|all correct"
+    rf"|{_SUBJECT}(?: is|'?s) (?:(?:all |exactly )?(?:correct|perfect)|(?:exactly )?right)"
+    "|(?:that|this)(?: is|'?s) (?:good|fine)|all correct"
     "|that works(?: for me)?|works for me"
 )
+_CONTENT = rf"all good|that'?s it|{_SUBJECT}(?: is|'?s) (?:(?:all )?(?:fine|good)|all right)"
+"""Alone, these also mean "no need" or "nothing more", so they count only beside a yes."""
 _YES = f"(?:{_ASSENT}|{_ORDER}|{_VERDICT})"
 _NO = (
     rf"(?:no|n|nope|nah|stop|never ?mind|(?:cancel|abort|reject|decline|discard)(?: {_IT})?"
     rf"|forget it|(?:don'?t|do not)(?: (?:do|save|send) {_IT})?)"
 )
 _POLITE = "please|thanks|thank you"
-_BESIDE_A_YES = f"(?:{_POLITE}|great|good|fine|\N{THUMBS UP SIGN})"
+_BESIDE_A_YES = f"(?:{_POLITE}|{_CONTENT}|great|good|fine|\N{THUMBS UP SIGN})"
 _ONLY_YES = re.compile(rf"(?:{_BESIDE_A_YES} )*{_YES}(?: (?:(?:and )?{_YES}|{_BESIDE_A_YES}))*")
 _ONLY_NO = re.compile(rf"(?:(?:{_POLITE}) )?{_NO}(?: (?:{_NO}|{_POLITE}))*")
 _MEANS_OTHERWISE = re.compile(
-    r"please correct|correct please$|correct (?:it|that|this)\b|(?:don'?t|not) (?:cancel|stop)"
+    rf"please correct|correct please(?: (?:{_POLITE}))*$|correct {_IT}\b"
+    r"|(?:don'?t|not) (?:cancel|stop|abort|reject|decline|discard|forget)"
 )
 """Runs of these phrases that mean something else, as "please correct" does."""
 _PUNCTUATION = re.compile(r"[.,!;\u2013\u2014]| - ")

@@ -14,6 +14,7 @@ YES = listed("""
     That looks right | All correct | Everything looks fine | Absolutely | Yes - go ahead | I agree
     Great, save it | go for it | Yes, that's it | Correct, please proceed | approve it | send it
     Exactly | of course | That works for me | Yes, go ahead and save it | yes 👍 | Let's do it
+    That's good | That's fine | Yes, it's all good
 """)
 NO = listed("""
     no | No. | cancel | stop | no thanks | No, cancel that | don’t | Don't do it | reject | abort
@@ -29,6 +30,8 @@ NEITHER = listed("""
     disapprove | is it ok
     approve unless it is late | does that look right | sounds good, wait | yes 👎 | don't cancel
     should I approve | go ahead and delete the rest | absolutely not | yes -1 | I would approve
+    don't discard it | do not reject it | dont abort | don't forget it | Correct please, thank you
+    That's it, thanks | All good, thanks | It's fine, thanks | that's all right | it's all good
 """)
 
 
