@@ -10,7 +10,7 @@ from urllib.parse import quote
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import refused_calls, runs
+from doorward.gateway.agents import refused_calls, runs, threads
 from doorward.gateway.gate.proposals import table as proposal_table
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.keys import Keys
@@ -38,6 +38,7 @@ async def withdraw_queued(
     )
     messages = (await db.execute(update)).all()
     for message in messages:
+        await threads.follow_delivery(db, message.id, "failed")
         if message.row_id is not None and agency and agency.mark_letter:
             await db.execute(agency.mark_letter(message.row_id, "failed"))
         if message.run_id and await runs.get(db, message.run_id):

@@ -11,7 +11,7 @@ from doorward.gateway.agents.messaging.opt_outs import is_opt_out
 from doorward.gateway.agents.messaging.transports import DeliveryOutcome, MessageTransports
 from doorward.tools.lynkedup import pack
 from tests.support.agents import JOHN, MARIA, PHONES, edit, one_database, said
-from tests.support.scripted import call
+from tests.support.scripted import call, say
 
 THE_RULE = """forbid(_actor: Principal, "create", message: ContactMessage) if
     message.direction = "outbound" and message.channel = "sms" and message.opted_out;"""
@@ -86,6 +86,23 @@ async def test_stop_withdraws_what_waits_and_start_lifts_the_mark(staff):
         "sms.opt_in",
     ]
     await world.write("agent", "send_sms", contact_id=JOHN, body="Welcome back")
+
+
+@one_database
+async def test_a_withdrawn_text_is_neither_done_nor_an_answer(staff):
+    world = staff.world
+    await staff.text("When?", call("suggest_replies", replies=["Today", "Soon", "Now"]))
+    await world.write("agent", "send_sms", contact_id=JOHN, body="Today")
+    await staff.delivered()
+    await world.sql("update doorward_outbox set state = 'queued'")
+    run = await staff.give(call("send_sms", contact_id=JOHN, body="Friday?"), say("It waits."))
+    world.model.script(say("All is done."))
+    await receive(staff, "STOP")
+    (text,) = (await staff.until(run["id"], "failed"))["not_done"]
+    assert "opted out" in text["why"]
+    assert text["action"] is None
+    shown = [one["text"] for item in await staff.items() for one in item["messages"]]
+    assert shown == ["When?", "STOP"]
 
 
 @one_database
