@@ -26,6 +26,7 @@ from doorward.gateway.agents.visibility import (
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.masking.placeholders import Placeholders
+from doorward.gateway.gate.proposals import table as proposal_table
 from doorward.gateway.gate.proposals.confirmation import Confirmations
 from doorward.gateway.gate.proposals.store import Proposals
 from doorward.gateway.gate.provenance.ledger import Ledger
@@ -33,6 +34,7 @@ from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.storage import agent_tables as tables
 from doorward.gateway.infra.storage.agent_tables import outbox
 from doorward.gateway.infra.storage.database import Database
+from doorward.gateway.infra.storage.tables import proposals
 from doorward.gateway.policy.catalog.builtin_tools import SCHEDULE
 
 
@@ -64,7 +66,8 @@ class FollowUps:
             run = await self._find_run(db, person, run_id)
             if run.state in ("queued", "running"):
                 return
-            if not await retries.can_retry(db, run):
+            made = [await _withdraw_unless_made(db, one) for one in omissions.outstanding(run)]
+            if any(made) or not await retries.can_retry(db, run):
                 message = "That run has not failed, or trying it again could repeat what it did."
                 raise Refusal(Reason.WRONG_STATE, message)
             require_enabled(person.policy, run)
@@ -82,6 +85,10 @@ class FollowUps:
         ):
             run = await self._find_run(db, person, run_id)
             omission = _open_omission(run, omission_id, proposal)
+            if proposal is None and await _withdraw_unless_made(db, omission):
+                outcome = FollowUp(receipt=f"{tool_in_words(omission.tool)} was confirmed already.")
+                await self._mark_done(db, person, run.id, omission, outcome)
+                return outcome
             await _replace(db, run.id, omission.model_copy(update={"state": "claimed"}))
         tool = person.policy.pack.tools_by_name.get(omission.tool)
         if tool is not None and tool.sends and omission.tool != SCHEDULE.name:
@@ -215,6 +222,16 @@ def _open_omission(run: Run, omission_id: str, proposal: str | None) -> Omission
             raise Refusal(Reason.WRONG_STATE, "That is not its latest preview. Review it again.")
         return omission
     raise Refusal(Reason.WRONG_STATE, "That was done already, or is no longer to be done.")
+
+
+async def _withdraw_unless_made(db: AsyncConnection, omission: Omission) -> bool:
+    """Withdraws a person's earlier proposal for the call, and returns whether it has run instead.
+
+    Its owner or an approver can say yes to it by other routes than the omission's own.
+    """
+    earlier = proposals.c.id == omission.proposal
+    await proposal_table.close(db, Reason.CANCELLED, earlier, proposal_table.IS_OPEN)
+    return bool(await db.scalar(select(proposals.c.state).where(earlier)) == "done")
 
 
 async def _replace(db: AsyncConnection, run_id: str, changed: Omission) -> Run:

@@ -74,3 +74,18 @@ async def test_only_a_message_that_certainly_failed_is_sent_again_and_only_once(
         ("Visit", "unknown", "unknown"),
         ("Visit", "failed", "local"),
     ]
+
+
+@one_database
+async def test_a_call_that_is_reviewed_twice_is_made_once(new_staff):
+    staff = await new_staff(NO_TASKS)
+    run = await staff.give(call("create_task", contact_id=JOHN, title="Ring John"), say("Done."))
+    action = run["not_done"][0]["action"]
+    first = await staff.post(action)
+    second = await staff.post(action)
+    await staff.post(f"actions/{first['proposal']}/confirm", 410)
+    await staff.post(f"actions/{second['proposal']}/confirm")
+    await staff.post(f"runs/{run['id']}/retry", 409)
+    assert (await staff.post(action))["proposal"] is None
+    assert (await staff.get(f"runs/{run['id']}"))["state"] == "done"
+    assert len(await staff.world.sql("select 1 from contact_tasks where title = 'Ring John'")) == 1
