@@ -28,7 +28,7 @@ const OUTCOMES = [
 const FIELDS = [
   ["actor", "Who", "Whole address"],
   ["tool", "Tool", "Name"],
-  ["label", "Row or person", "Name, address or number"],
+  ["label", "Row or person", "Name or number"],
   ["class", "Class", "Such as ssn"],
 ];
 

@@ -6,6 +6,8 @@ const NUMBER = /^-?\$?\d[\d,]*(\.\d+)?%?$/;
 const ID_HEADING = /(^| )ID$/;
 const SHORT = 12;
 const LONG = 40;
+/** A word that one column of a card would break, such as a mail address. */
+const WIDE_WORD = /\S{18}/;
 
 class FittedTable extends HTMLElement {
   // It watches a line of its own width, since fitting changes its height.
@@ -39,6 +41,7 @@ export function table(head, body, spans) {
     if (ID_HEADING.test(head[column] ?? "")) classes.push(".id");
     if (text.length > LONG) classes.push(".long");
     else if (text.length > SHORT) classes.push(".wraps");
+    if (WIDE_WORD.test(text)) classes.push(".wide");
     return classes.join("");
   }
 

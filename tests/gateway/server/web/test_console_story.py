@@ -28,5 +28,7 @@ async def test_an_auditor_finds_a_row_by_its_label_and_reads_its_story(new_world
     await expect(rows).to_contain_text(["<b>Gutters</b>"] * 2)
     await rows.first.click()
     await expect(details.get_by_role("listitem")).to_contain_text(["Proposed", "Confirmed and run"])
+    await page.set_viewport_size({"width": 1280, "height": 900})
+    await expect(rows.first.locator(".label")).to_be_in_viewport(ratio=1)
     await button(details, "Proposed").click()
     await expect(details.locator("mark")).to_contain_text("needs_confirmation")

@@ -30,3 +30,14 @@ async def test_results_fit_any_width_and_notifications_arrive_open_and_clear(new
     await alerts.get_by_role("button", name="Mark as read").click()
     await page.get_by_role("button", name="Confirm").click()
     await expect(alerts).to_be_empty()
+
+
+async def test_a_mail_address_stays_on_one_line_on_a_phone(new_world, page):
+    world = await new_world(demo=True, env={"GROQ_API_KEY": ""})
+    await page.set_viewport_size({"width": 390, "height": 700})
+    await page.goto(world.url)
+    await page.get_by_role("button", name="owner@lynkedup").click()
+    await page.get_by_label("Message", exact=True).fill("/get_all_personnel limit=2")
+    await page.keyboard.press("Enter")
+    address = page.locator(".stacked code", has_text="@").first
+    assert await address.evaluate("code => code.getClientRects().length") == 1
