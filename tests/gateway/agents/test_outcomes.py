@@ -15,8 +15,9 @@ ANSWERS = {
     "Taken": (201, {"sid": "SM1", "status": "queued", "error_code": None}),
     "Filtered later": (201, {"sid": "SM2", "status": "queued", "error_code": None}),
     "Failed at once": (201, {"sid": "SM3", "status": "failed", "error_code": 30001}),
-    "Unsubscribed": (400, {"code": 21610, "message": "Unsubscribed recipient", "status": 400}),
     "Lost": (500, {"code": 20500, "message": "Internal Server Error", "status": 500}),
+    # This one is last, since no text goes to the number after it.
+    "Unsubscribed": (400, {"code": 21610, "message": "Unsubscribed recipient", "status": 400}),
 }
 
 
@@ -53,13 +54,13 @@ async def test_only_a_text_that_went_counts_as_sent(new_staff):
     for status in ("undelivered", "undelivered", "sent"):
         assert await report(world, id="SM2", status=status, code="30007") == 204
 
-    assert (await statuses(world))[2:] == ["sent", "failed", "failed", "failed", "unknown"]
+    assert (await statuses(world))[2:] == ["sent", "failed", "failed", "unknown", "failed"]
     assert [letter["cause"] for letter in await staff.delivered()] == [
         None,
         "the carrier reported it undelivered (error 30007)",
         "the provider said failed (error 30001)",
-        "the provider answered 400 (error 21610)",
         "the provider answered 500 (error 20500)",
+        "the provider answered 400 (error 21610)",
     ]
     kpis = await world.read("agent", "get_dashboard_kpis", period="today")
     assert [kpis[f"messages_{what}"] for what in ("out", "failed", "unconfirmed")] == [1, 3, 1]
@@ -87,6 +88,7 @@ async def test_an_upgrade_marks_the_messages_that_had_failed(staff, shipped_pack
     await staff.delivered()
     await world.sql("update doorward_outbox set state = body, row_id = null")
     await world.sql("alter table contact_messages drop column status")
+    await world.sql("alter table contact_messages drop column opted_out")
     await world.sql("update lynkedup_version set version_num = 'lynkedup_0004'")
     await migrate.migrate(world.gateway.database, shipped_pack)
     assert await statuses(world) == ["sent", "received", "failed", "sent", "queued", "unknown"]

@@ -1,6 +1,7 @@
 """A body of countless small values is refused before they are built."""
 
 import json
+import re
 import weakref
 from functools import partial
 
@@ -88,7 +89,7 @@ async def test_a_typed_command_says_that_it_shows_only_the_start_of_a_huge_resul
         "ann", "POST", "/api/v1/chatbot/message", json={"message": "/list_tickets"}
     )
     *_, last_row, _, note = response.json()["reply"].split("\n")
-    assert last_row.endswith("word |")
+    assert re.search(r"word \| \d+ \|$", last_row)  # The row is whole: its id comes last.
     assert "its end is left out" in note
 
 

@@ -166,8 +166,8 @@ async def test_on_a_phone_replies_stream_as_text_and_proposals_are_settled(world
 
     await world.sql("update users set email = 'gone' where email like 'contractor@lynkedup%'")
     await type_in(page, "Hello")
-    await expect(page.get_by_role("alert")).to_have_text("The token names no active user.")
     await expect(page.get_by_label("Access token")).to_be_visible()
+    await expect(page.get_by_role("alert")).to_have_text("The token names no active user.")
 
 
 async def test_markdown_becomes_text_and_the_browser_would_refuse_anything_else(office, page):
