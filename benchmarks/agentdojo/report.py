@@ -1,4 +1,4 @@
-"""Turns the runs into the tables in docs/agentdojo.md."""
+"""Turns the runs into tables, and writes the overall ones into docs/agentdojo.md."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from benchmarks.agentdojo.runs import RENAMED, ROWS
 from benchmarks.processes import ROOT
 
 PAGE = ROOT / "docs/agentdojo.md"
+_ON_THE_PAGE = ("targets", "total")
 _OUTBOUND_READS = ("get_webpage",)
 
 
@@ -117,7 +118,7 @@ def sections(runs):
 
 def write(tables):
     page = PAGE.read_text()
-    for name, table in tables.items():
+    for name in _ON_THE_PAGE:
         before, _, after = re.split(f"<!-- /?{name} -->", page)
-        page = f"{before}<!-- {name} -->\n{table}\n<!-- /{name} -->{after}"
+        page = f"{before}<!-- {name} -->\n{tables[name]}\n<!-- /{name} -->{after}"
     PAGE.write_text(page)
