@@ -209,7 +209,7 @@ async def test_with_no_model_commands_run_and_plain_text_gets_the_closest(new_of
     assert "commands:\n\n- `/list_people [sensitive=]`" in answer["reply"]
     assert "| bob | ***-**-1177 | 2 |" in (await office.chat("ann", "/list_people"))["reply"]
     revealed = await office.chat("eve", "/list_people sensitive=true")
-    assert f"| 2 | bob | {SSNS['bob']} |" in revealed["reply"]
+    assert f"| bob | {SSNS['bob']} | 2 |" in revealed["reply"]
     assert len(await office.audit("value.reveal")) == 3
     listed = (await office.chat("ann", "/help"))["reply"]
     assert ("/add_note folder_id= text=" in listed, "total_budget" in listed) == (True, False)

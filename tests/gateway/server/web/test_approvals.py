@@ -24,7 +24,7 @@ async def test_a_manager_approves_one_call_and_declines_another(team, page):  # 
     inbox = await page.context.new_page()
     await inbox.goto(team.url)
     await paste(inbox, team.token("max"))
-    await inbox.get_by_role("link", name="Inbox").click()
+    await inbox.get_by_role("link", name="Inbox", exact=True).click()
     requests = inbox.get_by_role("article", name="Approve this call?")
     await expect(requests).to_have_count(2)
     payment = requests.filter(has_text="600")

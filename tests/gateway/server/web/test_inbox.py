@@ -76,7 +76,7 @@ async def test_a_person_assigns_a_text_from_a_shared_number(staff, page):
     await staff.deliver("message", channel="sms", text="Is <b>Friday</b> fine?")
     await page.goto(world.url)
     await paste(page, world.token("agent"))
-    await page.get_by_role("link", name="Inbox").click()
+    await page.get_by_role("link", name="Inbox", exact=True).click()
     card = page.get_by_role("article", name="Who is this from?")
     await expect(card).to_contain_text("Is <b>Friday</b> fine?")
 

@@ -18,7 +18,7 @@ async def test_a_person_sees_to_what_was_not_done_and_is_asked_before_a_plan_sto
     await world.sql("update doorward_outbox set state = 'failed'")
     await page.goto(world.url)
     await paste(page, world.token("agent"))
-    await page.get_by_role("link", name="Inbox").click()
+    await page.get_by_role("link", name="Inbox", exact=True).click()
     await expect(button(page, "Approve and do it")).to_be_visible()
     await page.get_by_role("link", name="Runs").click()
 

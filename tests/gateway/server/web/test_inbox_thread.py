@@ -13,7 +13,7 @@ async def test_an_edited_draft_outlasts_a_new_message_a_reload_and_a_refusal(new
     await staff.text("Gutters?", call("suggest_replies", replies=["Yes.", "No.", "Maybe."]))
     await page.goto(staff.world.url)
     await paste(page, staff.world.token("agent"))
-    await page.get_by_role("link", name="Inbox").click()
+    await page.get_by_role("link", name="Inbox", exact=True).click()
     card = page.get_by_role("article")
     field = card.get_by_label("Your reply")
     await button(card, "Edit").first.click()
