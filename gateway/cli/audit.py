@@ -77,7 +77,7 @@ def verify(
 @audit.command()
 @click.argument("file", type=_File)
 def export(file: Path) -> None:
-    """Add the records that FILE lacks to it, as JSON Lines. Run it again to resume or follow."""
+    """Append the audit records to FILE, as JSON Lines. A later run adds only the new ones."""
     walk = _run(_export(ExportFile(file)))
     added = walk.position.seq - walk.start.seq
     click.echo(f"Added {added} records to {file}, which ends at record {walk.position.seq}.")
@@ -86,7 +86,12 @@ def export(file: Path) -> None:
 @audit.command()
 @click.argument("file", type=_File)
 @click.option("--days", type=click.IntRange(0, 36_500), help="Keep the records of this many days.")
-@click.option("--before", type=moment, metavar="TIME", help="Or keep those from this time on.")
+@click.option(
+    "--before",
+    type=moment,
+    metavar="TIME",
+    help="Keep the records from this time on, in place of --days.",
+)
 @_checkpoint_option
 def archive(file: Path, days: int | None, before: datetime | None, checkpoint: Path | None) -> None:
     """Add old records to FILE, verify it, and then delete them from the database."""
@@ -103,8 +108,8 @@ def archive(file: Path, days: int | None, before: datetime | None, checkpoint: P
 
 @audit.command()
 @since_option
-@click.option("--viewer", metavar="EMAIL")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@click.option("--viewer", metavar="EMAIL", help="List only what this user saw.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
 def reveals(since: datetime | None, viewer: str | None, as_json: bool) -> None:
     """List who saw whose protected values, and when."""
     asyncio.run(_reveals(since, viewer, as_json))

@@ -12,7 +12,7 @@ from doorward.gateway.infra.storage.database import Database, open_database
 from doorward.gateway.infra.storage.preflight import require_room
 from doorward.gateway.infra.storage.tables import audit_logs, facts, holds_demo_data
 
-org_option = click.option("--org", help="Its name or id. Not needed while there is only one.")
+org_option = click.option("--org", help="The organisation's name or id, if there are several.")
 
 
 class NoDataError(SetupError):

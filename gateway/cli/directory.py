@@ -111,8 +111,14 @@ def user() -> None:
 
 @user.command("add")
 @_email
-@click.option("--name", required=True, type=values.label, metavar="TEXT")
-@click.option("--role", "roles", required=True, multiple=True, help="Repeat it for several.")
+@click.option("--name", required=True, type=values.label, metavar="TEXT", help="Their full name.")
+@click.option(
+    "--role",
+    "roles",
+    required=True,
+    multiple=True,
+    help="A role to give them. Repeat it for several.",
+)
 @click.option("--external-id", type=values.label, metavar="ID", help="Their id in your CSV files.")
 @org_option
 @_with_directory
@@ -201,8 +207,8 @@ async def link(directory: Directory, email: str, column: str, external_id: str) 
 
 
 @user.command("list")
-@click.option("--org", help="Only this one's, by its name or id.")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@click.option("--org", help="List only this organisation's users, by its name or id.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
 def list_users(org: str | None, as_json: bool) -> None:
     """List users, with their roles. With no pack, only the suspended ones are known."""
     listing = _list_suspended if _has_no_pack() else _list_users

@@ -25,8 +25,8 @@ _POLICY = ("policies.polar", "model.conf", "policies")
 def init(folder: Path, options: SourceOptions) -> None:
     """Start a policy folder, with a .env of fresh secrets.
 
-    For tools of your own it grants nothing. Otherwise it is a copy of the shipped policy.
-    Either way, it lets a client's system prompt through.
+    With --openapi, --mcp, --client or --database, it declares your tools and grants none of them.
+    Otherwise it copies the demo's policy. Either way, a client's system prompt is let through.
     """
     if options.via is None and options != SourceOptions():
         raise click.UsageError(f"Give {ONE_SOURCE}.")

@@ -111,7 +111,14 @@ def test(folder: Path | None, report: Path | None, strict: bool) -> None:
 @policy.command()
 @click.argument("old")
 @click.argument("new")
-@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown"]),
+    default="text",
+    show_default=True,
+    help="How to print the report.",
+)
 @_timeout
 def diff(old: str, new: str, form: str, seconds: int) -> None:
     """Say who gains or loses what from OLD to NEW, each a policy folder or a git revision.

@@ -15,7 +15,10 @@ from doorward.gateway.infra.storage import total_entries
 
 @click.command()
 @click.option(
-    "--days", type=click.IntRange(1, 36_500), required=True, help="How long they lay idle."
+    "--days",
+    type=click.IntRange(1, 36_500),
+    required=True,
+    help="Delete what has been idle for this many days.",
 )
 def prune(days: int) -> None:
     """Delete old conversations, proposals and ended work.

@@ -46,7 +46,10 @@ def moment(text: str) -> datetime:
 
 
 since_option = click.option(
-    "--since", type=moment, metavar="TIME", help="In ISO 8601. UTC, unless it has an offset."
+    "--since",
+    type=moment,
+    metavar="TIME",
+    help="Start at this ISO 8601 time, in UTC unless it has an offset.",
 )
 
 
@@ -56,14 +59,39 @@ since_option = click.option(
 )
 @click.option("--role", "roles", multiple=True, help="With no pack: a role in their token.")
 @click.option("--org", help="With no pack: their organisation.")
-@click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="With no pack.")
-@click.option("--seen-untrusted", is_flag=True, help="The chat has seen an outsider's text.")
-@click.option("--unsourced", multiple=True, metavar="ARGUMENT", help="The user did not give it.")
-@click.option("--unsourced-address", is_flag=True, help="Nor a web or mail address in it.")
-@click.option("--channel", type=click.Choice(_CHANNELS), default="chat", show_default=True)
+@click.option(
+    "--claim",
+    "claims",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="With no pack: another claim of the token.",
+)
+@click.option(
+    "--seen-untrusted", is_flag=True, help="Assume that the chat has read untrusted text."
+)
+@click.option(
+    "--unsourced",
+    multiple=True,
+    metavar="ARGUMENT",
+    help="Assume that this argument has no trusted source.",
+)
+@click.option(
+    "--unsourced-address",
+    is_flag=True,
+    help="Assume that such an argument holds a web or mail address.",
+)
+@click.option(
+    "--channel",
+    type=click.Choice(_CHANNELS),
+    default="chat",
+    show_default=True,
+    help="How the call arrives.",
+)
 @click.option("--page", help="The page of the chat, which narrows its tools.")
-@click.option("--policy", "folder", type=_Folder, help="Another folder than the gateway's.")
-@click.option("--json", "as_json", is_flag=True)
+@click.option(
+    "--policy", "folder", type=_Folder, help="Use this policy folder in place of the gateway's."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the explanation as JSON.")
 @click.argument("tool")
 @click.argument("args", nargs=-1)
 def explain(as_json: bool, **asked: Any) -> None:
@@ -184,9 +212,14 @@ async def _explain(
 @click.command()
 @click.argument("folder", required=False, type=_Folder)
 @click.option(
-    "--format", "form", type=click.Choice(["table", "markdown", "csv", "json"]), default="table"
+    "--format",
+    "form",
+    type=click.Choice(["table", "markdown", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print it.",
 )
-@click.option("--role", help="Only this one.")
+@click.option("--role", help="Show only this role.")
 def matrix(folder: Path | None, form: str, role: str | None) -> None:
     """Print each role's tools, rows and fields. CSV and JSON list every visible field."""
     from doorward.gateway.infra.audit.search import csv_line
@@ -237,7 +270,7 @@ def _table(entries: list[dict[str, Any]]) -> None:
 @click.argument("new", type=_Folder)
 @since_option
 @click.option(
-    "--json", "as_json", is_flag=True, help="A line for each record that is not the same."
+    "--json", "as_json", is_flag=True, help="Print a JSON line for each record that differs."
 )
 def replay(new: Path, since: datetime | None, as_json: bool) -> None:
     """Say which recorded decisions would change under the policy in NEW. Exits 1 if any would."""

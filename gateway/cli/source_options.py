@@ -37,7 +37,12 @@ _OTHERS = (
         help="Take only these tools: a name, tag:NAME or method:GET, with * for any text. "
         "Of a database, these tables: TABLE, SCHEMA.TABLE or schema:SCHEMA. It can be repeated.",
     ),
-    click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these out, likewise."),
+    click.option(
+        "--exclude",
+        metavar="PATTERN",
+        multiple=True,
+        help="Leave out what matches. It wins over --include.",
+    ),
     click.option("--prefix", metavar="TEXT", help="Call each tool TEXT_name."),
 )
 

@@ -27,11 +27,23 @@ from doorward.gateway.policy.problems import did_you_mean
 
 @click.command()
 @click.argument("user")
-@click.option("--minutes", type=click.IntRange(1, 60 * 24 * 30), default=60, show_default=True)
-@click.option("--mcp", is_flag=True, help="A token for an MCP client. It works only on /mcp.")
+@click.option(
+    "--minutes",
+    type=click.IntRange(1, 60 * 24 * 30),
+    default=60,
+    show_default=True,
+    help="How long it is valid.",
+)
+@click.option("--mcp", is_flag=True, help="Issue it for an MCP client. It then works only on /mcp.")
 @click.option("--role", "roles", multiple=True, help="With no pack: a role that it carries.")
 @click.option("--org", help="With no pack: its organisation.")
-@click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="With no pack.")
+@click.option(
+    "--claim",
+    "claims",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="With no pack: another claim of the token.",
+)
 def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
     """Print a JWT from the local issuer. The audit trail records it.
 

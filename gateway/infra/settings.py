@@ -21,6 +21,15 @@ _TOOLS = "policies/tools.yaml"
 _SHIPPED_PACK = "doorward.tools.lynkedup:pack"
 _DECLARES_ROLES = re.compile(r"^roles *:", re.MULTILINE)
 
+SECRETS = {
+    "DOORWARD_SECRET_KEY": "Encrypts pending proposals and totals, keys the hashes of messages "
+    "and signs checkpoints. A new key invalidates them all.",
+    "DOORWARD_JWT_SECRET": "The local issuer's key, under the name that identity.yaml gives it.",
+    "DOORWARD_WEBHOOK_SECRET": "Verifies the signatures of inbound webhooks.",
+    "DOORWARD_APPROVAL_WEBHOOK_SECRET": "Signs what is posted to `DOORWARD_APPROVAL_WEBHOOK_URL`.",
+}
+"""The variables that are read with `Settings.secret`, each with its line in the reference."""
+
 
 class SetupError(Exception):
     """The gateway cannot start as it is set up. The message says what to change."""
@@ -32,36 +41,80 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: _PREFIX + name.upper())
 
     data_dir: Path = Path(".doorward")
+    """The folder of the SQLite database and the demo's keys."""
     policy_dir: Path | None = None
+    """The policy folder. By default it is the current folder."""
     shadow_dir: Path | None = None
+    """A candidate policy folder, for shadow mode."""
     metrics_token: str | None = Field(None, min_length=16, repr=False)
+    """The bearer token for `/metrics`, of 16 characters or more. Without it, that route is
+    closed."""
     log_requests: bool | None = None
+    """Whether each request and decision is logged. By default they are, except in the demo."""
     otlp_endpoint: str | None = Field(None, alias="OTEL_EXPORTER_OTLP_ENDPOINT", repr=False)
+    """A collector for traces, over HTTP. It needs the `otel` extra."""
     otel_service: str = Field("doorward", alias="OTEL_SERVICE_NAME")
+    """The service's name in traces."""
     trusted_proxies: tuple[str, ...] = ()
+    """The addresses or networks whose `X-Forwarded-For` and `X-Forwarded-Proto` are trusted,
+    separated by commas."""
     pack: str = _SHIPPED_PACK
+    """The pack, as `module:attribute`, or `none`. If tools.yaml has `roles`, the default is
+    `none`."""
     database_url: str | None = Field(None, repr=False)
+    """The gateway's own database, as `postgresql://user:password@host/name`. By default it uses
+    SQLite."""
     redis_url: str | None = Field(None, repr=False)
+    """A `redis://` or `rediss://` URL, to share the per-minute rate limits between workers."""
     cors_origins: tuple[str, ...] = ()
+    """The origins whose pages may call the gateway, separated by commas."""
     public_url: str | None = None
+    """The gateway's address as MCP clients reach it. Set it behind a proxy."""
     model: str | None = None
+    """The models to try in order, separated by commas. `groq/NAME` goes to Groq, and any other
+    `provider/NAME` to litellm. With `GROQ_API_KEY`, the default is
+    `groq/openai/gpt-oss-120b,groq/openai/gpt-oss-20b`."""
     model_url: str | None = None
+    """The base URL of an OpenAI-compatible server, usually ending in `/v1`. Every model name then
+    goes there unchanged."""
     model_key: str | None = Field(None, repr=False)
+    """The key for that URL, or for one provider of litellm. For several providers, export each
+    one's own variable instead."""
     model_timeout: float = Field(30, gt=0, le=3600)
+    """The seconds that a model may stay silent, at most 3,600."""
     model_context: int = Field(default_factory=lambda read: context_size(read["model"]), ge=2_000)
+    """The model's context in tokens, at least 2,000. By default it follows from the model's name,
+    or is 128,000."""
     smtp_url: str | None = Field(None, repr=False)
+    """The mail server, as `smtp://user:password@host:587` or `smtps://`. TLS is required except on
+    loopback."""
     sendgrid_key: str | None = Field(None, repr=False)
+    """A key for SendGrid's relay, in place of that URL."""
     mail_from: str | None = None
+    """The sender of mail, such as `Acme <desk@example.com>`."""
     sms_url: str | None = Field(None, repr=False)
+    """Where texts are posted, as a form of `To`, `From` and `Body`. For Twilio it is
+    `https://SID:TOKEN@api.twilio.com/2010-04-01/Accounts/SID/Messages.json`."""
     sms_from: str | None = None
+    """The number that texts are sent from."""
     sms_callback_url: str | None = None
+    """The address of your relay for status reports, which is sent as `StatusCallback`."""
     approval_webhook_url: str | None = Field(None, repr=False, pattern=r"^https?://[^\s/]\S*$")
+    """Where each request for an approval is posted."""
     embedding_dir: Path | None = None
+    """A local copy of the embedding model for documents. Without it, the model is fetched from
+    Hugging Face."""
     voice_url: str | None = None
+    """The base URL of a server with OpenAI's `/audio/transcriptions`. With `GROQ_API_KEY`, the
+    default is Groq."""
     voice_key: str | None = Field(None, repr=False)
+    """The key for that URL."""
     voice_model: str = "whisper-large-v3-turbo"
+    """The model that transcribes speech."""
     groq_api_key: str | None = Field(None, alias="GROQ_API_KEY", repr=False)
+    """Groq's key. It is sent only to Groq."""
     groq_base_url: str | None = Field(None, alias="GROQ_BASE_URL")
+    """Groq's address, if it is not `https://api.groq.com`. Leave out `/openai/v1`."""
     variables: Mapping[str, str] = Field(alias="variables", repr=False)
     """Every variable, since policy files name the ones that hold secrets."""
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 LONGEST_WINDOW = timedelta(days=366)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -21,18 +21,29 @@ def _window(written: object) -> timedelta:
     return window
 
 
+_Window = Annotated[
+    timedelta,
+    BeforeValidator(_window),
+    WithJsonSchema({"type": "string", "pattern": "^[0-9]+[smhd]$"}),
+]
+
+
 class Total(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     tools: tuple[str, ...] = Field(min_length=1)
+    """The tools whose calls it covers."""
     sum: str | None = None
     """The argument that it adds up. With none, it counts calls."""
     if_missing: Literal["deny", "zero"] = "deny"
-    """What becomes of a call that lacks that argument. Its tool may take that to mean "all"."""
+    """Whether a call without that argument is denied or adds nothing. A tool may read a missing
+    amount as "all"."""
     by: tuple[str, ...] = ()
     """Only calls with the same values of these arguments are taken together."""
     per: Literal["user", "organisation"]
-    within: Annotated[timedelta, BeforeValidator(_window)]
+    """Whose calls are taken together."""
+    within: _Window
+    """A moving window from `1s` to `366d`, in `s`, `m`, `h` or `d`."""
 
     def covers(self, other: "Total") -> bool:
         """Whether it takes in every call that the other does, and so is never the smaller."""

@@ -20,22 +20,24 @@ from doorward.tools import Principal
 PRINCIPAL_HEADER = "Doorward-Principal"
 KEY_HEADER = "Idempotency-Key"
 _PREFIX = "DOORWARD_SERVICE_"
-ENDINGS = (
-    "URL",
-    "SERVERS",
-    "COMMAND",
-    "ENV",
-    "FOLDER",
-    "CREDENTIAL",
-    "CREDENTIAL_HEADER",
-    "CREDENTIAL_QUERY",
-    "USERNAME",
-    "PASSWORD",
-    "HEADERS",
-    "SIGNING_KEY",
-    "TIMEOUT",
-    "SPEC",
-)
+ENDINGS = {
+    "URL": "The base of an OpenAPI service, an MCP server's endpoint, or a database's URL.",
+    "SERVERS": "Other servers that OpenAPI operations name, each as `URL` or `named=URL`, "
+    "separated by spaces. They get the credential too.",
+    "COMMAND": "An MCP server to run, in place of a URL. It gets none of the gateway's secrets.",
+    "ENV": "That command's variables, as `NAME=value OTHER='a b'`.",
+    "FOLDER": "Where that command runs. By default it is the gateway's folder, with its `.env`.",
+    "CREDENTIAL": "A key, which is sent as `Authorization: Bearer`.",
+    "CREDENTIAL_HEADER": "A header that carries the bare credential instead.",
+    "CREDENTIAL_QUERY": "For OpenAPI, a query parameter that carries the credential instead.",
+    "USERNAME": "The user for Basic authentication.",
+    "PASSWORD": "The password for Basic authentication.",
+    "HEADERS": "Headers for every call, as `Api-Version=2 Other='a b'`.",
+    "SIGNING_KEY": "A secret that signs a JWT naming the caller. Without it, none is sent.",
+    "TIMEOUT": "The seconds that a call may take: 30 by default, and at most 300.",
+    "SPEC": "The file or URL that `doorward tools` compares with the pins.",
+}
+"""How a service's variables end, each with its line in the reference."""
 _RESERVED = (
     rf"(?i){PRINCIPAL_HEADER}|{KEY_HEADER}|host|connection|accept-encoding"
     r"|(content|transfer|mcp)-.*"

@@ -31,13 +31,20 @@ def _encoding(name: str) -> str:
 @click.command("import")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @org_option
-@click.option("--dry-run", is_flag=True, help="Do everything, and roll it back.")
+@click.option("--dry-run", is_flag=True, help="Report what would change, and change nothing.")
 @click.option(
     "--widen-access", is_flag=True, help="Let it lift suspensions, and add roles to existing users."
 )
 @click.option("--dates", type=click.Choice(["mdy", "dmy"]), help="How to read 03/04/2026.")
 @click.option("--decimal", type=click.Choice(list(_MARKS)), help="What marks decimals in 1.234.")
-@click.option("--encoding", type=_encoding, default="utf-8", metavar="NAME", show_default=True)
+@click.option(
+    "--encoding",
+    type=_encoding,
+    default="utf-8",
+    metavar="NAME",
+    show_default=True,
+    help="The encoding of the files.",
+)
 @click.option("--template", is_flag=True, help="Write empty files to DIR, and explain the columns.")
 def import_(
     folder: Path,

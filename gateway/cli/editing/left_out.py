@@ -29,10 +29,15 @@ class LeftOut(BaseModel, extra="forbid"):
     """What was not taken of one service. A tool goes by the name that the service gives it."""
 
     exclude: list[str] = Field(default_factory=list)
+    """Patterns of new tools that `doorward tools status` does not show."""
     not_chosen: list[str] = Field(default_factory=list)
+    """The tools or tables that were not taken."""
     unsupported: dict[str, str] = Field(default_factory=dict)
+    """What cannot be guarded, and why."""
     arguments: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """What a pinned tool lacks, and why."""
     notes: list[str] = Field(default_factory=list)
+    """What was reported when tools were added."""
 
     def take(self, offers: Mapping[str, Offer]) -> None:
         taken = {offer.pin.remote_name or name: offer for name, offer in offers.items()}

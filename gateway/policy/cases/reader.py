@@ -30,29 +30,51 @@ _FROM_TEXT: Mapping[str, Any] = {
 
 class _Call(Strict):
     tool: str
+    """The tool's name or alias."""
     args: dict[str, Any] = Field(default_factory=dict)
+    """Its arguments."""
     channel: Channel = "chat"
+    """How the call arrives."""
     seen_untrusted: bool | None = None
+    """Whether the conversation has read untrusted text."""
     unsourced: tuple[str, ...] | None = None
+    """The arguments that have no trusted source."""
     unsourced_address: bool = False
+    """Whether one of those holds a web or mail address."""
     page: str | None = None
+    """The page from which it is made."""
     totals: dict[str, Any] = Field(default_factory=dict)
+    """The value of each total that rules read."""
     hour: int | None = Field(None, strict=True, ge=0, le=23)
+    """The hour of the call."""
     weekday: str | None = None
+    """The day of the call, from `mon` to `sun`."""
 
 
 class _Case(Strict):
     name: str = Field(min_length=1)
+    """What the case shows."""
     principal: str
+    """One of `principals`."""
     expect: Outcome
+    """The outcome. `pending` is a call that waits for a confirmation or an approval."""
     rule: str | None = Field(None, pattern=r"[^\s#]")
+    """What decides: `policies.polar:12`, or a piece of the rule, grant or comment. Omit it if no
+    rule does."""
     action: str | None = None
+    """The action on `row`."""
     row: dict[str, Any] | None = None
+    """Asks about a row, given by its `type` and its fields. An omitted field is unknown."""
     call: _Call | None = None
+    """Asks about a call."""
     reveal: str | None = None
+    """Asks whether this class of protected values is shown."""
     feature: str | None = None
+    """Asks about a permission, such as `console`."""
     tier: str | None = None
+    """The organisation's tier, for a call."""
     approvers: tuple[str, ...] | None = None
+    """The roles that a pending call waits for."""
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> "_Case":
@@ -70,7 +92,9 @@ class _Case(Strict):
 
 class _File(Strict):
     principals: dict[str, dict[str, Any]]
+    """Principals by name, each with its `roles` and the fields that rules read."""
     cases: list[_Case]
+    """The cases, which must all pass before the policy runs."""
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,9 @@ class Replies(Arguments):
 
 class Step(Arguments):
     do: _Line
+    """What the agent should do."""
     wait_hours: Annotated[float, Field(ge=0, le=90 * 24, description="Before this step")] = 0
+    """The hours to wait before this step."""
 
 
 class Plan(Arguments):

@@ -28,8 +28,12 @@ INTAKE = "intake"
 
 class Service(Strict):
     identity: Literal["organisation", "member"]
+    """`organisation` is one for each organisation, with its own `role`. `member` works for one
+    member, with at most their rights."""
     role: str | None = None
+    """The role whose grants it has. Only `identity: organisation` has one, and needs it."""
     tools: tuple[str, ...]
+    """Its allowlist, which narrows its grants and never adds to them."""
     managers: tuple[str, ...] = ()
     """The roles whose holders give it work and approve its writes."""
 
@@ -46,10 +50,15 @@ class Service(Strict):
 
 class Agent(Service):
     instructions: str = Field(min_length=1, max_length=8000)
+    """What the model is told about its job."""
     send: dict[Medium, Any] = Field(default_factory=dict)
+    """`suggest` or `autonomous`, for `email` and for `sms`. Anything else is `suggest`."""
     learns: bool = Field(False, strict=True)
+    """Whether it may keep notes in a contact's thread."""
     schedules: int = Field(0, strict=True, ge=0, le=10_000)
+    """How many schedules it may have at once."""
     hands_to: tuple[str, ...] = ()
+    """The agents to which it may hand work."""
 
     @cached_property
     def allowlist(self) -> frozenset[str]:
@@ -64,10 +73,13 @@ class Agent(Service):
 
 class Agents(Strict):
     agents: dict[str, Agent] = Field(default_factory=dict)
+    """The agents, by name."""
     services: dict[str, Service] = Field(default_factory=dict)
+    """The identities that pipelines run as, by name."""
     replies: str | None = None
     """The agent that an inbound message wakes."""
     briefings: str | None = None
+    """The agent that writes briefings."""
     after_a_call: tuple[str, ...] = ()
     """The pipelines that an ended call starts."""
     plans: dict[
@@ -76,8 +88,9 @@ class Agents(Strict):
             list[builtin_tools.Step], Field(min_length=1, max_length=builtin_tools.MAX_STEPS)
         ],
     ] = Field(default_factory=dict)
+    """Plan templates by name, each a list of steps."""
     pages: dict[str, frozenset[str]] = Field(default_factory=dict)
-    """As in pages.yaml. `Policy.pages` has those of both files."""
+    """More pages, as in pages.yaml. A page belongs in only one of the two files."""
 
     @cached_property
     def all(self) -> Mapping[str, Service]:

@@ -63,12 +63,20 @@ def _usable_pattern(source: str) -> str:
 
 class FieldClass(Strict):
     columns: tuple[str, ...] = ()
+    """Columns, such as `User.ssn`, that are hidden inside the query."""
     names: tuple[str, ...] = ()
+    """Fields that are masked in any result."""
     detect: tuple[Annotated[str, AfterValidator(_known_kind)], ...] = ()
+    """The detectors that find these values in text, such as `ssn`, `email` or `secret`."""
     patterns: tuple[Annotated[str, AfterValidator(_usable_pattern)], ...] = ()
+    """Your own regular expressions, with matches of up to 256 characters."""
     mask: str | None = Field(None, max_length=40)
+    """What is shown instead. It may end in `{last4}`."""
     model_may_read: bool = False
+    """Whether the model reads a value that is revealed to the user. It cannot go with `detect` or
+    `patterns`."""
     into_arguments: bool = False
+    """Whether a value from a result may be an argument of a later call."""
 
     @field_validator("mask")
     @classmethod
@@ -95,12 +103,14 @@ class Untrusted(Strict):
     """Where results hold text that outsiders wrote."""
 
     all_tools: bool = False
-    """Every tool that is not in `except_tools` is marked, so one that is added later is too."""
+    """Marks every tool that is not in `except_tools`, including those added later."""
     except_tools: tuple[str, ...] = ()
+    """The tools that `all_tools` does not mark."""
+    # Parsing adds those that `all_tools` marks, and a database's.
     tools: tuple[str, ...] = ()
-    """Once the file is parsed, this also has those that `all_tools` marks, and a database's."""
+    """The tools whose whole result is untrusted."""
     fields: tuple[str, ...] = ()
-    """A name, at any depth of any result, or `tool.name`."""
+    """Untrusted fields, as `name` in any result or as `tool.name`."""
 
     @property
     def marks_any(self) -> bool:
@@ -113,8 +123,11 @@ class Untrusted(Strict):
 
 class Fields(Strict):
     classes: dict[str, FieldClass]
+    """The classes of protected values, by name."""
     untrusted: Untrusted = Untrusted()
+    """Where results hold text that outsiders wrote."""
     trusted_hosts: tuple[HostPattern, ...] = ()
+    """The hosts that a reply may load from or link to, such as `"*.acme.com"`."""
 
     def trusts_host(self, host: str) -> bool:
         """Whether a reply may load or link any address on this host, which has no port."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, StrictInt
+from pydantic import BeforeValidator, Field, StrictInt, WithJsonSchema
 
 from doorward.gateway.policy.files.yaml_reader import Fault, Strict, parse_yaml
 
@@ -31,29 +31,48 @@ def is_secure(url: str) -> bool:
 _Audiences = Annotated[
     tuple[Annotated[str, Field(min_length=1)], ...],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}),
 ]
 
 
 class Issuer(Strict):
     issuer: str = Field(min_length=1)
+    """The token's `iss`, exactly, including any trailing slash."""
     audience: _Audiences | None = None
-    """A token may name any of them. The gateway issues, and asks for, the first."""
+    """The audience that a token must name. Of a list, any will do, and the gateway asks for the
+    first."""
     mcp_audience: str | None = Field(None, min_length=1)
+    """A token with this audience works on `/mcp` and nowhere else."""
     audience_claim: Literal["aud", "client_id", "azp"] = "aud"
+    """The claim that holds the audience."""
     clock_skew_seconds: StrictInt = Field(60, ge=0, le=300)
+    """How far the issuer's clock may differ."""
     organisations: tuple[str | StrictInt, ...] | None = Field(None, min_length=1)
+    """The ids of the only organisations whose users it may name."""
     algorithms: tuple[Algorithm, ...] = Field(min_length=1)
+    """The accepted signatures: `HS` ones with a secret, and the others with public keys."""
     secret_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
+    """The variable that holds the shared secret."""
     jwks_url: str | None = None
+    """Where the public keys are. With neither this nor `secret_env`, discovery finds them."""
     claim: str = Field("sub", min_length=1)
+    """The claim that names the user."""
     emails_verified: bool | None = None
+    """Whether an address counts when the token does not say that it is verified."""
     roles_claim: str = Field("roles", min_length=1)
+    """With no pack, the claim that holds the roles."""
     org_claim: str | None = Field(None, min_length=1)
+    """With no pack, the claim that names the organisation."""
     id_prefix: str | None = Field(None, pattern=r"^([A-Za-z0-9_.-]{1,40}:)?$")
+    """With no pack, a prefix such as `"partner:"` that keeps two issuers' ids apart."""
     header: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9-]*$")
+    """The token comes in this header, and is not accepted as a bearer token."""
     client_id: str | None = Field(None, min_length=1)
+    """The public client with which the chat page signs in."""
     scope: str = Field("openid email", min_length=1)
+    """The scope that the chat page and MCP clients ask for."""
     local: bool = False
+    """Whether `doorward token` issues tokens as this issuer."""
 
     @property
     def vouches_for_emails(self) -> bool:
@@ -81,6 +100,7 @@ class Issuer(Strict):
 
 class Identity(Strict):
     issuers: tuple[Issuer, ...] = Field(min_length=1)
+    """The issuers whose tokens are accepted."""
 
 
 def parse_identity(name: str, text: str, has_pack: bool = True) -> Identity:

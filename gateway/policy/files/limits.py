@@ -20,28 +20,40 @@ _Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000_000)]
 
 class _Defaults(Strict):
     messages_per_minute: _Count
+    """Chat messages in a minute."""
     messages_per_day: _Count
+    """Chat messages in 24 hours."""
     calls_per_minute: _Count
+    """Other requests in a minute, such as direct tool calls."""
 
 
 class Tier(Strict):
     features: frozenset[Feature] = frozenset(get_args(Feature))
+    """What its organisations may use. By default they may use everything."""
     tokens_per_day: int | None = Field(default=None, strict=True, ge=0)
+    """The model tokens that one organisation may use in its day."""
 
 
 class AgentLimits(Strict):
     model_calls_per_turn: int = Field(default=8, strict=True, ge=2, le=50)
+    """An agent's turn ends after this many model calls."""
     turns_per_step: int = Field(default=5, strict=True, ge=1, le=50)
+    """A run that needs more turns for a step fails."""
     replies_per_contact_per_day: _Count = 30
+    """Later messages are stored, and wake no agent."""
     wait_for_a_person_seconds: int = Field(default=7 * 86_400, strict=True, ge=1, le=90 * 86_400)
+    """How long a run waits for a person."""
 
 
 class QueryLimits(Strict):
     """For each query on a service's database."""
 
     seconds: int = Field(default=10, strict=True, ge=1, le=300)
+    """A slower query is stopped."""
     rows: int = Field(default=1000, strict=True, ge=1, le=100_000)
+    """Later rows are left out, and the result says so."""
     bytes: int = Field(default=1_000_000, strict=True, ge=1000, le=20_000_000)
+    """Rows past this size are left out likewise."""
 
 
 def _as_text(key: Any) -> Any:
@@ -64,22 +76,36 @@ _EVERYTHING = Tier()
 
 class Limits(Strict):
     default: _Defaults
+    """The rates for each user."""
     roles: dict[str, dict[Rate, _Count]] = Field(default_factory=dict)
+    """Other rates, by assigned role. A user gets the highest among their roles."""
     model_calls_per_turn: int = Field(6, strict=True, ge=1, le=50)
+    """A chat turn ends after this many model calls."""
     tool_tokens: int = Field(2500, strict=True, ge=200, le=1_000_000)
+    """If a caller's tools take more tokens, the model gets the likeliest and can search for the
+    rest."""
     client_prompt_characters: int = Field(0, strict=True, ge=0, le=1_000_000)
+    """A client's system prompt is dropped if it is longer."""
     confirm_within_seconds: int = Field(600, strict=True, ge=1, le=7 * 86_400)
+    """How long a proposal waits for its confirmation."""
     approve_within_seconds: int = Field(3 * 86_400, strict=True, ge=1, le=90 * 86_400)
+    """How long a call waits for its approval."""
     agents: AgentLimits = AgentLimits()
+    """Limits on agents."""
     queries: QueryLimits = QueryLimits()
+    """Limits on each query of your database."""
     tiers: dict[str, Tier] = Field(default_factory=dict)
+    """The tiers, by name."""
     default_tier: str | None = None
+    """The tier of any organisation that is not listed."""
     organisations: dict[_OrgId, str] = Field(default_factory=dict)
-    """Maps an organisation's id to its tier."""
+    """The tier of each organisation, by its id."""
     totals: dict[_TotalName, Total] = Field(default_factory=dict)
+    """Running totals, which rules read as `call.totals.NAME`."""
     timezone: _TimeZone = "UTC"
     """With no pack, the time zone of each organisation that `timezones` does not name."""
     timezones: dict[_OrgId, _TimeZone] = Field(default_factory=dict)
+    """With no pack, the time zone of each organisation, by its id."""
 
     def timezone_of(self, org_id: object) -> str:
         return self.timezones.get(str(org_id), self.timezone)

@@ -11,7 +11,14 @@ from sqlalchemy import Column
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.files.fields import columns_named, normalize_name
-from doorward.gateway.policy.files.yaml_reader import Fault, Path, Strict, parse_yaml, unknown_names
+from doorward.gateway.policy.files.yaml_reader import (
+    Fault,
+    Path,
+    Strict,
+    blank_as_empty,
+    parse_yaml,
+    unknown_names,
+)
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.gateway.policy.types import Location
 from doorward.tools import Pack
@@ -23,10 +30,11 @@ class Check(Strict):
     """A read that fetches a row which a call refers to, to see whose it is."""
 
     read: str
+    """The tool that fetches the row."""
     arguments: dict[str, str] = Field(min_length=1)
     """For each of the read's arguments, the call's argument. Dots lead into an object."""
     may_be_new: bool = False
-    """The call goes ahead if the service has no such row."""
+    """Whether the call goes ahead if the service has no such row."""
 
 
 class ToolEntry(Strict):
@@ -35,6 +43,7 @@ class ToolEntry(Strict):
     field: _Name | None = None
     """A field that names an organisation in this tool's result alone."""
     checks: tuple[Check, ...] = ()
+    """Reads that fetch the rows which a call refers to, to see whose they are."""
     explain_missing: bool = False
     """The read finds nothing that an organisation owns, so its "not found" is passed on."""
 
@@ -45,13 +54,16 @@ class ToolEntry(Strict):
 
 class OrganisationsFile(Strict):
     names: tuple[_Name, ...] = Field(min_length=1)
+    """The fields and arguments that name an organisation, at any depth. `org_id` also covers
+    `orgId`."""
     fallback_names: tuple[_Name, ...] = ()
     """These count only in an object that neither has one of `names` nor is inside one that has."""
     shared: tuple[str, ...] = ()
     """The row types of a database that are not kept apart."""
-    tools: Annotated[
-        dict[str, ToolEntry], BeforeValidator(lambda given: {} if given is None else given)
-    ] = Field(default_factory=dict)
+    tools: Annotated[dict[str, ToolEntry], BeforeValidator(blank_as_empty)] = Field(
+        default_factory=dict
+    )
+    """What applies to one tool alone, by its name."""
 
     def columns_of(self, row: DatabaseRow) -> list[Column[Any]]:
         """The columns of a table that name its row's organisation."""

@@ -10,6 +10,7 @@ Pages = Mapping[str, frozenset[str]]
 
 class _PagesFile(Strict):
     pages: dict[str, frozenset[str]]
+    """The tools of each page. A chat that names its `page` is offered no others."""
 
 
 def parse_pages(name: str, text: str, tools: Collection[str], in_agents_file: Pages) -> Pages:

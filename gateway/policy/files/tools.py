@@ -5,12 +5,25 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    WithJsonSchema,
+    model_validator,
+)
 
 from doorward.gateway.policy.catalog.database_names import POLAR_TYPES
 from doorward.gateway.policy.catalog.external_tool import Via
 from doorward.gateway.policy.files import row_fields
-from doorward.gateway.policy.files.yaml_reader import Fault, Strict, YamlDocument, parse_yaml
+from doorward.gateway.policy.files.yaml_reader import (
+    Fault,
+    Strict,
+    YamlDocument,
+    blank_as_empty,
+    parse_yaml,
+)
 from doorward.gateway.policy.problems import did_you_mean
 from doorward.tools import Pack, Principal
 
@@ -36,8 +49,12 @@ def _name(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _spellings(kinds: Collection[str], *others: str) -> list[str]:
+    return [*kinds, *(f"{kind}?" for kind in kinds), *others]
+
+
 def _kind(kinds: Collection[str], *others: str) -> AfterValidator:
-    known = [*kinds, *(f"{kind}?" for kind in kinds), *others]
+    known = _spellings(kinds, *others)
 
     def check(kind: str) -> str:
         if kind not in known:
@@ -51,8 +68,15 @@ def _kind(kinds: Collection[str], *others: str) -> AfterValidator:
 
 _Field = Annotated[str, _name(r"[A-Za-z]\w{0,63}", "a name is a letter, then letters, digits or _")]
 _RowField = Annotated[str, _name(row_fields.PATH, "a name is a letter, then letters, digits or _")]
+_ClaimKind = Annotated[str, _kind(KINDS, TEXTS), WithJsonSchema({"enum": _spellings(KINDS, TEXTS)})]
+_ParameterKind = Annotated[
+    str, _kind(PARAMETER_KINDS), WithJsonSchema({"enum": _spellings(PARAMETER_KINDS)})
+]
+_FLAT_OR_NESTED = {"anyOf": [{"enum": _spellings(row_fields.TYPES)}, {"type": ["object", "array"]}]}
 _RowFields = Annotated[
-    dict[_RowField, Annotated[str, _kind(row_fields.TYPES)]], BeforeValidator(row_fields.flattened)
+    dict[_RowField, Annotated[str, _kind(row_fields.TYPES)]],
+    BeforeValidator(row_fields.flattened),
+    WithJsonSchema({"type": "object", "additionalProperties": _FLAT_OR_NESTED}),
 ]
 _Role = Annotated[str, _name(r"[\w-]{1,64}", "a role's name is letters, digits, _ and -")]
 _Row = Annotated[str, _name(r"[A-Z]\w{0,63}", "a row type's name is a word with a capital")]
@@ -63,8 +87,7 @@ _Service = Annotated[
 _Header = Annotated[
     str, _name(r"[A-Za-z][\w.-]{0,99}", "a header's name is letters, digits, - and _")
 ]
-_Blank = BeforeValidator(lambda given: {} if given is None else given)
-"""A heading whose lines are all commented out."""
+_Blank = BeforeValidator(blank_as_empty)
 
 
 class _Entry(Strict):
@@ -83,14 +106,18 @@ class _Entry(Strict):
 
 class _Fetch(_Entry):
     tool: str
+    """The read's name."""
     arguments: dict[str, str]
+    """For each of the read's arguments, the write's argument that fills it."""
 
 
 class Fixed(_Entry):
     """Where the value of an argument comes from, if not from the caller."""
 
     claim: str | None = None
+    """A field of the principal, such as `id` or `org_id`."""
     value: JsonValue = None
+    """A constant, in place of a `claim`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,33 +129,56 @@ class Fixed(_Entry):
 
 class Declared(_Entry):
     kind: Literal["read", "write", "no_effect"]
+    """What the tool does. `no_effect` is for a client's tool that is never confirmed."""
     pinned_as: str | None = None
+    """The tool's name in the lock file, if you call it something else."""
     description: Annotated[str, _name(r"(?s)\s*\S.*", "a description needs words")] | None = None
+    """What the model reads in place of the pinned description."""
     fixed: Annotated[dict[str, Fixed], _Blank] = Field(default_factory=dict)
+    """Arguments that the gateway fills in, and that a caller cannot give."""
     headers: Annotated[dict[_Tool, _Header], _Blank] = Field(default_factory=dict)
+    """For OpenAPI: optional text arguments, each with the header that carries it."""
     segments: tuple[str, ...] = ()
+    """For OpenAPI: path arguments that may hold `/`."""
     scope: Literal["shared", "assistant", "agent"] = "shared"
+    """`assistant` is for users alone, and `agent` for agents alone."""
     returns: str | None = None
+    """The row type of the result. Without it, no row rule applies."""
     at: Annotated[str, _name(r"[^.]+(\.[^.]+)*", "write keys with dots between")] | None = None
+    """The keys that lead to the rows, with dots between."""
     keep: tuple[str, ...] = ()
+    """The keys beside the rows that are passed on too. Others are dropped."""
     many: bool | None = None
+    """For MCP: whether the result is a list or one row. By default the tool's definition
+    decides."""
     pass_unmasked: tuple[Literal["image", "audio", "blob"], ...] = ()
+    """For MCP: content that is passed on, though it cannot be masked."""
     target: str | None = None
+    """The row type that a write changes."""
     action: _Field | None = None
+    """What a rule must allow on the row that is written. By default it is `update`, or a
+    database tool's own operation."""
     fetch: _Fetch | None = None
+    """The read that fetches the `target` row before the write."""
     sql: str | None = None
-    parameters: Annotated[dict[_Field, Annotated[str, _kind(PARAMETER_KINDS)]], _Blank] = Field(
-        default_factory=dict
-    )
+    """For a database: a named query, with parameters such as `:day`."""
+    parameters: Annotated[dict[_Field, _ParameterKind], _Blank] = Field(default_factory=dict)
+    """The type of each parameter of `sql`. With `?`, it may be left out."""
     create: str | None = None
+    """For a database: the row type of which it adds one row."""
     update: str | None = None
+    """For a database: the row type of which it changes one row."""
     delete: str | None = None
+    """For a database: the row type of which it deletes one row."""
     columns: tuple[str, ...] | None = None
+    """The only columns that `create` or `update` may set."""
 
 
 class Service(_Entry):
     via: Literal[Via, "database"]
+    """What runs its tools."""
     tools: Annotated[dict[_Tool, Declared], _Blank] = Field(default_factory=dict)
+    """Its tools, by name. Each also needs a grant."""
 
     @property
     def pinned_names(self) -> dict[str, str]:
@@ -138,11 +188,14 @@ class Service(_Entry):
 
 class Declarations(_Entry):
     roles: tuple[_Role, ...] = ()
-    principal: Annotated[dict[_Field, Annotated[str, _kind(KINDS, TEXTS)]], _Blank] = Field(
-        default_factory=dict
-    )
+    """With no pack, the roles that a token may carry."""
+    principal: Annotated[dict[_Field, _ClaimKind], _Blank] = Field(default_factory=dict)
+    """With no pack, the type of each claim that rules read as `actor.NAME`."""
     rows: Annotated[dict[_Row, _RowFields], _Blank] = Field(default_factory=dict)
+    """Row types, each with the types of the fields that rules read. Fields may nest, and `text?`
+    may be null."""
     services: Annotated[dict[_Service, Service], _Blank] = Field(default_factory=dict)
+    """The outside services, by name."""
 
     @property
     def tools(self) -> dict[str, tuple[str, Declared]]:

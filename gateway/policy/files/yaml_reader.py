@@ -28,6 +28,11 @@ def unknown_names(
             yield (*where, index), f'no {what} "{name}"{did_you_mean(name, known)}'
 
 
+def blank_as_empty(given: Any) -> Any:
+    """Reads a heading whose lines are all commented out as an empty mapping."""
+    return {} if given is None else given
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
