@@ -195,9 +195,16 @@ KNOCKOUTS = [
     Knockout(
         "7 a reload is not vetted",
         "gateway/server/reload/watcher.py",
-        "await asyncio.to_thread(vet_in_subprocess, texts, self._pack_name)",
+        "await asyncio.to_thread(self._vetter.vet, texts)",
         "",
         "only_whole_vetted_revisions_decide",
+    ),
+    Knockout(
+        "7 any record of vetting is believed",
+        "gateway/server/reload/vetted.py",
+        "hmac.compare_digest(record.signature.encode(), expected.encode())",
+        "True",
+        "stale_or_forged_record_skips_no_check",
     ),
     Knockout(
         "8 the gateway names a role",

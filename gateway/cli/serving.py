@@ -20,7 +20,7 @@ from uvicorn.supervisors import Multiprocess
 from doorward.gateway.cli.demo_data import seed_once
 from doorward.gateway.cli.init import add_secrets
 from doorward.gateway.infra.keys import SECRET_KEY
-from doorward.gateway.infra.settings import DEMO_PREFIX, SetupError, load_settings
+from doorward.gateway.infra.settings import DEMO_PREFIX, Settings, SetupError, load_settings
 from doorward.gateway.infra.storage.migrate import migrate
 from doorward.gateway.infra.storage.tables import holds_demo_data
 from doorward.gateway.infra.telemetry import logs
@@ -30,16 +30,25 @@ from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.server.app import create_app
 from doorward.gateway.server.assembly import Gateway
 from doorward.gateway.server.http_protocol import BoundedProtocol
-from doorward.gateway.server.reload.validate import vet_in_subprocess
+from doorward.gateway.server.reload.vetted import Vetter
 
 _DRAIN_SECONDS = 30
 _YOUNG_OBJECTS = 10_000
 # The loop gives up the GIL at each system call, dozens of times in a request. While a thread is
 # busy, it waits one switch interval to get it back, and Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0002
-_port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+_port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="The port to listen on.",
+)
 _workers = click.option(
-    "--workers", type=click.IntRange(1, 64), default=1, help="Over 1 needs PostgreSQL and Redis."
+    "--workers",
+    type=click.IntRange(1, 64),
+    default=1,
+    help="The number of processes. Several need PostgreSQL and Redis.",
 )
 
 
@@ -52,11 +61,11 @@ def demo(port: int, workers: int) -> None:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @_port
 @_workers
 def serve(host: str, port: int, workers: int) -> None:
-    """Serve for real. It needs a policy folder and secrets, and refuses demo data and keys."""
+    """Run the gateway. It needs a policy folder and secrets, and refuses demo data and keys."""
     _run(host, port, workers, demo=False)
 
 
@@ -82,17 +91,22 @@ def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
     if demo and pack.demo is None:
         raise SetupError(f"DOORWARD_PACK ({settings.pack}) has no demo. Use `doorward serve`.")
     texts = read_folder(folder)
+    if demo:
+        _add_demo_keys(settings, {SECRET_KEY})
     if texts.revision != vetted:
-        vet_in_subprocess(texts, settings.pack)
+        Vetter(settings, partial(settings.secret, demo=demo)).vet(texts)
     policy = compile_policy(texts, pack)
     if demo:
-        settings.make_data_dir()
-        needed = {SECRET_KEY, *(i.secret_env for i in policy.identity.issuers if i.secret_env)}
-        missing = needed - dotenv_values(settings.demo_keys).keys()
-        add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
+        _add_demo_keys(settings, {i.secret_env for i in policy.identity.issuers if i.secret_env})
     gateway = Gateway(settings, pack, policy, demo=demo, folder=folder)
     gateway.check_services(policy)
     return gateway
+
+
+def _add_demo_keys(settings: Settings, needed: set[str]) -> None:
+    settings.make_data_dir()
+    missing = needed - dotenv_values(settings.demo_keys).keys()
+    add_secrets(settings.demo_keys, sorted(missing), DEMO_PREFIX)
 
 
 def _run(host: str, port: int, workers: int, *, demo: bool) -> None:

@@ -11,6 +11,7 @@ from doorward.gateway.infra.settings import Settings
 from doorward.gateway.infra.telemetry.metrics import Metrics
 from doorward.gateway.infra.workers import Refused, WorkerRegistry
 from doorward.gateway.policy import Policy
+from doorward.gateway.server.reload.vetted import Vetter
 from doorward.gateway.server.reload.watcher import Watcher
 
 
@@ -36,13 +37,20 @@ class CurrentPolicy:
     def jobs(
         self, settings: Settings, folder: Path
     ) -> list[Callable[[], Coroutine[Any, Any, None]]]:
-        pack = (settings.pack, self.callers.pack)
+        pack = self.callers.pack
         running = self.callers.policy
-        watcher = Watcher(folder, pack, running, self._adopt, self._refuse)
+        vetter = Vetter(settings, self._secret)
+        watcher = Watcher(folder, pack, vetter, running, self._adopt, self._refuse)
         jobs = [self.registry.heartbeat, watcher.watch]
         if settings.shadow_dir:
+            vetter = Vetter(settings, self._secret, "shadow")
             shadow = Watcher(
-                settings.shadow_dir, pack, None, self._adopt_candidate, self._refuse_candidate
+                settings.shadow_dir,
+                pack,
+                vetter,
+                None,
+                self._adopt_candidate,
+                self._refuse_candidate,
             )
             jobs.append(shadow.watch)
         return jobs

@@ -11,7 +11,7 @@ from doorward.gateway.infra.workers import Refused
 from doorward.gateway.policy import Policy, PolicyError
 from doorward.gateway.policy.files.folder import Texts, names, read_folder
 from doorward.gateway.policy.loading import compile_policy
-from doorward.gateway.server.reload.validate import vet_in_subprocess
+from doorward.gateway.server.reload.vetted import Vetter
 from doorward.tools import Pack
 
 _POLL_SECONDS = 0.25
@@ -30,13 +30,15 @@ class Watcher:
     def __init__(
         self,
         folder: Path,
-        pack: tuple[str, Pack],
+        pack: Pack,
+        vetter: Vetter,
         running: Policy | None,
         adopt: Callable[[Policy], Awaitable[None]],
         report: Callable[[Refused | None], Awaitable[None]],
     ) -> None:
         self._folder = folder
-        self._pack_name, self._pack = pack
+        self._pack = pack
+        self._vetter = vetter
         self._running = running
         self._adopt = adopt
         self._report = report
@@ -62,7 +64,7 @@ class Watcher:
             await self._report(None)
             return
         try:
-            await asyncio.to_thread(vet_in_subprocess, texts, self._pack_name)
+            await asyncio.to_thread(self._vetter.vet, texts)
             policy = await asyncio.to_thread(compile_policy, texts, self._pack)
             await self._adopt(policy)
         except (PolicyError, SetupError) as error:

@@ -1,0 +1,124 @@
+"""A record of vetting spares a restart the check, unless it is stale or forged."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from doorward.gateway.infra.settings import load_settings
+from doorward.gateway.policy import PolicyError
+from doorward.gateway.policy.files.folder import INVARIANTS, POLAR, Texts, read_folder
+from doorward.gateway.policy.language import oso_reference
+from doorward.gateway.policy.problems import Problem
+from doorward.gateway.server.reload import validate, vetted
+from tests.support import office
+from tests.support.world import copy_policy
+
+CASES = "policies/tests/a.yaml"
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A gateway whose revision is recorded. `start` says whether it was vetted again."""
+    site = SimpleNamespace(
+        texts=Texts({POLAR: "", INVARIANTS: "", CASES: ""}),
+        key="k" * 32,
+        pack="none",
+        code=tmp_path / "pack.py",
+        record=tmp_path / "data/vetted-policy.json",
+        while_vetting=lambda: None,
+    )
+    runs = []
+
+    def vet_in_subprocess(texts, pack):
+        runs.append(texts)
+        site.while_vetting()
+        return [str(site.code)]
+
+    def start():
+        runs.clear()
+        variables = {"DOORWARD_DATA_DIR": str(site.record.parent), "DOORWARD_PACK": site.pack}
+        vetted.Vetter(load_settings(variables), lambda _: site.key).vet(site.texts)
+        return bool(runs)
+
+    monkeypatch.setattr(vetted, "vet_in_subprocess", vet_in_subprocess)
+    site.code.write_text("one")
+    site.start = start
+    assert start()
+    return site
+
+
+def rewrite_keeping_size_and_time(path):
+    before = path.stat()
+    time.sleep(0.02)  # A file's times move in ticks.
+    path.write_text("two")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def edit_record(site, **changes):
+    site.record.write_text(json.dumps(json.loads(site.record.read_text()) | changes))
+
+
+CHANGES = {
+    "rules": lambda site, _: site.texts.update({POLAR: "#"}),
+    "cases": lambda site, _: site.texts.update({CASES: "#"}),
+    "invariants": lambda site, _: site.texts.update({INVARIANTS: "#"}),
+    "an unread file": lambda site, _: setattr(site.texts, "unread", [Problem(CASES, 1, 1, "no")]),
+    "code": lambda site, _: rewrite_keeping_size_and_time(site.code),
+    "missing code": lambda site, _: site.code.unlink(),
+    "pack": lambda site, _: setattr(site, "pack", "other:pack"),
+    "installation": lambda _, patch: patch.setattr(sys, "path", ["newer", *sys.path]),
+    "oso": lambda _, patch: patch.setattr(oso_reference, "is_installed", lambda: None),
+    "key": lambda site, _: setattr(site, "key", "x" * 32),
+    "signature": lambda site, _: edit_record(site, signature="é" * 64),
+    "list of files": lambda site, _: edit_record(site, files=[]),
+    "broken record": lambda site, _: site.record.write_bytes(b"\xff["),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_stale_or_forged_record_skips_no_check(site, monkeypatch, change):
+    assert not site.start()
+    CHANGES[change](site, monkeypatch)
+    assert site.start()
+
+
+def test_code_that_changes_while_it_vets_is_not_recorded(site):
+    site.record.unlink()
+    site.while_vetting = lambda: rewrite_keeping_size_and_time(site.code)
+    site.start()
+    assert not site.record.exists()
+
+
+def test_a_refused_revision_is_not_recorded(site):
+    def refuse():
+        raise PolicyError([Problem(CASES, 1, 1, "a case failed")])
+
+    site.texts[CASES] = "#"
+    site.while_vetting = refuse
+    for _ in range(2):
+        with pytest.raises(PolicyError):
+            site.start()
+
+
+def test_a_record_that_cannot_be_written_stops_nothing(site):
+    site.record.unlink()
+    site.record.mkdir()
+    assert site.start()
+    assert site.start()
+
+
+def test_vetting_reports_the_code_and_data_that_it_read(tmp_path, monkeypatch):
+    data = tmp_path / "roles.txt"
+    data.touch()
+    module = tmp_path / "own_pack.py"
+    module.write_text(f"from {office.__name__} import pack\nopen({str(data)!r}).close()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    folder = copy_policy(tmp_path / "policy", {}, own=office.FOLDER)
+    files = validate.vet_in_subprocess(read_folder(folder), "own_pack:pack")
+    expected = {data, module, Path(office.__file__), Path(oso_reference.__file__)}
+    assert expected <= set(map(Path, files))
