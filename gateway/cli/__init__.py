@@ -12,6 +12,7 @@ _COMMANDS = {
     "backup": "backups:backup",
     "demo": "serving:demo",
     "doctor": "doctor.command:doctor",
+    "fuzz": "fuzz.command:fuzz",
     "import": "csv_import.command:import_",
     "init": "init:init",
     "org": "directory:org",

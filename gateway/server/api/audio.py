@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
@@ -27,6 +27,11 @@ from doorward.gateway.server.errors import as_json
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 _Id = Annotated[str | None, Query(pattern=r"^[^\x00]{0,200}$")]
+_BYTES = "application/octet-stream"
+_Format = Annotated[
+    Literal["flac", "mp3", "mp4", "ogg", "wav", "webm"],
+    Query(alias="format", description=f"The recording's format, if its type is {_BYTES}."),
+]
 
 
 class Heard(BaseModel):
@@ -42,7 +47,7 @@ class SpokenAnswer(Answer, Heard):
     "/chatbot/audio",
     response_model=SpokenAnswer,
     responses={200: {"content": {"text/event-stream": {}}}},
-    openapi_extra=takes_a_file(*FORMATS),
+    openapi_extra=takes_a_file(*FORMATS, _BYTES),
 )
 async def send_audio(
     request: Request,
@@ -52,13 +57,17 @@ async def send_audio(
     page: _Id = None,
     pending_action: _Id = None,
     stream: bool = False,
+    audio_format: _Format = "wav",
 ) -> Response:
     """One turn. The body is the recording. With `stream`, the first event is `transcript`."""
     await require_permission(gateway, caller, VOICE)
     require(caller.policy, caller.principal.org_id, "voice")
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == _BYTES:
+        media_type = f"audio/{audio_format}"
     if media_type not in FORMATS:
-        raise Refusal(Reason.INVALID, f"Content-Type must be one of {', '.join(FORMATS)}.")
+        known = ", ".join([*FORMATS, _BYTES])
+        raise Refusal(Reason.INVALID, f"Content-Type must be one of {known}.")
     audio = await read_body(request, MAX_BYTES)
     if not audio:
         raise Refusal(Reason.INVALID, "The body must be the recording, and it is empty.")

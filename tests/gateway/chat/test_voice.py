@@ -34,6 +34,14 @@ async def test_no_audio_leaves_until_policy_grants_voice(new_listener, speech):
     assert speech.received == []
 
 
+async def test_plain_bytes_have_the_format_that_the_query_names(new_listener, speech):
+    world = await new_listener()
+    speech.answer = 200, {"text": "Hello"}
+    for query in ({}, {"format": "mp4"}):
+        assert (await speak(world, kind="application/octet-stream", **query)).status_code == 200
+    assert [sent[3] for sent in speech.received] == ["speech.wav", "speech.m4a"]
+
+
 async def test_speech_takes_the_same_turn_with_its_limits_and_records(new_listener, speech):
     world = await new_listener(VOICE | {LIMITS: edit("per_minute: 30", "per_minute: 3")})
     speech.answer = 200, {"text": f" Mark Oak Ave hot. His SSN is {SSN}."}

@@ -1,0 +1,1 @@
+"""`doorward fuzz`: schemathesis against a scratch gateway that runs a policy folder."""

@@ -1,0 +1,167 @@
+"""`doorward fuzz`. It exits 1 on a finding and 2 on misuse."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from doorward.gateway.cli.fuzz import runner
+from doorward.gateway.cli.fuzz.scratch import scratch_gateway
+from doorward.gateway.cli.output import counted
+from doorward.gateway.infra.settings import SetupError, load_settings
+from doorward.gateway.policy import Policy
+from doorward.gateway.policy.catalog.database_tool import DatabaseTool
+from doorward.gateway.policy.catalog.external_tool import OutsideTool
+from doorward.gateway.policy.files.folder import POLAR, read_folder
+from doorward.gateway.policy.loading import compile_policy
+from doorward.tools import Pack
+
+_CHECKS = (
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+    "no_protected_value",
+)
+_TOOL = "POST /api/v1/tools/"
+_UPLOAD = "POST /api/v1/documents"
+
+
+@dataclass(frozen=True)
+class _Options:
+    seed: int
+    examples: int
+    only: Sequence[str]
+    thorough: bool
+
+
+@click.command()
+@click.argument(
+    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--role", "roles", multiple=True, help="A role to fuzz as. By default, each role.")
+@click.option("--seed", type=click.IntRange(0), help="Repeat a run. By default, a new seed.")
+@click.option(
+    "--examples",
+    type=click.IntRange(1, 100_000),
+    default=5,
+    show_default=True,
+    help="Random requests for each operation.",
+)
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="TEXT",
+    help="Fuzz only the operations whose method and path hold this, such as /tools/ or GET.",
+)
+@click.option("--thorough", is_flag=True, help="Also try boundary values and chains of requests.")
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Leave each role's report and scratch database in this new folder.",
+)
+def fuzz(
+    folder: Path | None, roles: Sequence[str], seed: int | None, keep: Path | None, **rest: Any
+) -> None:
+    """Fuzz the policy in FOLDER as each of its roles, on scratch data.
+
+    It fails on a 5xx, an answer outside /openapi.json, or a protected value that the role may not
+    see. Stand-ins on loopback answer for your model and your OpenAPI services.
+    """
+    if find_spec("schemathesis") is None:
+        raise SetupError("`doorward fuzz` needs schemathesis. Install doorward[fuzz].")
+    if folder is not None and not (folder / POLAR).exists():
+        raise click.BadParameter(f"there is no {POLAR} in {folder}", param_hint="FOLDER")
+    if keep is not None and keep.exists():
+        raise click.BadParameter(f"{keep} exists already", param_hint="--keep")
+    settings = load_settings()
+    texts = read_folder(folder or settings.policy_folder())
+    pack = settings.for_policy(texts).load_pack()
+    policy = compile_policy(texts, pack)
+    known = policy.pack.roles
+    if not set(roles) <= set(known):
+        raise click.BadParameter(f"the roles are {', '.join(known)}", param_hint="--role")
+    options = _Options(seed=secrets.randbelow(10**6) if seed is None else seed, **rest)
+
+    click.echo(f"Fuzzing revision {policy.revision} with --seed {options.seed}.")
+    for reason, operations in _skipped(policy).items():
+        names = ", ".join(operation.removeprefix(_TOOL) for operation in operations)
+        click.echo(f"Skipped, since they need {reason}: {names}.")
+    passed = {}
+    with TemporaryDirectory(prefix="doorward-fuzz-") as temporary:
+        for role in dict.fromkeys(roles or known):
+            place = (keep or Path(temporary)) / role
+            passed[role] = asyncio.run(_fuzz_as(role, policy, pack, place, options))
+    if all(outcome is None for outcome in passed.values()):
+        raise SetupError("Nothing was fuzzed. Give the pack a `Demo` with a user of each role.")
+    if failed := [role for role, outcome in passed.items() if outcome is False]:
+        click.echo(f"Failed as {', '.join(failed)}. Repeat it with --seed {options.seed}.")
+        raise click.exceptions.Exit(1)
+    click.echo("No 5xx, no answer outside the schema and no protected value was found.")
+
+
+def _skipped(policy: Policy) -> dict[str, list[str]]:
+    """The operations that have no stand-in, by what they need."""
+    skipped: dict[str, list[str]] = {}
+    for tool in policy.pack.tools:
+        if isinstance(tool, DatabaseTool):
+            skipped.setdefault("your database", []).append(_TOOL + tool.name)
+        elif isinstance(tool, OutsideTool) and tool.via == "mcp":
+            skipped.setdefault("your MCP server", []).append(_TOOL + tool.name)
+    if library := policy.library:
+        tools = [_TOOL + library.add.name, _TOOL + library.search.name]
+        skipped["the embedding model"] = [*tools, _UPLOAD]
+    return skipped
+
+
+def _operations(policy: Policy, schema: dict[str, Any], only: Sequence[str]) -> list[str]:
+    skipped = {name for names in _skipped(policy).values() for name in names}
+    names = []
+    for path, methods in schema["paths"].items():
+        names += (f"{method.upper()} {path}" for method in methods)
+    names = [name for name in names if name not in skipped]
+    for text in only:
+        if not any(text in name for name in names):
+            message = f'no operation that can be fuzzed has "{text}" in its method and path'
+            raise click.BadParameter(message, param_hint="--only")
+    return [name for name in names if not only or any(text in name for text in only)]
+
+
+async def _fuzz_as(
+    role: str, policy: Policy, pack: Pack, folder: Path, options: _Options
+) -> bool | None:
+    """Prints one role's result, and returns whether it passed, or None if it was skipped."""
+    try:
+        folder.mkdir(parents=True)  # noqa: ASYNC240
+    except OSError as error:
+        raise SetupError(f"{folder}: {error.strerror}.") from None
+    async with scratch_gateway(policy, pack, folder) as scratch:
+        operations = _operations(policy, scratch.schema, options.only)
+        login = await scratch.log_in(role)
+        if login is None:
+            click.echo(f"{role}: skipped, since the pack has no demo user with this role.")
+            return None
+        click.echo(f"{role}: {counted(len(operations), 'operation')} as {login.user}... ", nl=False)
+        phases = "examples,coverage,fuzzing,stateful" if options.thorough else "examples,fuzzing"
+        outcome = await runner.run(
+            folder,
+            [
+                f"{scratch.url}/openapi.json",
+                f"--seed={options.seed}",
+                f"--max-examples={options.examples}",
+                f"--phases={phases}",
+                f"--checks={','.join(_CHECKS)}",
+                *(f"--include-name={name}" for name in operations),
+            ],
+            config=f'headers.Authorization = "{login.bearer}"\n',
+            hidden={runner.ANYONE_ELSE: login.hidden},
+        )
+    click.echo("passed." if outcome.passed else f"FAILED.\n{outcome.report}")
+    return outcome.passed
