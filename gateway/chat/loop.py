@@ -52,7 +52,9 @@ async def converse(
     asked = for_output(model, settings)
     policy = transcript.caller.policy
     budget = min(policy.limits.tool_tokens, context_size // 2)
-    select = partial(ToolOffer, tools, question, budget, policy.pack.aliases)
+    select = partial(
+        ToolOffer, tools, question, budget, transcript.caller.memo, policy.pack.aliases
+    )
     offer = await offload(select, offered, question.history)
     context = ModelContext(transcript, context_size, system)
     context.count_tools(offer.definitions)

@@ -77,7 +77,7 @@ def typed_values(caller: Caller, keys: Keys, sent: Sequence[Message]) -> dict[st
             masks[_digest(caller, keys, str(secret.value))] = secret.mask or HIDDEN
         return HIDDEN
 
-    masker = Masker(caller.policy.fields, show=note)
+    masker = Masker(caller.policy.fields, show=note, memo=caller.memo)
     for message in sent:
         if isinstance(message, UserMessage):
             masker.text(message.text)
@@ -116,7 +116,7 @@ def masked_items(
     caller: Caller, keys: Keys, earlier: Sequence[Message], sent: Sequence[Message]
 ) -> list[StoredItem]:
     """What is stored of the messages that a client sent. They may answer `earlier` calls."""
-    masker = Masker(caller.policy.fields)
+    masker = Masker(caller.policy.fields, memo=caller.memo)
     handed = {
         call.id: call
         for message in (*earlier, *sent)

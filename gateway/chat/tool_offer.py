@@ -4,7 +4,7 @@ This narrows what is offered, never what is allowed: the gate judges every call 
 """
 
 from collections.abc import Collection, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from doorward.gateway.chat.context_window import bytes_within, definition_tokens
@@ -13,6 +13,7 @@ from doorward.gateway.chat.model_request import ToolDefinition
 from doorward.gateway.chat.question import ClientStep, Question
 from doorward.gateway.chat.tool_definitions import cost, definition
 from doorward.gateway.chat.tool_search import index_of
+from doorward.gateway.gate.memo import Memo
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.strict_json import parse_object
 from doorward.gateway.policy.catalog.builtin_tools import ENDINGS
@@ -44,10 +45,12 @@ class ToolOffer:
         tools: Sequence[Tool[Any, Any]],
         question: Question,
         budget: int,
+        memo: Memo,
         taken_names: Collection[str] = (),
     ) -> None:
         """`budget` is in tokens. The search's name is none of `taken_names`."""
         self._tools = {tool.name: tool for tool in tools}
+        self._memo = memo
         self._found: list[str] = []
         self.search_name: str | None = None
         """It is None if all tools are sent."""
@@ -58,13 +61,13 @@ class ToolOffer:
         self._index = index_of(tuple(tools))
         self.search_name = _free_name({*taken_names, *self._tools})
         share = _SHARE_FOR_ALL_NAMES
-        self._all_names = sum(_name_bytes(name) for name in self._tools)
+        self._name_bytes = {name: len(name + ", ") for name in self._tools}
+        self._all_names = sum(self._name_bytes.values())
         if self._all_names > bytes_within(int(budget * share)):
             share = _SHARE_FOR_SOME_NAMES
         self._names_room = bytes_within(int(budget * share))
         self._room = budget - definition_tokens(self._search([]))
-        ranking = self._ranking(question)
-        likeliest = self._within_budget(ranking)
+        ranking, likeliest = self._ranking(question)
         wanted = [*likeliest[:1], *self._always_offered(question), *likeliest]
         offered = set(list(dict.fromkeys(wanted))[: MAX_TOOLS - 1 - _MOST_FOUND])
         self._opening = [definition(tool) for tool in tools if tool.name in offered]
@@ -98,8 +101,8 @@ class ToolOffer:
         stale = [name for name in found if name not in new][: max(0, len(found) - _MOST_FOUND)]
         self._found = [name for name in found if name not in stale]
 
-    def _ranking(self, question: Question) -> list[str]:
-        """All names, the likeliest first.
+    def _ranking(self, question: Question) -> tuple[list[str], list[str]]:
+        """All names, the likeliest first, and those of them that fit the budget.
 
         Any change of tools empties a provider's prompt cache. So the first message sets the
         ranking, and a later one changes it only if one of its best matches is not on offer.
@@ -108,17 +111,25 @@ class ToolOffer:
         first, *later = [*earlier, question.text]
         matches = self._index.search(first)
         ranking = _joined(matches, self._index.fallback(first))
-        offered = set(self._within_budget(ranking))
+        offered = self._within_budget(ranking)
         recent = matches[:_BEST]
         for text in later:
-            matches = self._index.search(text)
-            if not offered.issuperset(matches[:3]):
+            matches = self._best_matches(text)
+            if not set(matches[:3]).issubset(offered):
                 # The tools of the last messages stay, for a follow-up with few words of its own.
-                ranking = _joined(matches[:2], recent[:2], matches[: 2 * _BEST], recent, ranking)
-                offered = set(self._within_budget(ranking))
+                ranking = _joined(matches[:2], recent[:2], matches, recent, ranking)
+                offered = self._within_budget(ranking)
             if matches:
                 recent = _joined(matches[:1], recent[:1], matches[:_BEST], recent)[: 2 * _BEST]
-        return ranking
+        return ranking, offered
+
+    def _best_matches(self, text: str) -> list[str]:
+        """Each later turn of the conversation asks for these again, so they are kept."""
+        best = self._memo.get(self._index.id, text)
+        if best is None:
+            best = tuple(self._index.search(text)[: 2 * _BEST])
+            self._memo.put(self._index.id, text, best)
+        return list(best)
 
     def _within_budget(self, ranking: Sequence[str]) -> list[str]:
         """The first tools that fit beside the search. The very first is taken at any size."""
@@ -126,7 +137,7 @@ class ToolOffer:
         other_names = self._all_names
         for taken, name in enumerate(ranking):
             room -= cost(self._tools[name])
-            other_names -= _name_bytes(name)
+            other_names -= self._name_bytes[name]
             if taken and bytes_within(room) < min(other_names, self._names_room):
                 return list(ranking[:taken])
         return list(ranking)
@@ -147,7 +158,7 @@ class ToolOffer:
         room = self._names_room
         named = []
         for name in others:
-            room -= _name_bytes(name)
+            room -= self._name_bytes[name]
             if room < 0:
                 break
             named.append(name)
@@ -169,10 +180,6 @@ def _free_name(taken: Collection[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _name_bytes(name: str) -> int:
-    return len(name) + len(", ")
-
-
 def _joined(*lists: Sequence[str]) -> list[str]:
     """The names of all lists, each where it first stands."""
-    return list(dict.fromkeys(name for names in lists for name in names))
+    return list(dict.fromkeys(chain(*lists)))

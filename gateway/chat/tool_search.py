@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
+from uuid import uuid4
 
 from pydantic import BaseModel
 
@@ -32,9 +33,11 @@ class ToolIndex:
     """The words of some tools: their names, descriptions, arguments and the fields of results."""
 
     def __init__(self, tools: Sequence[Tool[Any, Any]]) -> None:
-        self._tools = {tool.name: tool for tool in tools}
+        self.id = uuid4().hex
+        """Names it in a memo. A client may attach other tools under the same names."""
+        self._writes = {tool.name: tool.writes for tool in tools}
         self._by_cost = [tool.name for tool in sorted(tools, key=cost)]
-        self._writes_last = sorted(self._by_cost, key=lambda name: self._tools[name].writes)
+        self._writes_last = sorted(self._by_cost, key=self._writes.__getitem__)
         self._names = {tool.name.lower(): tool.name for tool in tools}
         words = {tool.name: _words_of(tool) for tool in tools}
         lengths = {name: sum(counts.values()) for name, counts in words.items()}
@@ -59,7 +62,7 @@ class ToolIndex:
         totals = self._matches([*stems(text), *implied(text)])
         asks = is_question(text)
         for name in totals:
-            if self._tools[name].writes == asks:
+            if self._writes[name] == asks:
                 totals[name] *= _OTHER_KIND
         ranked = sorted(totals, key=totals.__getitem__, reverse=True)
         return list(dict.fromkeys([*self.named(text), *ranked]))

@@ -41,8 +41,8 @@ class Transcript:
         self._gate = gate
         self._trail = trail
         fields = caller.policy.fields
-        self.masker = Masker(fields)
-        self.placeholders = Placeholders(fields)
+        self.masker = Masker(fields, memo=caller.memo)
+        self.placeholders = Placeholders(fields, caller.memo)
         self.ledger = Ledger(fields.untrusted, self.placeholders, fields.trusts_host)
         self._filter = ReplyFilter(self.masker, self.placeholders)
         self._shown = ReplyText(self.ledger)

@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import quote
 from uuid import uuid4
 
+from doorward.gateway.gate.memo import Memo
 from doorward.gateway.infra.audit.trail import Record
 from doorward.gateway.policy import Channel, Location, Policy, clock
 from doorward.gateway.policy.decision import admitted_tools
@@ -75,6 +76,10 @@ class Caller:
     @cached_property
     def reveals(self) -> Mapping[str, Location]:
         return self.policy.reveals(self.principal)
+
+    @cached_property
+    def memo(self) -> Memo:
+        return Memo(self.policy.memos, self.owner)
 
     def at_present(self) -> "Caller":
         """A turn may have begun minutes ago, and each of its calls is judged at its own time."""

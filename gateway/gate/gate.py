@@ -23,7 +23,7 @@ If it lacks an approval then, it waits again, and enters there once more when th
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
 from typing import TypeVar
@@ -46,6 +46,7 @@ from doorward.gateway.infra.errors import Reason, Refusal, ServiceError, as_refu
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.infra.storage.database import Database
+from doorward.gateway.policy.bounded_cache import BoundedCache
 from doorward.gateway.policy.decision import admit, decide, offered_tools
 from doorward.gateway.policy.decision_types import AnyTool
 
@@ -64,6 +65,9 @@ class Gate:
     """Keeps what follows from a write: letters, pipeline starts, a line in an agent's timeline."""
     observe: Callable[[CallResult], None]
     """Is told of each call once it is recorded, for telemetry and shadow mode."""
+    _by_tool: BoundedCache[AnyTool, Executor] = field(
+        init=False, default_factory=lambda: BoundedCache(2048)
+    )
 
     async def call(
         self,
@@ -422,7 +426,11 @@ class Gate:
         return call.tool.writes and takes_effect is TakesEffect.BEFORE_RECORD
 
     def _executor(self, tool: AnyTool) -> Executor:
-        return next(executor for executor in self.executors if executor.handles(tool))
+        executor = self._by_tool.get(tool)
+        if executor is None:
+            executor = next(executor for executor in self.executors if executor.handles(tool))
+            self._by_tool[tool] = executor
+        return executor
 
 
 def _held(request: CallRequest) -> HeldCall:

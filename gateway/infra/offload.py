@@ -3,13 +3,14 @@
 import asyncio
 import contextvars
 import gc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
+from operator import attrgetter
 from types import BuiltinMethodType, ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -45,23 +46,39 @@ async def load_module(name: str) -> ModuleType:
 def _is_small(inputs: tuple[object, ...]) -> bool:
     """Whether the inputs are within `INLINE_SIZE`. Counting stops there, so it is always quick."""
     size = 0
-    waiting = list(inputs)
+    waiting: list[Any] = list(inputs)
     while waiting and size <= INLINE_SIZE:
         value = waiting.pop()
         if isinstance(value, (str, bytes)):
             size += len(value)
-        elif isinstance(value, (list, tuple, set, frozenset, Mapping)):
-            size += _VALUE_SIZE * len(value)
+        elif parts_of := _parts_reader(type(value)):
+            parts = parts_of(value)
+            size += _VALUE_SIZE * len(parts)
             if size <= INLINE_SIZE:
-                waiting += value
-                if isinstance(value, Mapping):
+                waiting += parts
+                if parts_of is _keys:
                     waiting += value.values()
-        elif isinstance(value, BaseModel):
-            waiting.append(list(vars(value).values()))
-        elif isinstance(value, partial):
-            waiting.append(value.args)
-        elif isinstance(value, BuiltinMethodType):  # Such as `arguments.copy`.
-            waiting.append(value.__self__)
-        elif is_dataclass(value):
-            waiting.append([getattr(value, field.name) for field in fields(value)])
     return size <= INLINE_SIZE
+
+
+@lru_cache(512)
+def _parts_reader(kind: type) -> Callable[[Any], Collection[Any]] | None:
+    """What gives the parts of a value of this type. It is None if such a value has none."""
+    if issubclass(kind, (list, tuple, set, frozenset)):
+        return lambda items: items
+    if issubclass(kind, Mapping):
+        return _keys
+    if issubclass(kind, BaseModel):
+        return lambda model: vars(model).values()
+    if issubclass(kind, partial):
+        return attrgetter("args")
+    if issubclass(kind, BuiltinMethodType):  # Such as `arguments.copy`.
+        return lambda method: [method.__self__]
+    if is_dataclass(kind):
+        names = [field.name for field in fields(kind)]
+        return lambda record: [getattr(record, name) for name in names]
+    return None
+
+
+def _keys(mapping: Mapping[Any, Any]) -> Collection[Any]:
+    return mapping.keys()

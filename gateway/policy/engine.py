@@ -107,6 +107,11 @@ class Policy:
         return self.pack.library
 
     @cached_property
+    def memos(self) -> BoundedCache[bytes, tuple[str, ...]]:
+        """The entries of each principal's `Memo`. They end with this revision."""
+        return BoundedCache(20_000)
+
+    @cached_property
     def expects_untrusted_text(self) -> bool:
         """Whether any conversation can come to hold text that an outsider wrote."""
         if self.fields.untrusted.marks_any or AGENTS in self.texts:

@@ -17,6 +17,7 @@ from doorward.gateway.gate.masking.bare_numbers import BareNumbers
 from doorward.gateway.gate.masking.names import HIDDEN, PLACEHOLDER
 from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.masking.values import Masker
+from doorward.gateway.gate.memo import Memo
 from doorward.gateway.gate.references import strip_references
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.files.fields import LAST4, Fields, normalize_name
@@ -42,10 +43,11 @@ class PlaceholderValue:
 class Placeholders:
     """The placeholders of one turn."""
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, fields: Fields, memo: Memo | None = None) -> None:
         self.seed = secrets.token_hex(16)
         """The random key from which they are derived. A turn that spans requests keeps its seed."""
         self._fields = fields
+        self._memo = memo
         self._values: dict[str, PlaceholderValue] = {}
         self._tokens: dict[object, str] = {}
         self._said: dict[str, str] = {}
@@ -102,7 +104,7 @@ class Placeholders:
                 self._said.setdefault(str(secret.value), token)
             return token
 
-        return Masker(self._fields, show=show)
+        return Masker(self._fields, show=show, memo=self._memo)
 
     def _replace_masks(self, text: str, typed: bool) -> str:
         """Replaces masks that show the last four digits, and removes references to proposals."""

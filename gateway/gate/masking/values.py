@@ -10,16 +10,34 @@ from doorward.gateway.gate.masking.names import ClassNames
 from doorward.gateway.gate.masking.secret import Secret, Subject
 from doorward.gateway.gate.masking.unbound import loose_labels
 from doorward.gateway.gate.masking.walker import DataWalker, Place
+from doorward.gateway.gate.memo import Memo
+
+_IS_CLEAN = "holds no protected value"
 
 
 @dataclass(frozen=True)
 class Masker(DataWalker):
     """Replaces each protected value with its mask, or with what `show` returns for it."""
 
+    memo: Memo | None = None
+    """Spares `text` a second scan of a text in which it found nothing."""
+
     def text(self, text: str, subject: Subject | None = None) -> str:
         """Masks a person's own words. Values of classes that the model may read stay in them."""
-        everything = Masker(self.fields, self.fields.classes, self.show)
-        return everything._text(text, Place(subject))
+        if self.memo and self.memo.get(_IS_CLEAN, text) is not None:
+            return text
+        is_clean = True
+
+        def show(secret: Secret) -> Any:
+            nonlocal is_clean
+            is_clean = False  # Even if its mask reads the same: another `show` may replace it.
+            return self.show(secret)
+
+        everything = Masker(self.fields, self.fields.classes, show)
+        masked = everything._text(text, Place(subject))
+        if self.memo and is_clean and masked == text:
+            self.memo.put(_IS_CLEAN, text)
+        return masked
 
     def numbers(self, text: str) -> str:
         """Masks by detection alone. It suits an error, in which no value follows a field's name."""
