@@ -4,7 +4,8 @@ COPY . .
 # The lock file also pins the development tools, so uv takes from it only what the gateway needs.
 RUN pip install --no-cache-dir uv \
     && uv venv /opt/doorward \
-    && uv pip install --python /opt/doorward --compile-bytecode --constraints requirements.lock ".[documents]"
+    && uv pip install --python /opt/doorward --compile-bytecode --constraints requirements.lock \
+        ".[documents,litellm,oso,otel]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/doorward /opt/doorward

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/python -m pip install
+EXPORT := uv export --quiet --no-header --no-annotate --no-emit-project
 FRAMEWORKS := tests/clients/frameworks
 FRAMEWORKS_INSTALL ?= $(FRAMEWORKS)/.venv/bin/python -m pip install
 PORT ?= 8000
@@ -12,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test frameworks knockouts mutants fuzz bench agentdojo lint lock
 
-demo: .venv/.ready
+demo: .venv/.demo
 	$(BIN)/doorward demo --port $(PORT)
 
 # The tests often wait for a server, so even two cores keep four workers going.
@@ -53,7 +54,18 @@ lint: .venv/.ready
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 lock:
-	uv export --quiet --no-header --no-annotate --no-emit-project --output-file requirements.lock
+	$(EXPORT) --output-file requirements.lock
+	$(EXPORT) --no-dev --group demo --output-file requirements-demo.lock
+
+# The demo's packages are a subset of the development ones, so both go in one virtual environment.
+.venv/.demo: requirements-demo.lock
+	@echo "[1/3] Creating .venv"
+	@$(PYTHON) -m venv .venv
+	@echo "[2/3] Installing the demo's packages, which is needed only once"
+	@$(INSTALL) --no-compile --no-deps --require-hashes -r $<
+	@echo "[3/3] Installing Doorward"
+	@$(INSTALL) --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
 
 .venv/.ready: requirements.lock
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,10 @@ services:
       DOORWARD_DATA_DIR: /data
     ports: ["127.0.0.1:8000:8000"]
     volumes:
-      - ${DOORWARD_POLICY_DIR:-.}:/policy:ro
+      - type: bind # The short form would read a bare folder name as the name of a volume.
+        source: ${DOORWARD_POLICY_DIR:-.}
+        target: /policy
+        read_only: true
       - data:/data # The embedding model is fetched into it.
     read_only: true
     tmpfs: [/tmp]
