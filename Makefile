@@ -11,7 +11,7 @@ SEED ?= $(shell date +%s)
 # The tests start the program many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test frameworks knockouts mutants fuzz bench agentdojo lint lock
+.PHONY: demo test frameworks knockouts mutants fuzz bench agentdojo docs lint lock
 
 demo: .venv/.demo
 	$(BIN)/doorward demo --port $(PORT)
@@ -41,6 +41,10 @@ bench: .venv/.ready benchmarks/.venv/.ready
 
 agentdojo: .venv/.ready benchmarks/agentdojo/.venv/.ready
 	benchmarks/agentdojo/.venv/bin/python -m benchmarks.agentdojo
+
+# Writes docs/reference/ and schemas/ from the code.
+docs: .venv/.ready
+	$(BIN)/python -m scripts.reference
 
 # deptry finds imports that pyproject.toml does not declare. Tests may import the dev group (DEP004),
 # and need not import every dependency (DEP002).
