@@ -81,6 +81,8 @@ def _command_sections(context: click.Context) -> Iterator[str]:
 
 
 def _option_line(option: click.Option, context: click.Context) -> str:
+    if not option.help:
+        raise ValueError(f"`{context.command_path} {option.opts[0]}` needs a help text.")
     usage, text = option.get_help_record(context)
     text = re.sub(r"(\d+)<=x<=(\d+)", r"\1 to \2", text)
     text = " ".join(text.split()).replace("*", r"\*")
