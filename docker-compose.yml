@@ -1,4 +1,4 @@
-# Secrets come from .env: see docs/running.md.
+# Secrets come from .env: see docs/operations.md.
 services:
   gateway:
     build: .
