@@ -47,7 +47,7 @@ class SpokenAnswer(Answer, Heard):
     "/chatbot/audio",
     response_model=SpokenAnswer,
     responses={200: {"content": {"text/event-stream": {}}}},
-    openapi_extra=takes_a_file(*FORMATS, _BYTES),
+    openapi_extra=takes_a_file(_BYTES),  # Fuzzers cannot write the audio types.
 )
 async def send_audio(
     request: Request,
@@ -59,7 +59,10 @@ async def send_audio(
     stream: bool = False,
     audio_format: _Format = "wav",
 ) -> Response:
-    """One turn. The body is the recording. With `stream`, the first event is `transcript`."""
+    """One turn. The body is the recording. With `stream`, the first event is `transcript`.
+
+    A Content-Type such as `audio/wav` or `audio/webm` is accepted too, in place of `format`.
+    """
     await require_permission(gateway, caller, VOICE)
     require(caller.policy, caller.principal.org_id, "voice")
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
