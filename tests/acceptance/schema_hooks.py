@@ -1,17 +1,13 @@
-"""What schemathesis loads in `test_schema.py`: a check for protected values, and the refusals
+"""What schemathesis loads in `test_schema.py`: the hooks of `doorward fuzz`, and the refusals
 that no JSON Schema could predict. Every other request that fits the schema must be accepted.
 """
 
-import gc
-import json
 import re
-from pathlib import Path
 
 import schemathesis
 from schemathesis.openapi.checks import RejectedPositiveData
 
-gc.freeze()
-gc.set_threshold(100_000)
+import doorward.gateway.cli.fuzz.hooks  # noqa: F401
 
 _UNSTATED = (
     # A time is free text in many spellings, and JSON Schema has no bounds for a date.
@@ -35,16 +31,6 @@ _UNSTATED = (
     r"The file (has no text|is neither a PDF).*|give one of vendor_id.*|title: .*",
 )
 _ABOUT_SHAPE = re.compile(r"[^ ]+: |The JSON is refused|Expected a JSON object")
-_HIDDEN = json.loads(Path("hidden.json").read_text())
-"""The values that each Authorization header may never see. With any other, that is all of them."""
-
-
-@schemathesis.check
-def no_protected_value(ctx, response, case):
-    hidden = _HIDDEN.get(response.request.headers.get("Authorization"), _HIDDEN["anyone else"])
-    shown = response.content.decode(errors="replace") + str(response.headers)
-    found = [value for value in hidden if value in shown]
-    assert not found, f"Protected values were shown: {found}"
 
 
 @schemathesis.hook

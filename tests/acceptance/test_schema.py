@@ -1,17 +1,22 @@
 """schemathesis against the running gateway, over every operation in its own /openapi.json.
 
-`make fuzz` runs it for longer, as every role, and with a new seed.
+`doorward fuzz` runs on SQLite. The other tests give its runner real rows and every check, on
+PostgreSQL, which is the stricter about values. `make fuzz` runs longer, and as every role.
 """
 
 import asyncio
 import json
-import os
 import re
-import sys
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from doorward.gateway.cli import main
+from doorward.gateway.cli.fuzz import runner
+from doorward.gateway.infra.settings import packaged_policy
 from tests.acceptance import walk
 from tests.acceptance.added import ADDED
 from tests.acceptance.expected import USERS, email
@@ -23,12 +28,7 @@ from tests.support.world import NO_LIMITS
 # a file of peer logins. `test_walk.py` tries each user on the rows of the others instead.
 CONFIG = f"""
 seed = {SEED}
-continue-on-failure = true
 checks.enabled = true
-request-timeout = 120
-suppress-health-check = ["too_slow"]
-generation.no-shrink = true
-generation.database = "none"
 # A NUL is refused in any string, by design. `test_bad_input.py` holds that.
 generation.allow-x00 = false
 """
@@ -54,10 +54,10 @@ TOOLS = "/api/v1/tools"
 # The users with the fewest tools have no colleague or document in the examples, nor a daily report.
 BY_THE_OWNER = "notify_user", "delete_document", "set_daily_briefing"
 RAN = {"granted", "needs_confirmation"}  # A held write has run its handler too, as a rehearsal.
+CALLS = "select actor, new_value from audit_logs where action = 'tool.call'"
+CONSOLE_OUTCOMES = "select outcome from audit_logs where action like 'console.%'"
 
-
-# One kind of database keeps this short. PostgreSQL is the stricter about values.
-pytestmark = pytest.mark.parametrize("backend", ["pgvector"], indirect=True)
+on_postgresql = pytest.mark.parametrize("backend", ["pgvector"], indirect=True)
 
 
 @pytest.fixture
@@ -97,9 +97,6 @@ async def with_examples(world, users):
         body["content"]["application/json"]["example"] = ADDED[tool]
     body = spec["paths"]["/api/v1/console/explain"]["post"]["requestBody"]["content"]
     body["application/json"]["example"] = {"user": email("agent"), "tool": "get_all_personnel"}
-    # schemathesis can write bytes only as this type.
-    audio = spec["paths"]["/api/v1/chatbot/audio"]["post"]["requestBody"]
-    audio["content"] = {"application/octet-stream": audio["content"]["audio/wav"]}
     change = {"property_id": named["property_id", "second"]["id"], "status": "hot_lead"}
     for how in ("confirm", "cancel"):
         pending = await world.propose("owner", "update_lead_status", **change)
@@ -117,23 +114,14 @@ async def fuzz(world, folder, spec, settings, user, users):
         config += f'headers.Authorization = "{bearers[name]}"\n'
     rows = await world.rows()
     ours, rivals = walk.protected(rows, 1), walk.protected(rows, 2)
-    hidden = {"anyone else": [*ours, *rivals], bearers.get("owner", "nobody"): [*rivals - ours]}
-    (folder / "hidden.json").write_text(json.dumps(hidden))
+    hidden = {runner.ANYONE_ELSE: ours | rivals, bearers.get("owner", "nobody"): rivals - ours}
     (folder / "openapi.json").write_text(json.dumps(spec))
-    (folder / "schemathesis.toml").write_text(config)
     earlier = len(await world.audit("tool.call"))
 
     hooks = str(Path(__file__).with_name("schema_hooks.py"))
-    run = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", world.url),
-        cwd=folder,
-        env=os.environ | {"SCHEMATHESIS_HOOKS": hooks, "no_proxy": "127.0.0.1", "PYTHONUTF8": "1"},
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
-    )
-    report = (await run.communicate())[0].decode()
-    (folder / "report.txt").write_text(report)
-    assert run.returncode == 0, report
+    arguments = ["openapi.json", "--url", world.url]
+    outcome = await runner.run(folder, arguments, config=config, hidden=hidden, hooks=hooks)
+    assert outcome.passed, outcome.report
     return (await world.audit("tool.call"))[earlier:]
 
 
@@ -142,6 +130,7 @@ async def fuzz(world, folder, spec, settings, user, users):
 ALWAYS_FUZZED = ("FIELD_AGENT", "AUDITOR")
 
 
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(
     "role",
     [
@@ -149,6 +138,33 @@ ALWAYS_FUZZED = ("FIELD_AGENT", "AUDITOR")
         for role in sorted(ROLES)
     ],
 )
+async def test_the_command_passes_on_the_shipped_policy(world, tmp_path, role):
+    user = ROLES[role]
+    pack = world.gateway.policy.pack
+    granted = await tools_of(world, user)
+    refused = [tool for tool in pack.tools_by_name if tool not in granted]
+    tools = {*granted, *refused[:SCALE]} - {pack.library.add.name, pack.library.search.name}
+    paths = (await world.http.get("/openapi.json")).json()["paths"]
+    routes = [path for path in paths if not path.startswith(TOOLS)]
+    only = [f"GET {TOOLS}", *routes, *(f"{TOOLS}/{tool}" for tool in tools)]
+    kept = tmp_path / "kept"
+    arguments = ["fuzz", str(packaged_policy()), f"--role={role}", f"--keep={kept}"]
+    arguments += [f"--seed={SEED}", f"--examples={2 * SCALE}"]
+    arguments += [f"--only={text}" for text in only]
+    result = await asyncio.to_thread(CliRunner().invoke, main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+    with closing(sqlite3.connect(kept / role / "doorward.db")) as database:
+        calls = database.execute(CALLS).fetchall()
+        opened = {outcome for (outcome,) in database.execute(CONSOLE_OUTCOMES)}
+    assert {actor for actor, _ in calls} == {email(user)}
+    assert {json.loads(record)["tool"] for _, record in calls} >= tools
+    assert opened == {"allowed" if role in ("OWNER", "AUDITOR") else "denied"}
+
+
+@on_postgresql
+@pytest.mark.repeats
+@pytest.mark.parametrize("role", sorted(ROLES))
 async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp_path, role):
     user = ROLES[role]
     granted = await tools_of(world, user)
@@ -164,6 +180,7 @@ async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp
     assert opened == {"allowed" if role in ("OWNER", "AUDITOR") else "denied"}
 
 
+@on_postgresql
 async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     users = await callers(world) | dict.fromkeys(BY_THE_OWNER, "owner")
     spec = await with_examples(world, users)
@@ -181,6 +198,7 @@ async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     assert await world.audit("console.explain")
 
 
+@on_postgresql
 async def test_the_schemas_links_can_be_followed(world, tmp_path):
     """Among all operations, chance seldom starts at one whose answer has a link to follow."""
     spec = (await world.http.get("/openapi.json")).json()
