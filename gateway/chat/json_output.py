@@ -13,7 +13,6 @@ from doorward.gateway.chat.providers import ModelError, ModelEvent, Text
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.infra.strict_json import parse_object
-from doorward.gateway.policy.catalog.json_schema import Constraints
 
 _ANSWER_IN_JSON = "Give your final answer as one JSON object, with no other text."
 
@@ -95,6 +94,8 @@ def _instructed(request: ModelRequest, instruction: str) -> ModelRequest:
 
 def _suffices(draft: str, output: JsonOutput) -> bool:
     """Whether a draft is known to have the format, so that it needs no second request."""
+    from doorward.gateway.policy.catalog.json_schema import Constraints
+
     try:
         return Constraints(output.schema or {}).complaint(parse_object(draft)) is None
     except (ValueError, Refusal):  # It is no object, or its schema is one that is not checked here.

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+_OBJECTS_PER_COLLECTION = 500_000
 _COMMANDS = {
     "audit": "audit:audit",
     "backup": "backups:backup",
@@ -47,6 +48,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise  # Help and usage errors need none of the imports below.
         except Exception as error:
             from doorward.gateway.infra.errors import Refusal
             from doorward.gateway.infra.settings import SetupError
@@ -66,8 +69,14 @@ def main() -> None:
     """A policy-as-code authorization gateway for the tool calls of a language model."""
 
 
+def start_worker(vetted: str, *, demo: bool) -> Any:
+    """Builds a worker's app. It is here so that the worker's imports cause no collections."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    return _load("serving:worker_app")(vetted, demo=demo)
+
+
 def _as_a_program() -> None:
     """Runs `main` with few garbage collections, since nearly all its objects live to the end."""
-    gc.set_threshold(500_000)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     main()

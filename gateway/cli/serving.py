@@ -17,6 +17,7 @@ from dotenv import dotenv_values
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from doorward.gateway.cli import start_worker
 from doorward.gateway.cli.demo_data import seed_once
 from doorward.gateway.cli.init import add_secrets
 from doorward.gateway.infra.keys import SECRET_KEY
@@ -69,13 +70,12 @@ def serve(host: str, port: int, workers: int) -> None:
     _run(host, port, workers, demo=False)
 
 
-def _worker(vetted: str, *, demo: bool) -> FastAPI:
+def worker_app(vetted: str, *, demo: bool) -> FastAPI:
     return _app(_gateway(demo=demo, vetted=vetted))
 
 
 def _app(gateway: Gateway) -> FastAPI:
     app = create_app(gateway)
-    gc.collect()
     gc.freeze()  # What is loaded by now stays, so no later collection need walk it.
     gc.set_threshold(_YOUNG_OBJECTS)
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -124,12 +124,13 @@ def _run(host: str, port: int, workers: int, *, demo: bool) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     click.echo(asyncio.run(_prepare(gateway, f"http://{host}:{listener.getsockname()[1]}")))
 
-    factory = partial(_worker, gateway.policy.revision, demo=demo)
+    factory = partial(start_worker, gateway.policy.revision, demo=demo)
     config = uvicorn.Config(
         factory if workers > 1 else _app(gateway),
         factory=workers > 1,
         workers=workers,
         http=BoundedProtocol,
+        ws="none",
         log_config=None,
         access_log=False,  # A path or a query can hold anything. The gateway logs the route.
         proxy_headers=False,  # By default it believes any process on this host.

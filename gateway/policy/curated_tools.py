@@ -8,7 +8,6 @@ from typing import Any, get_origin, get_type_hints
 
 from doorward.gateway.policy.catalog.external_tool import OutsideTool, Pin
 from doorward.gateway.policy.catalog.fixed_arguments import FixedArgument, schema_of, types_of
-from doorward.gateway.policy.catalog.json_schema import Constraints
 from doorward.gateway.policy.files.folder import TOOLS
 from doorward.gateway.policy.files.tools import Declared
 from doorward.gateway.policy.files.yaml_reader import Fault, unknown_names
@@ -102,6 +101,8 @@ def fixed_arguments(
 def argument_faults(
     tool: OutsideTool, declared: Declared, principal: type[Principal]
 ) -> Iterator[Fault]:
+    from doorward.gateway.policy.catalog.json_schema import Constraints
+
     for name in declared.fixed:
         known = _rule_names(tool)
         if name not in known:

@@ -52,6 +52,7 @@ class _Linter:
         self._formulas = formulas
         self._solver = solver
         self._policy = formulas.policy
+        self._reachable: dict[tuple[Access, Expr], bool] = {}
 
     def useless_rules(self) -> _Warnings:
         """Goes from last to first, so that all the rules that it names can be removed together."""
@@ -138,7 +139,10 @@ class _Linter:
         granted = self._formulas.allows(Access("grant", tool))
         reached = all_of([granted, self._formulas.allows(access)])
         alone = tree.partial_eval(reached, {"actor": {"assigned_roles": [role]}})
-        return self._solver.is_possible(alone, self._formulas.roots(access))
+        if (access, alone) not in self._reachable:  # A role's tools mostly need the same rows.
+            roots = self._formulas.roots(access)
+            self._reachable[access, alone] = self._solver.is_possible(alone, roots)
+        return self._reachable[access, alone]
 
     def unconfirmed(self) -> _Warnings:
         """Declared agents and services are meant to write unattended. Invariants say how far."""

@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import jwt
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from redis import asyncio as redis
 from sqlalchemy import Connection
 
 from doorward.gateway.backends.external.services import Services
@@ -102,6 +99,9 @@ class Checkup:
         return CheckResult("database", "ok", f"{kind}, up to date. {users}.{advice}")
 
     def _schema_problem(self, connection: Connection) -> str | None:
+        from alembic.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
         own = f"{storage.__path__[0]}/migrations"
         for name, folder in (
             ("doorward", f"{own}/versions"),
@@ -121,6 +121,8 @@ class Checkup:
         return None
 
     async def _redis(self) -> CheckResult:
+        from redis import asyncio as redis
+
         url = self._settings.redis_url
         if url is None:
             text = "A minute's rates are counted here. Several workers need DOORWARD_REDIS_URL."

@@ -10,7 +10,6 @@ from typing import Any
 
 from doorward.gateway.infra.bounded_body import BodyTooLargeError, read_bounded
 from doorward.gateway.infra.errors import Reason, Refusal
-from doorward.gateway.infra.http_client import HttpClient
 from doorward.gateway.policy.files.identity import Issuer, is_loopback, is_secure
 
 Jwk = dict[str, Any]
@@ -102,6 +101,8 @@ class JwksCache:
 
 
 async def _get(url: str) -> dict[str, Any]:
+    from doorward.gateway.infra.http_client import HttpClient
+
     async with (
         aclosing(HttpClient(url)) as client,
         await client.send("GET", url, {}, None) as response,

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -21,9 +21,11 @@ from pydantic import (
 from pydantic_core import PydanticUseDefault
 
 from doorward.gateway.policy.catalog.database_names import POLAR_WORDS
-from doorward.gateway.policy.catalog.json_schema import Constraints
 from doorward.gateway.policy.language.types import DateText, InstantText, NumberOrText
 from doorward.tools import Arguments
+
+if TYPE_CHECKING:  # A policy with no outside tool never loads the JSON Schema libraries.
+    from doorward.gateway.policy.catalog.json_schema import Constraints
 
 _MODELS_KEPT = 4096
 _TYPING = frozenset({"type", "properties", "enum", "const", "allOf", "anyOf", "oneOf"})
@@ -75,7 +77,7 @@ class _Record(Arguments):
 
 
 class _Checked(_Record):
-    __constraints__: ClassVar[Constraints]
+    __constraints__: ClassVar["Constraints"]
 
     @model_validator(mode="after")
     def _meets_the_schema(self) -> Self:
@@ -96,8 +98,10 @@ def _data(value: Any) -> Any:
     return [_data(item) for item in value] if isinstance(value, list) else value
 
 
-def check_input(schema: Mapping[str, Any]) -> Constraints:
+def check_input(schema: Mapping[str, Any]) -> "Constraints":
     """Raises `ValueError` for a schema that cannot be enforced. It builds no model, so is quick."""
+    from doorward.gateway.policy.catalog.json_schema import Constraints
+
     constraints = Constraints(schema)
     if schema.get("type", "object") != "object":
         raise ValueError('its type must be "object"')
@@ -133,7 +137,7 @@ def takes_null(model: type[Arguments]) -> frozenset[str]:
 
 
 def _record(
-    title: str, schema: Mapping[str, Any], constraints: Constraints, base: type[R]
+    title: str, schema: Mapping[str, Any], constraints: "Constraints", base: type[R]
 ) -> type[R]:
     properties = _properties(schema)
     required = schema.get("required", ())
@@ -195,7 +199,7 @@ def _names(aliases: Collection[str]) -> dict[str, str]:
     return wanted
 
 
-def _default(part: Any, hint: Any, constraints: Constraints) -> Any:
+def _default(part: Any, hint: Any, constraints: "Constraints") -> Any:
     """Gives None also for a default that its own schema refuses."""
     default = part.get("default") if isinstance(part, Mapping) else None
     if default is None or not constraints.allows(part, default):
@@ -206,7 +210,7 @@ def _default(part: Any, hint: Any, constraints: Constraints) -> Any:
         return None
 
 
-def _hint(name: str, part: Any, constraints: Constraints) -> Any:
+def _hint(name: str, part: Any, constraints: "Constraints") -> Any:
     """The type of a value that is not null. `Any` is still enforced, but no rule can compare it."""
     options = _options(part)
     listed = [[o["const"]] if "const" in o else o.get("enum") for o in options]

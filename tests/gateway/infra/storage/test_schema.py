@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -41,6 +42,14 @@ async def test_the_demo_refuses_real_data(office):
     await office.sql("delete from doorward_facts")
     with pytest.raises(SetupError, match="holds real data"):
         await seed_once(office.gateway.database, pack)
+
+
+async def test_only_current_tables_need_no_alembic(office, monkeypatch):
+    monkeypatch.setitem(sys.modules, "alembic", None)
+    await migrate(office.gateway.database, pack)
+    await office.sql("update doorward_version set version_num = '0018'")
+    with pytest.raises(ImportError):
+        await migrate(office.gateway.database, pack)
 
 
 async def test_tables_from_a_newer_release_are_refused(office):

@@ -122,3 +122,5 @@ def test_vetting_reports_the_code_and_data_that_it_read(tmp_path, monkeypatch):
     files = validate.vet_in_subprocess(read_folder(folder), "own_pack:pack")
     expected = {data, module, Path(office.__file__), Path(oso_reference.__file__)}
     assert expected <= set(map(Path, files))
+    unused = {"aiohttp", "alembic", "fastapi", "jsonschema", "sqlglot"}
+    assert unused.isdisjoint(part for file in files for part in Path(file).parts)
