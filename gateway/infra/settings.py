@@ -41,7 +41,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: _PREFIX + name.upper())
 
     data_dir: Path = Path(".doorward")
-    """The folder of the SQLite database and the demo's keys."""
+    """The folder of the SQLite database, the record of the vetted policy and the demo's keys."""
     policy_dir: Path | None = None
     """The policy folder. By default it is the current folder."""
     shadow_dir: Path | None = None
