@@ -5,10 +5,21 @@ from pathlib import Path
 
 import click
 
-from benchmarks import console, decision, footprint, masking, report, rows, stalls, tokens, turn
+from benchmarks import (
+    console,
+    decision,
+    footprint,
+    masking,
+    report,
+    rows,
+    stalls,
+    tokens,
+    turn,
+    workers,
+)
 from benchmarks.results import table
 
-_OTHERS = (decision, masking, rows, console, stalls, footprint, tokens)
+_OTHERS = (workers, decision, masking, rows, console, stalls, footprint, tokens)
 _quick = click.option("--quick", is_flag=True, help="Small sizes and few rounds.")
 _only = click.option("--only", type=click.Choice(["ours"]), help="Leave out the peers.")
 

@@ -82,6 +82,15 @@ class Native(Client):
         _check(message, answer["reply"], answer["calls"])
         self._id = answer["conversation_id"]
 
+    def confirm(self, command, receipt):
+        """Type a command that writes, and say yes to its proposal."""
+        path = "/api/v1/chatbot/message"
+        proposed = self.json(path, {"message": command, "conversation_id": self._id})
+        expect(proposed["pending_action"], "a proposal", proposed)
+        self._id = proposed["conversation_id"]
+        answer = self.json(path, {"message": "yes", "conversation_id": self._id})
+        expect(receipt in answer["reply"], receipt, answer)
+
 
 class OpenAI(Client):
     """An OpenAI client, which keeps the history. The gateway adds the prompt and the tools."""
@@ -92,6 +101,72 @@ class OpenAI(Client):
         messages = [*self._history, {"role": "user", "content": message}]
         reply, _, account = self._complete({"messages": messages, "stream": stream})
         _check(message, reply, account["calls"])
+        self._history = [*messages, {"role": "assistant", "content": reply}]
+
+
+class RunsTool(Client):
+    """An OpenAI client that runs a tool of its own in each turn. A turn is two requests."""
+
+    _history = ()
+
+    def turn(self, message, stream=False):
+        message = f"{script.IN_CLIENT} {message}"
+        messages = [*self._history, {"role": "user", "content": message}]
+        tools = [{"type": "function", "function": {"name": script.CLIENT_TOOL}}]
+        body = {"messages": messages, "tools": tools, "stream": stream}
+        _, calls, account = self._complete(body)
+        expect(calls, "a call for the client", account)
+        exchange = [
+            {"role": "assistant", "content": "", "tool_calls": calls},
+            {"role": "tool", "tool_call_id": calls[0]["id"], "content": script.CLIENT_RESULT},
+        ]
+        reply, _, _ = self._complete(body | {"messages": messages + exchange})
+        _check(message, reply, account["calls"])
+        self._history = [*messages, {"role": "assistant", "content": reply}]
+
+
+class Responses(Client):
+    """A client of the Responses route, which continues the response that the gateway stored."""
+
+    _id = None
+
+    def turn(self, message, stream=False):
+        path = "/v1/responses"
+        body = {"input": message, "previous_response_id": self._id, "stream": stream}
+        if stream:
+            reply = ""
+            for event in self._events(path, body):
+                if event["type"] == "response.output_text.delta":
+                    reply += self._heard(event["delta"])
+            expect(event["type"] == "response.completed", "a completed response", event)
+            response = event["response"]
+        else:
+            response = self.json(path, body)
+            reply = response["output"][0]["content"][0]["text"]
+        _check(message, reply, response["doorward"]["calls"])
+        self._id = response["id"]
+
+
+class Messages(Client):
+    """An Anthropic client, which keeps the history."""
+
+    _history = ()
+
+    def turn(self, message, stream=False):
+        path = "/v1/messages"
+        messages = [*self._history, {"role": "user", "content": message}]
+        body = {"model": "scripted", "max_tokens": 1024, "messages": messages, "stream": stream}
+        if stream:
+            reply = ""
+            for event in self._events(path, body):
+                if event["type"] == "content_block_delta":
+                    reply += self._heard(event["delta"]["text"])
+                elif event["type"] == "message_delta":
+                    answer = event
+        else:
+            answer = self.json(path, body)
+            reply = answer["content"][0]["text"]
+        _check(message, reply, answer["doorward"]["calls"])
         self._history = [*messages, {"role": "assistant", "content": reply}]
 
 

@@ -52,12 +52,12 @@ def measure(quick, peers):
                 starts[name].append(server.seconds_to_ready)
                 sizes[name].append(server.memory() / 1e6)
 
-    for work, unit, found in (
-        ("Start-up to ready", "s", starts),
-        ("One worker's memory", "MB", sizes),
+    for work, unit, found, less in (
+        ("Restart to ready, policy unchanged", "s", starts, 5),
+        ("One worker's memory", "MB", sizes, 3.5),
     ):
         theirs = median(found["proxy"]) if peers else None
-        yield Row(work, unit, median(found["ours"]), "LiteLLM", theirs, less=3)
+        yield Row(work, unit, median(found["ours"]), "LiteLLM", theirs, less=less)
     work = f"Memory after {many * _TURNS:,} turns"
     against = f"After {many * _TURNS // 10:,}"
     yield Row(work, "MB", late / 1e6, against, early / 1e6, within=1.05)

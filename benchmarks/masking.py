@@ -51,7 +51,8 @@ def measure(quick, peers):
         if peers:
             sides["Presidio"] = peer("python"), "benchmarks.maskers:presidio", texts
         took = {name: seconds * 1e6 for name, seconds in race(sides, _masked, *pace).items()}
-        yield Row(work, "µs", took["ours"], "Presidio", took.get("Presidio"), less=10)
+        less = 15 if kinds[work] else 10
+        yield Row(work, "µs", took["ours"], "Presidio", took.get("Presidio"), less=less)
 
     small, large = 100, 1000 if quick else 10_000  # In KB.
     ordinary = made["Masking a 1 KB note"]

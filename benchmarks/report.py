@@ -15,6 +15,7 @@ from benchmarks.results import table
 _BEGIN = "<!-- `make bench` writes from here -->"
 _END = "<!-- to here -->"
 _PEERS = ("litellm", "oso", "pycasbin", "cedarpy", "presidio-analyzer")
+_PLOT = "Each result's margin over its target"
 _QUICK = "**This is a quick run, with small sizes and few rounds. Its figures are rough.**"
 
 
@@ -41,9 +42,8 @@ def _setting(minutes):
 
 def write(rows, minutes, quick):
     aimed = [row for row in rows if row.margin]
-    score = f"{sum(row.margin >= 1 for row in aimed)} of {len(aimed)} targets met"
     drawn = {
-        "title": score + (", in a quick run" if quick else ""),
+        "title": _PLOT + (", in a quick run" if quick else ""),
         "rows": list(map(asdict, aimed)),
     }
     plot = peer("python"), "-m", "benchmarks.plot", "docs/images/performance.png"
@@ -52,6 +52,6 @@ def write(rows, minutes, quick):
     page = ROOT / "docs/performance.md"
     before, _, rest = page.read_text().partition(_BEGIN)
     expect(_END in rest, f"{_BEGIN} and {_END} in {page.name}")
-    image = f"![Each result's margin over its target: {score}](images/performance.png)"
+    image = f"![{_PLOT}](images/performance.png)"
     parts = [_BEGIN, *([_QUICK] if quick else []), _setting(minutes), table(rows), image, _END]
     page.write_text(before + "\n\n".join(parts) + rest.partition(_END)[2])

@@ -110,4 +110,5 @@ def measure(quick, peers):
         work = f"{whose} {large:,}"
         ours = took[tool, large, True]
         yield Row(work, "ms", ours, f"{small:,} rows", took[tool, small, True], within=1.5)
-        yield Row(work, "ms", ours, "Filtered by hand", took[tool, large, False], within=1.2)
+        if tool == "get_assigned_properties":  # Unscoped, an admin's page is another query.
+            yield Row(work, "ms", ours, "Filtered by hand", took[tool, large, False], within=1.2)

@@ -11,6 +11,16 @@ READS = {
     "Which invoices are overdue": ("get_overdue_invoices", "{}"),
     "Which meetings are booked": ("get_all_meetings", '{"limit":10}'),
 }
+IN_CLIENT = "Where is the parcel?"
+"""A message that starts with it makes the model call `CLIENT_TOOL`."""
+CLIENT_TOOL = "track_parcel"
+CLIENT_PINS = {
+    CLIENT_TOOL: {
+        "description": "Say where a parcel is.",
+        "input_schema": {"type": "object", "properties": {"parcel": {"type": "string"}}},
+    }
+}
+CLIENT_RESULT = json.dumps([{"day": f"2026-03-0{n}", "place": f"Depot {n}"} for n in range(1, 10)])
 UNGRANTED = "Which of my orders are open?"
 LOAD = "Load:"
 """With a tool's name after it, reversed, it makes the model search for that tool."""
@@ -42,6 +52,8 @@ def call_for(message):
     """The tool's name and arguments, or None if the model answers at once."""
     if message == UNGRANTED:
         return "get_my_orders", "{}"
+    if message.startswith(IN_CLIENT):
+        return CLIENT_TOOL, '{"parcel":"shingles"}'
     if message.startswith(LOAD):
         return "find_tools", json.dumps({"query": message.removeprefix(LOAD)[::-1]})
     return READS.get(message.partition("?")[0])

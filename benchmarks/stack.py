@@ -85,12 +85,22 @@ class Stack:
         self.sql(_ADD_USERS.format(role=role, count=count), database)
         return [self.token(f"{role.lower()}{n + 1}@bench.example") for n in range(count)]
 
+    def add_client_tools(self, pins):
+        """Grant owners these reads, which their client runs. Call it before the gateway starts."""
+        policies = self.folder / "policies"
+        declared = {"via": "client", "tools": {name: {"kind": "read"} for name in pins}}
+        (policies / "tools.yaml").write_text(json.dumps({"services": {"suite": declared}}))
+        lock = {"format": 1, "services": {"suite": pins}}
+        (policies / "tools.lock.json").write_text(json.dumps(lock))
+        with (policies / "grants.csv").open("a") as grants:
+            grants.writelines(f"p, OWNER, {name}\n" for name in pins)
+
     def token(self, email, *, mcp=False):
         audience = "doorward-mcp" if mcp else "doorward"
         claims = {"iss": "doorward-local", "aud": audience, "sub": email}
         return jwt.encode(claims | {"exp": int(time.time()) + 86_400}, self._secret)
 
-    def gateway(self, database="postgres", *, profile=None, more=None):
+    def gateway(self, database="postgres", *, profile=None, more=None, workers=1):
         variables = {
             "DOORWARD_DATABASE_URL": self.url(database),
             "DOORWARD_REDIS_URL": f"redis://127.0.0.1:{self.redis.port}",
@@ -99,7 +109,12 @@ class Stack:
             "DOORWARD_MODEL_URL": self._model_url,
         } | (more or {})
         profiled = [sys.executable, ROOT / "benchmarks/profiled.py", profile]
-        command = [*(profiled if profile else [_DOORWARD]), "demo", "--port"]
+        command = [
+            *(profiled if profile else [_DOORWARD]),
+            "demo",
+            f"--workers={workers}",
+            "--port",
+        ]
         return serving(command, answers("/readyz"), cwd=self.folder, env=self._bare | variables)
 
     def proxy(self, tools):

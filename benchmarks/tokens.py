@@ -45,16 +45,6 @@ def _generated_pins(count):
     return pins
 
 
-def _add_client_tools(folder, pins):
-    policies = folder / "policies"
-    declared = {"via": "client", "tools": {name: {"kind": "read"} for name in pins}}
-    (policies / "tools.yaml").write_text(json.dumps({"services": {"suite": declared}}))
-    lock = {"format": 1, "services": {"suite": pins}}
-    (policies / "tools.lock.json").write_text(json.dumps(lock))
-    with (policies / "grants.csv").open("a") as grants:
-        grants.writelines(f"p, OWNER, {name}\n" for name in pins)
-
-
 def _request_for(owner, model, message, attached, after="user"):
     """The request that the model is sent for this message, or the one after a "tool"."""
     tools = [{"type": "function", "function": {"name": name}} for name in attached]
@@ -80,7 +70,7 @@ def measure(quick, peers):
     sentences = [line.split("\t") for line in lines]
     pins = _generated_pins(_TOOLS)
     with stack.started() as servers:
-        _add_client_tools(servers.folder, pins)
+        servers.add_client_tools(pins)
         with (
             servers.gateway() as gateway,
             closing(Client(gateway, servers.token("owner@lynkedup.example"))) as owner,

@@ -13,20 +13,22 @@ from statistics import median
 import click
 
 from benchmarks import script, stack
-from benchmarks.clients import Bare, Client, Native, OpenAI
+from benchmarks.clients import Bare, Client, Messages, Native, OpenAI, Responses, RunsTool
 from benchmarks.processes import Failed, expect
 from benchmarks.results import Row, figure
 
 CLIENTS = 4
 LATER_TURNS = 5
 CASES = {  # The work, whether it reads, whether it streams, and the target.
-    "plain": ("One model call, plain", False, False, 5),
-    "streamed": ("One model call, streamed", False, True, 8),
-    "read": ("A read tool, plain", True, False, 4),
-    "read-streamed": ("A read tool, streamed", True, True, 4),
+    "plain": ("One model call, plain", False, False, 7),
+    "streamed": ("One model call, streamed", False, True, 12),
+    "read": ("A read tool, plain", True, False, 6),
+    "read-streamed": ("A read tool, streamed", True, True, 6),
 }
-ROUTES = {"native": Native, "OpenAI": OpenAI}
-EXTRAS = ("first-turn", "first-word")
+ROUTES = {"native": Native, "OpenAI": OpenAI, "Responses": Responses, "Messages": Messages}
+_OUR_CLIENTS = (*ROUTES.values(), RunsTool)
+_HELD_TO_CHAT_COMPLETIONS = ("Responses", "Messages")
+EXTRAS = ("client-call", "first-turn", "first-word")
 
 
 def learn(servers, gateway, token):
@@ -79,7 +81,7 @@ class Load:
 
         for client in clients if later else ():
             with closing(client):
-                if kind in ROUTES.values():  # The greeting caches a snapshot for the round.
+                if kind in _OUR_CLIENTS:  # The greeting caches a snapshot for the round.
                     client.json("/api/v1/chatbot/greeting")
                 client.turn(self.message())
         self._settle(server, signal.SIGUSR1)
@@ -114,6 +116,7 @@ def measure(quick, peers, cases=(), routes=(), profile=None, rounds=None):
     cases = cases or (*CASES, *EXTRAS)
     routes = routes or tuple(ROUTES)
     with stack.started() as servers, ExitStack() as exits:
+        servers.add_client_tools(script.CLIENT_PINS)
         gateway = exits.enter_context(servers.gateway(profile=profile))
         click.echo(f"The gateway's worker is process {gateway.pid}.", err=True)
         tokens = servers.add_users("OWNER", users * (rounds + 2))
@@ -136,6 +139,8 @@ def measure(quick, peers, cases=(), routes=(), profile=None, rounds=None):
                     load.cpu((case, side), server, kind, regulars, read=read, stream=stream)
                 elif case == "first-word":
                     load.first_word((case, side), server, kind, regulars[0])
+                elif case == "client-call" and side == routes[0]:
+                    load.cpu(case, server, RunsTool, regulars)
                 elif side == routes[0]:
                     fresh = [next(newcomers) for _ in range(users)]
                     load.cpu((case, side), server, kind, fresh, later=False)
@@ -161,10 +166,17 @@ def _rows(load, cases, routes):
 
     for case, route in product([case for case in CASES if case in cases], routes):
         work, _, _, less = CASES[case]
-        theirs = load.medians((case, "proxy"))[0]
-        yield cpu(
-            f"{work}, {route} route", (case, route), against="LiteLLM", theirs=theirs, less=less
-        )
+        if route in _HELD_TO_CHAT_COMPLETIONS:
+            theirs = load.medians((case, "OpenAI"))[0]
+            target = {"against": "OpenAI route", "within": 1.2}
+        else:
+            theirs = load.medians((case, "proxy"))[0]
+            target = {"against": "LiteLLM", "less": less}
+        yield cpu(f"{work}, {route} route", (case, route), theirs=theirs, **target)
+    if "client-call" in cases:
+        theirs = load.medians(("read", "OpenAI"))[0]
+        work = "A tool that the client runs, OpenAI route"
+        yield cpu(work, "client-call", against="A read tool", theirs=theirs, within=1.2)
     if "first-turn" in cases:
         yield cpu("A user's first turn, with its snapshot", ("first-turn", routes[0]))
     for route in routes if "first-word" in cases else ():

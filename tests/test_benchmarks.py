@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import script, stack, turn
-from benchmarks.clients import Bare, Native, OpenAI
+from benchmarks.clients import Bare, Native
 from benchmarks.processes import Failed
 from benchmarks.results import Row
 from tests.support import servers
@@ -16,7 +16,7 @@ def test_turns_are_checked_and_charged_to_each_server():
         tokens, load = started.add_users("OWNER", 1), turn.Load(started)
         seen = turn.learn(started, gateway, tokens[0])
         assert set(seen["results"]) == {tool for tool, _ in script.READS.values()}
-        for route in (Native, OpenAI):
+        for route in turn.ROUTES.values():
             load.cpu(route, gateway, route, tokens, read=True, stream=True, later=False)
             assert all(spent > 0 for spent in load.medians(route))
         Bare(seen, started.model).turn(load.message(read=True), stream=True)
