@@ -22,8 +22,8 @@ def _plain_turn(client, number):
 
 
 def _confirmed_write(client, number):
-    at = f"07:{number % 60:02}"
-    client.confirm(f"/set_daily_briefing time={at}", f"Your daily briefing comes at {at}.")
+    command = f'/add_contact_note contact_id="John Smith" text="Call {number} made."'
+    client.confirm(command, "Added a note about")
 
 
 WORK = {"Plain turns": _plain_turn, "Confirmed writes": _confirmed_write}
