@@ -35,9 +35,7 @@ async def note_turn(db: AsyncConnection, run: Run, transcript: Transcript) -> Ru
     return await omissions.store(db, run, kept)
 
 
-async def note_held(
-    db: AsyncConnection, run: Run, option: dict[str, Any], message: str
-) -> None:
+async def note_held(db: AsyncConnection, run: Run, option: dict[str, Any], message: str) -> None:
     """Keeps a held call that was refused when it came to run, as a stale draft is."""
     is_reply = kind_of(run) is RunKind.REPLY and option["letters"]
     omission = Omission(

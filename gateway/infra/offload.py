@@ -49,9 +49,10 @@ def _is_small(inputs: tuple[object, ...]) -> bool:
     waiting: list[Any] = list(inputs)
     while waiting and size <= INLINE_SIZE:
         value = waiting.pop()
+        kind: type = type(value)
         if isinstance(value, (str, bytes)):
             size += len(value)
-        elif parts_of := _parts_reader(type(value)):
+        elif parts_of := _parts_reader(kind):
             parts = parts_of(value)
             size += _VALUE_SIZE * len(parts)
             if size <= INLINE_SIZE:
