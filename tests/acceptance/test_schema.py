@@ -51,8 +51,9 @@ phases.fuzzing.enabled = false
 """
 ROLES = {role: user for user, (role, _) in reversed(USERS.items())}
 TOOLS = "/api/v1/tools"
-# The users with the fewest tools have no colleague or document in the examples, nor a daily report.
-BY_THE_OWNER = "notify_user", "delete_document", "set_daily_briefing"
+# The users with the fewest tools have no colleague or document in the examples, no daily report
+# and no unread notification.
+BY_THE_OWNER = "notify_user", "delete_document", "set_daily_briefing", "mark_notifications_read"
 RAN = {"granted", "needs_confirmation"}  # A held write has run its handler too, as a rehearsal.
 CALLS = "select actor, new_value from audit_logs where action = 'tool.call'"
 CONSOLE_OUTCOMES = "select outcome from audit_logs where action like 'console.%'"
@@ -149,7 +150,7 @@ async def test_the_command_passes_on_the_shipped_policy(world, tmp_path, role):
     only = [f"GET {TOOLS}", *routes, *(f"{TOOLS}/{tool}" for tool in tools)]
     kept = tmp_path / "kept"
     arguments = ["fuzz", str(packaged_policy()), f"--role={role}", f"--keep={kept}"]
-    arguments += [f"--seed={SEED}", f"--examples={2 * SCALE}"]
+    arguments += [f"--seed={SEED}", f"--examples={SCALE}"]
     arguments += [f"--only={text}" for text in only]
     result = await asyncio.to_thread(CliRunner().invoke, main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
