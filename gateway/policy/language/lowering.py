@@ -1,8 +1,7 @@
 """Lowers a clause to an expression, by running it on symbols, in Polar's order."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from doorward.gateway.policy.language import syntax, tree
 from doorward.gateway.policy.language.addresses import ADDRESS_TESTS
@@ -44,10 +43,9 @@ class _AlreadyReported(Exception):
     """Lowering cannot go on here, for a reason that the source already lists."""
 
 
-class _Scope(NamedTuple):
-    """It is copied at nearly every step, which costs far less for a tuple than a dataclass."""
-
-    variables: Mapping[str, Value | None] = MappingProxyType({})
+@dataclass(frozen=True)
+class _Scope:
+    variables: Mapping[str, Value | None] = field(default_factory=dict)
     """A variable whose definition was refused has None."""
     out_of_scope: frozenset[str] = frozenset()
     """Variables that were introduced inside an `or` or a `not` that has ended."""
@@ -57,11 +55,11 @@ class _Scope(NamedTuple):
     depth: int = 0
 
     def bind(self, name: str, value: Value | None) -> "_Scope":
-        return self if name == "_" else self._replace(variables={**self.variables, name: value})
+        return self if name == "_" else replace(self, variables={**self.variables, name: value})
 
     def given(self, condition: Expr) -> "_Scope":
         present = tree.present_if(condition)
-        return self._replace(present=self.present | present) if present else self
+        return replace(self, present=self.present | present) if present else self
 
     def is_new(self, term: syntax.Term | None) -> bool:
         if not isinstance(term, Variable) or term.steps:
@@ -139,7 +137,7 @@ class Lowering:
             goals = _conjuncts(goals[0])
         if scope.depth >= _MAX_DEPTH:
             raise TooBig(f"with its helpers written out, this rule nests over {_MAX_DEPTH} deep")
-        scope = scope._replace(depth=scope.depth + 1)
+        scope = replace(scope, depth=scope.depth + 1)
         parts = []
         for index, goal in enumerate(goals):
             self._steps += 1
@@ -163,7 +161,7 @@ class Lowering:
             if part is False:
                 break
             if out_of_scope := self._introduced[before:]:
-                scope = scope._replace(out_of_scope=scope.out_of_scope.union(out_of_scope))
+                scope = replace(scope, out_of_scope=scope.out_of_scope.union(out_of_scope))
             scope = scope.given(part)
         return tree.all_of(parts)
 
@@ -190,7 +188,7 @@ class Lowering:
             pass
         else:
             item = Path(f"{path}[{_INDEXES[scope.loops]}]", (), (path.type.item,))
-            inner = scope.bind(name, item)._replace(loops=scope.loops + 1)
+            inner = replace(scope.bind(name, item), loops=scope.loops + 1)
             return tree.exists(item.root, path, self._all(rest, inner))
         return tree.all_of([UNSURE, self._all(rest, scope.bind(name, None))])
 

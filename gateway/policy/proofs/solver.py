@@ -24,7 +24,6 @@ from doorward.gateway.policy.proofs.to_smt import (
 )
 
 SECONDS = 30.0
-_TIMEOUT_SLACK_SECONDS = 0.1
 _MAX_ROUNDS = 200
 _MAX_PENDING = 5_000
 _VALUES: Mapping[str, Callable[[Any], object]] = {
@@ -59,9 +58,6 @@ class Solver:
         self._context = z3.Context()
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
-        self._timeout_is_stale_at = 0.0
-        self._refuted: set[tuple[str, ...]] = set()
-        """Statements that cannot hold. Many tools and row types come to the very same text."""
 
     def solve(
         self, expr: tree.Expr, roots: Mapping[str, Type], prefer: tree.Expr = True
@@ -76,7 +72,6 @@ class Solver:
             encoding.apply(universal, handle)
         if encoding.strings:  # What Z3 keeps of earlier strings slows it down.
             self._context = self._z3.Context()
-            self._timeout_is_stale_at = 0.0
         self._send("(push)")
         try:
             return self._refine(expr, encoding, preferred)
@@ -87,21 +82,14 @@ class Solver:
         return expr if isinstance(expr, bool) else self.solve(expr, roots) is not None
 
     def _refine(self, expr: tree.Expr, encoding: Encoding, preferred: str) -> Given | None:
-        stated = ""
         for _ in range(_MAX_ROUNDS):
             pending = [(u, h, encoding.concerns(u, h)) for u, h in encoding.pending()]
             if len(pending) > _MAX_PENDING:
                 break
             guesses = encoding.guesses()
-            unsent = "".join(encoding.unsent)
+            self._send("".join(encoding.unsent))
             encoding.unsent.clear()
-            stated += unsent
-            question = (stated, *encoding.path_ties)
-            if question in self._refuted:
-                return None
-            self._send(unsent)
             if not self._is_satisfiable(guesses, encoding.path_ties):
-                self._refuted.add(question)
                 return None
             broken = [(u, h) for u, h, concerns in pending if self._is_true(concerns)]
             # A solution is real if no list has an item that its universals have not met.
@@ -206,14 +194,8 @@ class Solver:
         return answer == "sat"
 
     def _check(self, command: str) -> str:
-        now = time.monotonic()
-        left = min(int((self._deadline - now) * 1000), 2**31)
-        if left <= 0:
-            return "unknown"
-        if now >= self._timeout_is_stale_at:  # Setting it costs more than most questions do.
-            self._send(f"(set-option :timeout {left})")
-            self._timeout_is_stale_at = now + _TIMEOUT_SLACK_SECONDS
-        return self._send(command)
+        left = min(int((self._deadline - time.monotonic()) * 1000), 2**31)
+        return self._send(f"(set-option :timeout {left}){command}") if left > 0 else "unknown"
 
     def _is_true(self, formula: str) -> bool:
         return self._send(f"(eval {formula} :completion true)") == "true"
