@@ -123,7 +123,7 @@ def _skipped(policy: Policy) -> dict[str, list[str]]:
 
 def _operations(policy: Policy, schema: dict[str, Any], only: Sequence[str]) -> list[str]:
     skipped = {name for names in _skipped(policy).values() for name in names}
-    names = []
+    names: list[str] = []
     for path, methods in schema["paths"].items():
         names += (f"{method.upper()} {path}" for method in methods)
     names = [name for name in names if name not in skipped]

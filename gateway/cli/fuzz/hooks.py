@@ -20,7 +20,7 @@ def _hidden() -> dict[str, list[str]]:
 
 @schemathesis.check
 def no_protected_value(
-    ctx: schemathesis.CheckContext, response: schemathesis.Response, case: schemathesis.Case
+    ctx: schemathesis.CheckContext, response: schemathesis.Response, case: object
 ) -> None:
     bearer = str(response.request.headers.get("Authorization"))
     hidden = _hidden().get(bearer, _hidden()["anyone else"])

@@ -120,12 +120,14 @@ async def scratch_gateway(policy: Policy, pack: Pack, folder: Path) -> AsyncIter
 
 def _for_fuzzing(policy: Policy) -> Policy:
     """The policy with no rate limits, and with one local issuer, so that no keys are fetched."""
-    issuer = Issuer(
-        issuer="doorward-fuzz",
-        audience=("doorward",),
-        algorithms=("HS256",),
-        secret_env=_JWT_SECRET,
-        local=True,
+    issuer = Issuer.model_validate(
+        {
+            "issuer": "doorward-fuzz",
+            "audience": "doorward",
+            "algorithms": ["HS256"],
+            "secret_env": _JWT_SECRET,
+            "local": True,
+        }
     )
     if policy.pack.is_empty:
         org_id = implied_org(policy.identity.issuers[0])
