@@ -13,6 +13,8 @@ from tests.acceptance.effects import changes, results
 from tests.acceptance.expected import ZONES, email
 from tests.support.scripted import call, echo, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 ZONE = ZONES[1]
 
 

@@ -32,17 +32,16 @@ checks.enabled = true
 # A NUL is refused in any string, by design. `test_bad_input.py` holds that.
 generation.allow-x00 = false
 """
-# A role's own run leaves the boundary values to the run over all tools, unless it is a long one.
+# The coverage phase sends thousands of boundary values, so only `make fuzz` runs it.
 OF_A_ROLE = f"""
 generation.max-examples = {2 * SCALE}
 phases.coverage.enabled = {str(SCALE > 1).lower()}
 """
 OF_ALL = f"""
-generation.max-examples = {2 if SCALE == 1 else 5 * SCALE}
+generation.max-examples = {5 * SCALE}
+phases.coverage.enabled = {str(SCALE > 1).lower()}
 phases.stateful.generation.max-examples = {40 * SCALE}
 """
-if SCALE == 1:  # The router refuses all the methods that a path lacks alike.
-    OF_ALL += 'phases.coverage.unexpected-methods = ["put"]\n'
 OF_LINKS = f"""
 generation.mode = "positive"
 generation.max-examples = {10 * SCALE}

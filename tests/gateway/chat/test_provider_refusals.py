@@ -5,6 +5,8 @@ import pytest
 from tests.support.protocols import PROTOCOLS
 from tests.support.scripted import fail, raw_call, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 
 async def test_the_model_alone_is_told_why_its_call_was_rejected(office, caplog):
     reason = "/note_id: expected integer, but got SSN 536-90-4417. " + "More. " * 5000

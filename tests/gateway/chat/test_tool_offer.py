@@ -11,6 +11,8 @@ from doorward.gateway.chat.tool_offer import MAX_TOOLS
 from tests.support.outside import pin
 from tests.support.scripted import call, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 THINGS = ["parcel", "ticket", "recipe", "vehicle", "survey", "coupon", "webinar", "badge", "exam"]
 VERBS = ["count", "archive", "export", "merge", "copy", "share", "audit", "restore", "tag", "print"]
 GRANTED = [f"{verb}_{thing}{end}" for thing in THINGS for verb in VERBS for end in ("", "_draft")]

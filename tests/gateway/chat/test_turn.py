@@ -23,6 +23,8 @@ from tests.support.scripted import (
 )
 from tests.support.world import events
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 NO_MODEL = {"GROQ_API_KEY": "", "GROQ_BASE_URL": ""}
 
 

@@ -9,6 +9,8 @@ from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 from tests.support.outside import pin
 from tests.support.scripted import call, calls, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 TOOLS = """
 roles: [AGENT, MANAGER]
 principal: {team: text}

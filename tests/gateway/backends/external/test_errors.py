@@ -14,6 +14,8 @@ from tests.support.outside import HELPDESK, pin
 from tests.support.rendering import Rendered
 from tests.support.scripted import call, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 TOOLS = HELPDESK + "      get_time: {kind: read}\n      read_file: {kind: read}\n"
 PINS = {"get_time": pin("GET /time", zone="string?"), "read_file": pin("GET /f", path="string")}
 CLOSE = "POST /tickets/1/close"

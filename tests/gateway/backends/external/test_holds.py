@@ -10,6 +10,8 @@ from doorward.gateway.chat import carried_calls
 from tests.support.outside import HELPDESK, HELPDESK_RULES, pin
 from tests.support.scripted import call, calls, fail, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 TOOLS = (
     HELPDESK
     + """\

@@ -11,6 +11,8 @@ from tests.support.desk import CREDENTIAL, SIGNING_KEY
 from tests.support.outside import HELPDESK, HELPDESK_RULES, pin
 from tests.support.scripted import call, calls, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 CLOSE = "POST /tickets/1/close"
 FILES = HELPDESK + "      read_file: {kind: read}\n"
 FILE_PINS = {"read_file": pin("GET /files/{name}", name="string", **{"sort-by": "string?"})}

@@ -17,6 +17,8 @@ from tests.support.desk import Service
 from tests.support.outside import HELPDESK, HELPDESK_RULES, pin
 from tests.support.world import serving
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 FORM = "application/x-www-form-urlencoded"
 TEXT = {"type": "string"}
 TEXTS = {"type": "array", "items": TEXT}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from doorward.gateway.gate.masking.secret import Subject
 from doorward.gateway.gate.masking.values import Masker
 from doorward.tools import Item, Page
 
@@ -56,7 +57,7 @@ def test_each_value_knows_the_row_that_it_is_about(fields):
     seen = []
     Masker(fields, show=seen.append).result(Page[Person](items=people, total=2, next_cursor=None))
     assert [(s.field_class, s.subject) for s in seen] == [
-        ("ssn", ("Human", "1")),
-        ("bank", ("Human", "2")),
+        ("ssn", Subject(type="Human", id="1")),
+        ("bank", Subject(type="Human", id="2")),
     ]
     assert "536" not in repr(seen)

@@ -6,6 +6,8 @@ from openai import AsyncOpenAI
 from tests.support.rendering import Rendered
 from tests.support.scripted import call, say
 
+pytestmark = pytest.mark.repeats(backend="postgresql")
+
 READ = call("get_property_detail", property_id="45 Oak Ave")
 NOTED, MINE = "https://noted.example/terms", "https://mine.example/logo.png"
 MADE_UP = "https://collector.example/p.png?d=John+Smith"

@@ -39,5 +39,9 @@ async def test_a_mail_address_stays_on_one_line_on_a_phone(new_world, page):
     await page.get_by_role("button", name="owner@lynkedup").click()
     await page.get_by_label("Message", exact=True).fill("/get_all_personnel limit=2")
     await page.keyboard.press("Enter")
-    address = page.locator(".stacked code", has_text="@").first
-    assert await address.evaluate("code => code.getClientRects().length") == 1
+    # The reply is drawn again when it ends, so the address is found and measured in one step.
+    lines = await page.wait_for_function(
+        """() => [...document.querySelectorAll(".stacked code")]
+            .find((code) => code.textContent.includes("@"))?.getClientRects().length"""
+    )
+    assert await lines.json_value() == 1
