@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
 
 from doorward.gateway.backends.database.connections import ServiceDatabase, ServiceDatabases
 from doorward.gateway.backends.database.schema.found import FoundSchema, qualified_name
 from doorward.gateway.backends.database.schema.reflection import read_schema
 from doorward.gateway.backends.database.schema.selection import matches
-from doorward.gateway.backends.external.pinning.lock import visible
+from doorward.gateway.backends.external.pinning.lock import Difference, visible
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database import ColumnPin, DatabasePin, ForeignKeyPin, TablePin
@@ -16,22 +15,8 @@ from doorward.gateway.policy.catalog.database import ColumnPin, DatabasePin, For
 _SHOWN = 8
 
 
-@dataclass(frozen=True)
-class TableChange:
-    """A table that is new, changed or gone since it was pinned."""
-
-    name: str
-    """The table's name, with its schema's."""
-    old: TablePin | None
-    new: TablePin | None
-
-    @property
-    def kind(self) -> str:
-        if self.old is None:
-            return "new"
-        if self.new is None:
-            return "gone"
-        return "changed"
+class TableChange(Difference[TablePin]):
+    """A table that differs from its pin. Its name includes its schema's."""
 
     @property
     def new_columns(self) -> list[str]:

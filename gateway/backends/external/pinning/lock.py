@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from doorward.gateway.backends.external.pinning.discovered import Offers
 from doorward.gateway.infra.settings import SetupError
@@ -19,13 +20,16 @@ _BLANK = re.compile(
 )
 
 
+P = TypeVar("P")
+
+
 @dataclass(frozen=True)
-class PinChange:
-    """A tool whose pin differs from what its service now offers."""
+class Difference(Generic[P]):
+    """Something that is new, changed or gone since it was pinned."""
 
     name: str
-    old: Pin | None
-    new: Pin | None
+    old: P | None
+    new: P | None
 
     @property
     def kind(self) -> str:
@@ -34,6 +38,10 @@ class PinChange:
         if self.new is None:
             return "gone"
         return "changed"
+
+
+class PinChange(Difference[Pin]):
+    """A tool whose pin differs from what its service now offers."""
 
     def lines(self) -> Iterator[str]:
         """The change as a unified diff without its header. A tool that is gone has none."""
