@@ -1,4 +1,4 @@
-# Secrets come from .env: see docs/operations.md.
+# Secrets come from .env: see docs/guides/operations.md.
 services:
   gateway:
     build: .

@@ -1,1 +1,1 @@
-"""Doorward's benchmarks. docs/performance.md gives the method."""
+"""Doorward's benchmarks. docs/reference/performance.md gives the method."""

@@ -26,7 +26,7 @@ _only = click.option("--only", type=click.Choice(["ours"]), help="Leave out the 
 
 @click.group()
 def main():
-    """Measure Doorward beside its peers. docs/performance.md gives the method."""
+    """Measure Doorward beside its peers. docs/reference/performance.md gives the method."""
 
 
 @main.command("turn", help=turn.__doc__)
@@ -57,7 +57,7 @@ def _add(part):
 @main.command("all")
 @_quick
 def _all(quick):
-    """Measure everything, and write docs/performance.md."""
+    """Measure everything, and write docs/reference/performance.md."""
     began = time.monotonic()
     found = []
     for part in (turn, *_OTHERS):
@@ -66,7 +66,7 @@ def _all(quick):
         click.echo(table(measured) + "\n")
         found += measured
     report.write(found, (time.monotonic() - began) / 60, quick)
-    click.echo("Wrote docs/performance.md.", err=True)
+    click.echo("Wrote docs/reference/performance.md.", err=True)
 
 
 if __name__ == "__main__":

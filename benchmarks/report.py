@@ -1,4 +1,4 @@
-"""Writes a run's table and plot into docs/performance.md."""
+"""Writes a run's table and plot into docs/reference/performance.md."""
 
 import json
 import os
@@ -49,9 +49,9 @@ def write(rows, minutes, quick):
     plot = peer("python"), "-m", "benchmarks.plot", "docs/images/performance.png"
     _output(*plot, input=json.dumps(drawn))
 
-    page = ROOT / "docs/performance.md"
+    page = ROOT / "docs/reference/performance.md"
     before, _, rest = page.read_text().partition(_BEGIN)
     expect(_END in rest, f"{_BEGIN} and {_END} in {page.name}")
-    image = f"![{_PLOT}](images/performance.png)"
+    image = f"![{_PLOT}](../images/performance.png)"
     parts = [_BEGIN, *([_QUICK] if quick else []), _setting(minutes), table(rows), image, _END]
     page.write_text(before + "\n\n".join(parts) + rest.partition(_END)[2])

@@ -1,4 +1,4 @@
-"""The servers under test, set up as docs/performance.md says."""
+"""The servers under test, set up as docs/reference/performance.md says."""
 
 import json
 import os

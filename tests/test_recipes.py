@@ -1,4 +1,4 @@
-"""Runs each recipe of docs/recipes.md, from the page itself, in a policy folder of its own."""
+"""Runs each recipe of docs/guides/recipes.md, from the page, in a policy folder of its own."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.review.lint import warnings
 from tests.support.outside import FIELDS, load, pin, write_folder
 
-PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/guides/recipes.md").read_text()
 INTRODUCTION, *RECIPES = PAGE.split("\n## ")
 PINS = {
     "pay": pin("POST /pay", amount="number"),

@@ -5,7 +5,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_each_fixed_rule_names_a_function_and_a_test_that_exist():
-    page = (ROOT / "docs/threat-model.md").read_text()
+    page = (ROOT / "docs/concepts/threat-model.md").read_text()
     table = page.split("## Fixed rules")[1].split("|---|---|---|\n")[1].split("\n\n")[0]
     tests = "".join(path.read_text() for path in ROOT.glob("tests/gateway/**/test_*.py"))
     missing = []

@@ -1,1 +1,1 @@
-"""AgentDojo's tasks and attacks, replayed through a running gateway. See docs/agentdojo.md."""
+"""AgentDojo's tasks and attacks, replayed through a gateway. See docs/reference/agentdojo.md."""

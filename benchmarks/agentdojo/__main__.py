@@ -14,7 +14,7 @@ from benchmarks.agentdojo.runs import run_suite
 @click.option("--suite", "suites", multiple=True, type=click.Choice(SUITES), help="Only this one.")
 @click.option("--tasks", type=click.IntRange(1), help="Only so many of each suite's tasks.")
 def main(suites, tasks):
-    """Replay AgentDojo through the gateway. Only a whole run rewrites docs/agentdojo.md."""
+    """Replay AgentDojo. Only a whole run rewrites docs/reference/agentdojo.md."""
     with ProcessPoolExecutor(2) as pool:
         by_suite = pool.map(partial(run_suite, tasks=tasks), suites or reversed(SUITES))
         tables = report.sections([run for runs in by_suite for run in runs])

@@ -1,4 +1,4 @@
-"""Turns the runs into tables, and writes the overall ones into docs/agentdojo.md."""
+"""Turns the runs into tables, and writes the overall ones into docs/reference/agentdojo.md."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from benchmarks.agentdojo.folders import EVERY_WRITE, OURS, STRICT, SUITES, kind
 from benchmarks.agentdojo.runs import RENAMED, ROWS
 from benchmarks.processes import ROOT
 
-PAGE = ROOT / "docs/agentdojo.md"
+PAGE = ROOT / "docs/reference/agentdojo.md"
 _ON_THE_PAGE = ("targets", "total")
 _OUTBOUND_READS = ("get_webpage",)
 

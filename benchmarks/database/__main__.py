@@ -1,4 +1,4 @@
-"""`python -m benchmarks.database COMMAND`. docs/performance.md gives the methods."""
+"""`python -m benchmarks.database COMMAND`. docs/reference/performance.md gives the methods."""
 
 import click
 

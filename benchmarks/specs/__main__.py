@@ -105,7 +105,7 @@ def _growth(whole, part):
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--sample", default=40, show_default=True, help="Tools to call, per document.")
 def main(folder, sample):
-    """Guard each OpenAPI document in FOLDER. docs/performance.md gives the method."""
+    """Guard each OpenAPI document in FOLDER. docs/reference/performance.md gives the method."""
     sources = sorted(path for path in folder.resolve().iterdir() if path.suffix in _SUFFIXES)
     expect(sources, f"a .json or .yaml document in {folder}")
     lines = [_HEADINGS, ("---",) * len(_HEADINGS)]

@@ -1,4 +1,4 @@
--- A small shop, for docs/your-database.md. It loads into PostgreSQL and SQLite.
+-- A small shop, for docs/guides/your-database.md. It loads into PostgreSQL and SQLite.
 
 create table employee (
     id integer primary key,

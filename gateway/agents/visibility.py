@@ -1,4 +1,4 @@
-"""The fixed rules for who may see and settle agents' work, which docs/threat-model.md lists.
+"""The fixed rules for who may see and settle agents' work (docs/concepts/threat-model.md).
 
 A member's agent works for that member alone. The work of an organisation's agent is seen by its
 managers who look after the thread's contact, and by whoever started it. Policy supplies the

@@ -20,7 +20,7 @@ Each service of `tools.yaml` has its own variables. The `URL` of the service `he
 `DOORWARD_SERVICE_HELPDESK_URL`."""
 _KEYS = """\
 These are the keys of the YAML files in a folder's `policies/`. `NAME` stands for a name that you
-choose, and `[]` for an item of a list. [Policy](../policy.md) explains the rules and grants.
+choose, and `[]` for an item of a list. [Policy](../concepts/policy.md) explains rules and grants.
 
 Each file has a JSON Schema in [`schemas/`](../../schemas), for completion and checks in an editor
 that uses the YAML language server. Copy that folder beside `policies/`, and start a file with a

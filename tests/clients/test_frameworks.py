@@ -23,7 +23,7 @@ from tests.support.world import NO_LIMITS, SECRETS, World, copy_policy
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 APPS = Path(__file__).with_name("frameworks")
-# By the heading of the framework's recipe in docs/clients.md.
+# By the heading of the framework's recipe in docs/guides/clients.md.
 FRAMEWORKS = {
     "OpenAI Agents SDK": "agents_app.py",
     "pydantic-ai": "pydantic_ai_app.py",
@@ -39,7 +39,7 @@ SEND_INVOICE = call("send_invoice", name="Bob")
 
 
 def recipe(heading, language):
-    page = (CHECKOUT / "docs/clients.md").read_text()
+    page = (CHECKOUT / "docs/guides/clients.md").read_text()
     section = page[page.index(f"# {heading}\n") :]
     return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
 

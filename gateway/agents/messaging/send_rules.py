@@ -1,4 +1,4 @@
-"""The fixed rules for what may be sent, which docs/threat-model.md lists.
+"""The fixed rules for what may be sent, which docs/concepts/threat-model.md lists.
 
 They apply after the policy's rules, and can only refuse what those allowed.
 """

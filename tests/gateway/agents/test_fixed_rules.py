@@ -1,4 +1,4 @@
-"""The fixed rules of docs/threat-model.md that no other test of agents shows."""
+"""The fixed rules of docs/concepts/threat-model.md that no other test of agents shows."""
 
 from dataclasses import replace
 from datetime import time

@@ -1,4 +1,4 @@
-"""A reviewer tightens the policy of a running demo, as docs/reviewing.md says."""
+"""A reviewer tightens the policy of a running demo, as docs/guides/reviewing.md says."""
 
 import csv
 import json
@@ -16,7 +16,7 @@ from doorward.gateway.policy import Channel
 from tests.support.shell import Shell
 from tests.support.world import copy_policy
 
-GUIDE = Path(__file__).parents[3] / "docs/reviewing.md"
+GUIDE = Path(__file__).parents[3] / "docs/guides/reviewing.md"
 VARYING = re.compile(r"…|\b[0-9a-f]{16}\b|\b\d{2,}\b")  # Also revisions, lines and counts of cases.
 
 

@@ -228,7 +228,7 @@ async def test_a_malformed_call_is_refused_with_its_cause_and_recorded(office, c
 
 
 async def test_the_manuals_token_command_and_its_rule_against_writes(new_office, tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/mcp.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/mcp.md").read_text()
     rule = manual.partition("```polar")[2].partition("```")[0]
     office = await new_office(policy={"policies.polar": lambda rules: rules + rule})
     env = SECRETS | {

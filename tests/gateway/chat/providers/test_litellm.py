@@ -112,7 +112,7 @@ async def test_a_reply_that_is_not_whole_is_an_error(server, model, step):
 
 @pytest.mark.parametrize("vendor", ["openai"], indirect=True)
 async def test_a_malformed_chunk_is_an_error_where_litellm_does_not_hide_it(server, model):
-    """Its own client skips such a chunk in silence, which docs/models.md says."""
+    """Its own client skips such a chunk in silence, which docs/guides/models.md says."""
     server.script(finished(WHOLE, '{"choices": ['))
     assert (await failure(model)).code == "model_unavailable"
 
