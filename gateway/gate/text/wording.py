@@ -54,21 +54,17 @@ class Wording:
         if isinstance(value, list):
             return "; ".join(self.value(name, item, currency) for item in value)
         if isinstance(value, Mapping):
-            return ", ".join(self.pairs(name, value, currency))
+            return self._pairs(name, value, currency)
         return self._text(name, str(value))
 
-    def pairs(self, name: str, record: Mapping[str, Any], currency: str | None) -> list[str]:
-        """Each filled field of a record, as "Name: value". A record inside it is in brackets."""
+    def _pairs(self, name: str, record: Mapping[str, Any], currency: str | None) -> str:
         unit = money.CENTS if name.endswith(money.CENTS) else ""
         currencies = money.Currencies(record, currency)
-        pairs = []
-        for key, item in record.items():
-            text = self.value(key + unit, item, currencies.of(key))
-            if text and isinstance(item, Mapping):
-                pairs.append(f"{heading(key)} ({text})")
-            elif item is not None:
-                pairs.append(f"{heading(key)}: {text}")
-        return pairs
+        return ", ".join(
+            f"{heading(key)}: {self.value(key + unit, item, currencies.of(key))}"
+            for key, item in record.items()
+            if item is not None
+        )
 
     def _text(self, name: str, text: str) -> str:
         kind = self.kinds.get(name)
