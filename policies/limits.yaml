@@ -7,6 +7,10 @@ default:
 # Exceptions by assigned role, for example `ROLE: {messages_per_day: 2000}`.
 roles: {}
 
+# Only `doorward demo` uses these rates, so that a fuzzer or a load test can reach every route.
+demo:
+  calls_per_minute: 1000000
+
 # A turn ends after this many calls to the model. The last one is offered no tools.
 model_calls_per_turn: 6
 

@@ -41,7 +41,8 @@ class _InProcessWindows(strategies.FixedWindowRateLimiter):
 class Limiter:
     """Charges a caller for a message or a call, and refuses one that is over its limit."""
 
-    def __init__(self, redis_url: str | None, quotas: Quotas) -> None:
+    def __init__(self, redis_url: str | None, quotas: Quotas, *, demo: bool = False) -> None:
+        self._demo = demo
         self._quotas = quotas
         self._answered = BoundedCache[str, bool](_MAX_ANSWERED)
         self._windows: strategies.RateLimiter
@@ -74,7 +75,7 @@ class Limiter:
 
     async def charge_poll(self, caller: Caller) -> None:
         """Polls have a window of their own, so that an open page spends none of a user's calls."""
-        calls = caller.policy.limits.rate(caller.principal, "calls_per_minute")
+        calls = self._rate(caller, "calls_per_minute")
         with timed("limits"):
             await self._hit(caller, "polls_per_minute", max(calls, _POLLS_PER_MINUTE))
 
@@ -90,7 +91,7 @@ class Limiter:
         """
         if not any(call_id in self._answered for call_id in call_ids):
             self._answered.update(dict.fromkeys(call_ids, True))
-            messages = caller.policy.limits.rate(caller.principal, "messages_per_day")
+            messages = self._rate(caller, "messages_per_day")
             if await self._quotas.take(f"results/{caller.owner}", messages * _RESULTS_PER_MESSAGE):
                 return
         await self.charge_message(caller)
@@ -105,9 +106,15 @@ class Limiter:
     async def ready(self) -> bool:
         return bool(await self._windows.storage.check())
 
+    def _rate(self, caller: Caller, rate: Rate) -> int:
+        limits = caller.policy.limits
+        if self._demo and rate in limits.demo:
+            return limits.demo[rate]
+        return limits.rate(caller.principal, rate)
+
     async def _charge_minute(self, caller: Caller, *rates: Rate) -> None:
         """Count a request against one rate, or in a window of its own against the sum of two."""
-        amount = sum(caller.policy.limits.rate(caller.principal, rate) for rate in rates)
+        amount = sum(self._rate(caller, rate) for rate in rates)
         rate = rates[0] if len(rates) == 1 else "chat_requests_per_minute"
         await self._hit(caller, rate, amount)
 
@@ -124,7 +131,7 @@ class Limiter:
         raise _limited(rate, limit.amount, window.reset_time)
 
     async def _charge_day(self, caller: Caller) -> None:
-        limit = caller.policy.limits.rate(caller.principal, "messages_per_day")
+        limit = self._rate(caller, "messages_per_day")
         if not await self._quotas.take(caller.owner, limit):
             raise _limited("messages_per_day", limit, await self._quotas.resets_at(caller.owner))
 

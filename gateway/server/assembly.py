@@ -103,7 +103,7 @@ class Gateway:
         database = open_database(settings)
         self.database = database
         self.console_pool = ConsolePool(database)
-        self.limiter = Limiter(settings.redis_url, Quotas(database))
+        self.limiter = Limiter(settings.redis_url, Quotas(database), demo=demo)
         trail = Trail(database)
         self.trail = trail
         self.chain = Chain(self.console_pool, keys)

@@ -79,6 +79,8 @@ class Limits(Strict):
     """The rates for each user."""
     roles: dict[str, dict[Rate, _Count]] = Field(default_factory=dict)
     """Other rates, by assigned role. A user gets the highest among their roles."""
+    demo: dict[Rate, _Count] = Field(default_factory=dict)
+    """Rates that replace everyone's under `doorward demo`. `doorward serve` ignores them."""
     model_calls_per_turn: int = Field(6, strict=True, ge=1, le=50)
     """A chat turn ends after this many model calls."""
     tool_tokens: int = Field(2500, strict=True, ge=200, le=1_000_000)

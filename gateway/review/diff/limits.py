@@ -26,6 +26,7 @@ _UPPER_LIMITS = (
 _COMPARED = (
     "default",
     "roles",
+    "demo",
     "agents",
     "queries",
     "tiers",
@@ -46,6 +47,8 @@ def changes(old: Policy, new: Policy) -> Iterator[PolicyChange]:
     if before.tool_tokens != after.tool_tokens:  # It changes what is offered, not what is allowed.
         summary = f"tool_tokens goes from {before.tool_tokens} to {after.tool_tokens}"
         yield PolicyChange("neutral", "limits", summary)
+    if before.demo != after.demo:
+        yield PolicyChange("neutral", "limits", "the rates of `doorward demo` change")
     for key, now in after.agents:
         was = getattr(before.agents, key)
         yield from limit_changes(f"agents.{key}", "any agent, at ", was, now)

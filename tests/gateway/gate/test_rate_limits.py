@@ -44,6 +44,15 @@ async def test_a_limit_is_exact_per_user_and_says_when_to_retry(new_office, coun
     ]
 
 
+@pytest.mark.parametrize(("demo", "third"), [(True, 200), (False, 429)])
+async def test_only_the_demo_has_the_demos_rates(new_office, demo, third):
+    policy = limits(5, 500)
+    policy["policies/limits.yaml"] += "\ndemo: {calls_per_minute: 3}"
+    office = await new_office(policy=policy, demo=demo)
+    statuses = [(await office.call("ann", "list_notes")).status_code for _ in range(4)]
+    assert statuses == [200, 200, third, 429]
+
+
 async def test_refusals_cost_no_daily_quota(new_office, counted):
     office = await new_office(policy=limits(5, 7), env=counted)
     assert await burst(office, "ann", 20) == {200: 5, 429: 15}
