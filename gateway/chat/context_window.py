@@ -1,6 +1,9 @@
 """Estimates of how much of a model's context a text, a message or a request takes.
 
 They err high for prose and JSON, so they need no provider's tokenizer.
+
+A result may take a third of the context. The user's message may take three quarters of what the
+prompt and the tools leave, and the history has the rest.
 """
 
 from doorward.gateway.chat.compact_json import json_bytes

@@ -41,7 +41,10 @@ def backup(file: Path) -> None:
 def restore(file: Path) -> None:
     """Replace all stored data with the backup in FILE. Stop the gateway first.
 
-    The data that is replaced is kept, as a backup of its own.
+    The data that is replaced is kept as before-restore-TIME, beside a SQLite database or in
+    DOORWARD_DATA_DIR. A database that is in use is refused, as is a backup that is damaged, from
+    a newer release or for the other kind of database. A failed restore exits 2 and changes
+    nothing.
     """
     settings = load_settings()
     pack = settings.load_pack()

@@ -23,7 +23,8 @@ from doorward.gateway.infra.storage import total_entries
 def prune(days: int) -> None:
     """Delete old conversations, proposals and ended work.
 
-    The audit trail keeps their decisions, and records this.
+    That includes stored responses, runs, schedules and sent messages. The entries of totals are
+    deleted after 366 days. The audit trail keeps their decisions, and records this.
     """
 
     asyncio.run(_prune(before=datetime.now(UTC) - timedelta(days=days)))

@@ -26,7 +26,11 @@ _SOURCES = {
 }
 ONE_SOURCE = "one of --openapi, --mcp, --client and --database"
 _OTHERS = (
-    click.option("--service", metavar="NAME", help="What to call the service."),
+    click.option(
+        "--service",
+        metavar="NAME",
+        help="What to call the service. By default, `init` uses the folder's name.",
+    ),
     click.option(
         "--url", metavar="URL", help="Where an OpenAPI service is, if not where its document says."
     ),
@@ -43,7 +47,12 @@ _OTHERS = (
         multiple=True,
         help="Leave out what matches. It wins over --include.",
     ),
-    click.option("--prefix", metavar="TEXT", help="Call each tool TEXT_name."),
+    click.option(
+        "--prefix",
+        metavar="TEXT",
+        help="Call each tool TEXT_name. Without it, a name that is taken gets the service's name "
+        "as its prefix.",
+    ),
 )
 
 

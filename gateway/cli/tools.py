@@ -40,7 +40,10 @@ def tools() -> None:
 @tools.command()
 @source_options
 def add(options: SourceOptions) -> None:
-    """Add a service, or more tools or tables of one that the folder has. It grants nothing."""
+    """Add a service, or more tools or tables of one that the folder has. It grants nothing.
+
+    It keeps your edits, and writes nothing unless the folder then passes `policy check`.
+    """
     from doorward.gateway.cli.editing.add_service import add_service
     from doorward.gateway.cli.editing.adding import declarations
     from doorward.gateway.cli.editing.draft import ENV, Draft
@@ -69,7 +72,11 @@ def add(options: SourceOptions) -> None:
 @click.argument("names", metavar="[TOOL]...", nargs=-1)
 @click.option("--service", metavar="NAME", help="With no tool named, remove this whole service.")
 def remove(names: Sequence[str], service: str | None) -> None:
-    """Remove tools, with their pins, grants, rules and cases. A name can have * for any text."""
+    """Remove tools, with their pins, grants, rules and cases. A name can have * for any text.
+
+    It refuses a read that another tool's `fetch` or check uses, and writes nothing unless the
+    folder then passes `policy check`.
+    """
     from doorward.gateway.cli.editing.draft import Draft
     from doorward.gateway.cli.editing.removing import remove_tools
 

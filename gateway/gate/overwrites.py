@@ -171,7 +171,11 @@ def _refuse_hidden_null(caller: Caller, tool: Tool[Any, Any], name: str, path: P
 
 @lru_cache(2048)
 def _only_adds(tool: Tool[Any, Any]) -> bool:
-    """Whether the tool's values are new ones, which replace nothing."""
+    """Whether the tool's values are new ones, which replace nothing.
+
+    That is so if it is no PUT, PATCH or DELETE, and it sends, creates, or is named with a verb
+    such as `add` and none such as `update`.
+    """
     if traits(tool).changes_existing:
         return False
     if tool.sends or tool.action == "create":

@@ -84,7 +84,7 @@ class Settings(BaseModel):
     """The seconds that a model may stay silent, at most 3,600."""
     model_context: int = Field(default_factory=lambda read: context_size(read["model"]), ge=2_000)
     """The model's context in tokens, at least 2,000. By default it follows from the model's name,
-    or is 128,000."""
+    or is 128,000. With several models, the smallest counts."""
     smtp_url: str | None = Field(None, repr=False)
     """The mail server, as `smtp://user:password@host:587` or `smtps://`. TLS is required except on
     loopback."""

@@ -1,4 +1,13 @@
-"""Withholds a service's error where it could quote a hidden row, or tell one from a missing one."""
+"""Withholds a service's error where it could quote a hidden row, or tell one from a missing one.
+
+- A read of one row under row rules or an organisation check answers "No such row" for any 4xx
+  but 401 and 429, unless it has `explain_missing` and no `returns`.
+- Other tools with `returns` give only the code and the arguments at fault. A refused create, or
+  a write that returns its own `target`, keeps its text.
+- In a folder with organisations.yaml, a read with no `returns` or `explain_missing` answers "No
+  such row" for a 404. A read by a row's key also does for a 403, a 409 or an MCP tool error.
+- An error that names another organisation gives only its code.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

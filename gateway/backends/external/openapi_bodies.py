@@ -1,4 +1,7 @@
-"""Writes a request's body in its pinned media type."""
+"""Writes a request's body in its pinned media type.
+
+A form leaves out empty lists and objects, and writes null as an empty value.
+"""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,13 @@
-"""Turns a call into the HTTP request that its pinned operation describes."""
+"""Turns a call into the HTTP request that its pinned operation describes.
+
+The service must read the values that the rules judged, so a call is refused if:
+
+- A path argument is empty or only dots, or holds a slash, a backslash, `?`, `#`, `%` or the text
+  between it and its neighbour. One that is listed in `segments` may hold slashes.
+- A list's item is empty or holds the list's delimiter.
+- A query argument that is required, or has a default, is an empty list or object.
+- A key in a query or form holds a bracket, or an exploded object's key names another parameter.
+"""
 
 import re
 import unicodedata

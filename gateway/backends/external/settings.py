@@ -23,10 +23,11 @@ _PREFIX = "DOORWARD_SERVICE_"
 ENDINGS = {
     "URL": "The base of an OpenAPI service, an MCP server's endpoint, or a database's URL.",
     "SERVERS": "Other servers that OpenAPI operations name, each as `URL` or `named=URL`, "
-    "separated by spaces. They get the credential too.",
+    "separated by spaces. They get the credential too. A call to any other is refused.",
     "COMMAND": "An MCP server to run, in place of a URL. It gets none of the gateway's secrets.",
     "ENV": "That command's variables, as `NAME=value OTHER='a b'`.",
-    "FOLDER": "Where that command runs. By default it is the gateway's folder, with its `.env`.",
+    "FOLDER": "Where that command runs. `init` usually sets an empty folder. If it is unset, the "
+    "command runs in the gateway's folder, which holds `.env`.",
     "CREDENTIAL": "A key, which is sent as `Authorization: Bearer`.",
     "CREDENTIAL_HEADER": "A header that carries the bare credential instead.",
     "CREDENTIAL_QUERY": "For OpenAPI, a query parameter that carries the credential instead.",

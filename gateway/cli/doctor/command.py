@@ -16,7 +16,8 @@ from doorward.gateway.infra.settings import SetupError, load_settings
 @click.option(
     "--examples",
     is_flag=True,
-    help="Also put the pack's example sentences to the model, on demo data. It confirms nothing.",
+    help="Also put the pack's example sentences to the model, on demo data, and report a MISS for "
+    "each wrong call. Each example costs a turn, and nothing is confirmed.",
 )
 @click.option(
     "--token",
@@ -25,7 +26,11 @@ from doorward.gateway.infra.settings import SetupError, load_settings
 )
 @click.pass_context
 def doctor(ctx: click.Context, examples: bool, token: str | None) -> None:
-    """Check the database, Redis, policy, issuers and model. Exits 1 if any fails."""
+    """Check the database, Redis, secrets, policy, issuers and model. Exits 1 if any fails.
+
+    It changes nothing. To check the first model's context, it sends up to 12,000 tokens, and
+    48,000 more to an http:// URL or Ollama. Groq is sent neither.
+    """
     logging.getLogger("doorward").addHandler(logging.NullHandler())  # The findings say it better.
     if token == "-":  # noqa: S105
         token = sys.stdin.read()

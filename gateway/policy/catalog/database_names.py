@@ -1,4 +1,13 @@
-"""The names by which policy knows a database's tables, columns and foreign keys."""
+"""The names by which policy knows a database's tables, columns and foreign keys.
+
+docs/reference/database.md lists the usual cases. These are the rarer ones:
+
+- `sales.order` beside `public.order` is `SalesOrder`. The lock file has each name.
+- The columns "Unit Price", `in` and `2fa` are `Unit_Price`, `in_` and `column_2fa`.
+- If the key `note.customer` has its relation's name, the relation is `note.customer_row`.
+- The key `(org_id, owner_id)` to `(org_id, id)` is `row.owner`. Any other composite key is named
+  for the table that it refers to.
+"""
 
 import re
 import unicodedata

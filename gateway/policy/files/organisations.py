@@ -43,7 +43,8 @@ class ToolEntry(Strict):
     field: _Name | None = None
     """A field that names an organisation in this tool's result alone."""
     checks: tuple[Check, ...] = ()
-    """Reads that fetch the rows which a call refers to, to see whose they are."""
+    """Reads that fetch the rows which a call refers to, to see whose they are. Such a read needs
+    no grant, cannot be one that the client runs, and fetches up to 100 rows."""
     explain_missing: bool = False
     """The read finds nothing that an organisation owns, so its "not found" is passed on."""
 

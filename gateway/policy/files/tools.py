@@ -129,17 +129,25 @@ class Fixed(_Entry):
 
 class Declared(_Entry):
     kind: Literal["read", "write", "no_effect"]
-    """What the tool does. `no_effect` is for a client's tool that is never confirmed."""
+    """What the tool does. `no_effect` is for a client's output or hand-off tool. It is never
+    confirmed, but obeys `forbid_call`, has its arguments masked, and is not handed over while a
+    write waits. It makes a request typed, unless its name starts with `transfer_to_` or
+    `transfer_back_to_`."""
     pinned_as: str | None = None
-    """The tool's name in the lock file, if you call it something else."""
+    """The tool's name in the lock file, if you call it something else. It is not for a client's
+    tool."""
     description: Annotated[str, _name(r"(?s)\s*\S.*", "a description needs words")] | None = None
-    """What the model reads in place of the pinned description."""
+    """What the model reads in place of the pinned description. Its first sentence names the tool
+    in previews."""
     fixed: Annotated[dict[str, Fixed], _Blank] = Field(default_factory=dict)
-    """Arguments that the gateway fills in, and that a caller cannot give."""
+    """Arguments that the gateway fills in. A call is refused if it gives one, or if the claim is
+    empty. A proposal is stale once the value changes."""
     headers: Annotated[dict[_Tool, _Header], _Blank] = Field(default_factory=dict)
-    """For OpenAPI: optional text arguments, each with the header that carries it."""
+    """For OpenAPI: optional text arguments, each with the header that carries it. Headers such
+    as `Authorization` and `Host` are refused."""
     segments: tuple[str, ...] = ()
-    """For OpenAPI: path arguments that may hold `/`."""
+    """For OpenAPI: path arguments that may hold `/`, but never `..`. A value reaches whatever
+    the service has under that path."""
     scope: Literal["shared", "assistant", "agent"] = "shared"
     """`assistant` is for users alone, and `agent` for agents alone."""
     returns: str | None = None
@@ -149,12 +157,14 @@ class Declared(_Entry):
     keep: tuple[str, ...] = ()
     """The keys beside the rows that are passed on too. Others are dropped."""
     many: bool | None = None
-    """For MCP: whether the result is a list or one row. By default the tool's definition
-    decides."""
+    """For MCP, where a list of one row can look like that row: whether the result is a list. By
+    default it is guessed from the tool's name, arguments and description."""
     pass_unmasked: tuple[Literal["image", "audio", "blob"], ...] = ()
-    """For MCP: content that is passed on, though it cannot be masked."""
+    """For an MCP tool with no `returns`: content that is passed on, though it cannot be masked.
+    It is never stored, and a model is shown only PNG, JPEG, GIF and WebP images."""
     target: str | None = None
-    """The row type that a write changes."""
+    """The row type that a write changes. The row must be readable too. It is not for a client's
+    tool."""
     action: _Field | None = None
     """What a rule must allow on the row that is written. By default it is `update`, or a
     database tool's own operation."""
@@ -163,7 +173,8 @@ class Declared(_Entry):
     sql: str | None = None
     """For a database: a named query, with parameters such as `:day`."""
     parameters: Annotated[dict[_Field, _ParameterKind], _Blank] = Field(default_factory=dict)
-    """The type of each parameter of `sql`. With `?`, it may be left out."""
+    """The type of each parameter of `sql`: `text`, `integer`, `number`, `boolean`, `date`,
+    `datetime` or `uuid`. With `?`, it may be left out and is then NULL."""
     create: str | None = None
     """For a database: the row type of which it adds one row."""
     update: str | None = None
@@ -190,7 +201,8 @@ class Declarations(_Entry):
     roles: tuple[_Role, ...] = ()
     """With no pack, the roles that a token may carry."""
     principal: Annotated[dict[_Field, _ClaimKind], _Blank] = Field(default_factory=dict)
-    """With no pack, the type of each claim that rules read as `actor.NAME`."""
+    """With no pack, the type of each claim that rules read as `actor.NAME`: `text`, `integer`,
+    `number`, `boolean` or `text list`."""
     rows: Annotated[dict[_Row, _RowFields], _Blank] = Field(default_factory=dict)
     """Row types, each with the types of the fields that rules read. Fields may nest, and `text?`
     may be null."""

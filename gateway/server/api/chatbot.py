@@ -61,6 +61,7 @@ class MessageRequest(BaseModel):
     conversation_id: _Id | None = None
     conversation_history: list[HistoryMessage] | None = Field(None, max_length=MAX_HISTORY)
     pending_action: Selection | None = None
+    """The proposal that you show to the user. With an empty `id`, a yes confirms nothing."""
     stream: bool = False
     page: _Id | None = None
     """Narrows the tools to those that policies/pages.yaml lists for this page of your app."""

@@ -1,4 +1,9 @@
-"""The pages, their files, and how a visitor may sign in."""
+"""The pages, their files, and how a visitor may sign in.
+
+To add a page, put its files in `static/`, and return `page("NAME.html")` from a route here. It
+calls `openShell()` from shell.js for the sign-in and the header, and is listed in `PAGES` there
+if it needs a grant. A page loads nothing from another host.
+"""
 
 import re
 from pathlib import Path

@@ -2,6 +2,13 @@
 
 The fields of an object become arguments of their own, which rules can read. Any other body is
 one argument, `body`.
+
+JSON is preferred, then URL-encoded and multipart forms, then text.
+
+A required field that shares a parameter's name gets the parameter's value if the call omits it.
+If that name ends in `id`, `org`, `organisation`, `owner`, `tenant`, `account` or `workspace`,
+the body always gets the path's value, so that it names the row that was judged. That does not
+apply to a list's items, or to what a POST adds to a row, as in `POST /teams/{id}/members`.
 """
 
 from collections.abc import Iterable
