@@ -42,7 +42,7 @@ bench: .venv/.ready benchmarks/.venv/.ready
 agentdojo: .venv/.ready benchmarks/agentdojo/.venv/.ready
 	benchmarks/agentdojo/.venv/bin/python -m benchmarks.agentdojo
 
-# Writes docs/reference/ and schemas/ from the code.
+# Writes docs/reference/ and policies/schemas/ from the code.
 docs: .venv/.ready
 	$(BIN)/python -m scripts.reference
 

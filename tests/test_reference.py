@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +14,8 @@ from jsonschema import Draft7Validator
 from pydantic import BaseModel
 
 from doorward.gateway.cli import main
+from doorward.gateway.cli.editing.draft import Draft
+from doorward.gateway.policy.files.folder import read_folder
 from scripts.reference import generate
 from scripts.reference.schemas import descriptions
 
@@ -26,16 +29,20 @@ class HalfDescribed(BaseModel):
 
 
 def problems(name, text):
-    schema = json.loads((ROOT / f"schemas/{name}.json").read_text())
+    schema = json.loads((ROOT / f"policies/schemas/{name}.json").read_text())
     return [error.message for error in Draft7Validator(schema).iter_errors(yaml.safe_load(text))]
 
 
 def assert_fits_the_schemas(folder):
-    files = list((folder / "policies").rglob("*.yaml"))
+    files = [file for file in (folder / "policies").rglob("*.yaml") if file.stem != "left-out"]
     assert len(files) >= 5
     for file in files:
         name = "tests" if file.parent.name == "tests" else file.stem
         assert problems(name, file.read_text()) == [], file
+        if folder != ROOT:
+            first = file.read_text().splitlines()[0]
+            named = file.parent / first.removeprefix("# yaml-language-server: $schema=")
+            assert named.read_text() == (ROOT / f"policies/schemas/{name}.json").read_text()
 
 
 def test_the_generated_files_are_current():
@@ -57,6 +64,22 @@ def test_every_variable_that_the_code_names_is_listed():
 
 def test_the_shipped_policy_fits_the_schemas():
     assert_fits_the_schemas(ROOT)
+
+
+def test_the_schemas_are_no_part_of_a_revision(tmp_path):
+    assert CliRunner().invoke(main, ["init", str(tmp_path)]).exit_code == 0
+    assert_fits_the_schemas(tmp_path)
+    revision = read_folder(tmp_path).revision
+    shutil.rmtree(tmp_path / "policies/schemas")
+    assert read_folder(tmp_path).revision == revision
+
+
+def test_a_file_that_a_later_command_adds_names_its_schema(tmp_path):
+    assert CliRunner().invoke(main, ["init", str(tmp_path)]).exit_code == 0
+    draft = Draft(tmp_path)
+    draft.files["policies/organisations.yaml"] = "names: [org_id]\n"
+    draft.save()
+    assert_fits_the_schemas(tmp_path)
 
 
 @pytest.mark.parametrize("source", ["--client", "--database shop.db", "--openapi api.json"])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from doorward.gateway.cli.editing.schema_line import SCHEMAS, with_schema_line
 from doorward.gateway.cli.source_options import (
     ONE_SOURCE,
     SourceOptions,
@@ -50,6 +51,7 @@ def init(folder: Path, options: SourceOptions) -> None:
         if not files:
             _copy_shipped_policy(folder)
         _allow_system_prompts(folder / "policies" / "limits.yaml")
+        _add_schemas(folder)
         add_secrets(folder / ".env", [SECRET_KEY, "DOORWARD_JWT_SECRET"])
         with (folder / ".gitignore").open("a") as ignored:
             ignored.write("\n.env\n.doorward/\n")
@@ -87,6 +89,15 @@ def _allow_system_prompts(limits: Path) -> None:
     shipped = limits.read_text(encoding="utf-8")
     allowed = shipped.replace("client_prompt_characters: 0", "client_prompt_characters: 200000")
     limits.write_text(allowed, encoding="utf-8")
+
+
+def _add_schemas(folder: Path) -> None:
+    """Copies the JSON Schemas for editors, and points each YAML file at its own."""
+    shutil.copytree(packaged_policy() / SCHEMAS, folder / SCHEMAS, dirs_exist_ok=True)
+    for path in (folder / "policies").rglob("*.yaml"):
+        name = path.relative_to(folder).as_posix()
+        text = with_schema_line(folder, name, path.read_text(encoding="utf-8"))
+        path.write_text(text, encoding="utf-8")
 
 
 def add_secrets(path: Path, variables: Iterable[str], prefix: str = "") -> None:

@@ -1,4 +1,4 @@
-"""Generates docs/reference/ and schemas/ from the code. `make docs` writes them."""
+"""Generates docs/reference/ and policies/schemas/ from the code. `make docs` writes them."""
 
 import json
 
@@ -13,6 +13,7 @@ def generate() -> dict[str, str]:
         "docs/reference/commands.md": pages.commands(),
         "docs/reference/policy-keys.md": pages.policy_keys(by_name),
     }
+    del by_name["left-out"]  # `doorward tools` writes that file, so no editor needs its schema.
     for name, schema in by_name.items():
-        files[f"schemas/{name}.json"] = json.dumps(schema, indent=2) + "\n"
+        files[f"policies/schemas/{name}.json"] = json.dumps(schema, indent=2) + "\n"
     return files

@@ -10,6 +10,9 @@ from doorward.gateway.cli import main
 from doorward.gateway.infra.settings import SECRETS, Settings
 from scripts.reference.schemas import Schema, descriptions
 
+# A key, the form of its value, and its meaning.
+Row = tuple[str, str, str]
+
 _NOTICE = "<!-- `make docs` generates this page from the code. Do not edit it. -->"
 _SETTINGS = """\
 Settings come from the environment, and then from `.env` in the current folder. An empty value
@@ -20,17 +23,18 @@ Each service of `tools.yaml` has its own variables. The `URL` of the service `he
 `DOORWARD_SERVICE_HELPDESK_URL`."""
 _KEYS = """\
 These are the keys of the YAML files in a folder's `policies/`. `NAME` stands for a name that you
-choose, and `[]` for an item of a list. [Policy](../concepts/policy.md) explains rules and grants.
+choose, and `[]` for an item of a list. Each group of keys is at the place named above it.
+[Policy](../concepts/policy.md) explains rules and grants.
 
-Each file has a JSON Schema in [`schemas/`](../../schemas), for completion and checks in an editor
-that uses the YAML language server. Copy that folder beside `policies/`, and start a file with a
-line like this one:
+`doorward init` puts JSON Schemas in `policies/schemas/`, and starts each file with a line that
+names its own. An editor with the YAML language server then completes keys and checks their shape.
+Start a file that you add in the same way (in `tests/`, with `../schemas/tests.json`):
 
 ```yaml
-# yaml-language-server: $schema=../schemas/limits.json
+# yaml-language-server: $schema=schemas/pages.json
 ```
 
-A schema checks only a file's shape. `doorward policy check` also checks its names and meaning."""
+The gateway never reads the schemas. After an upgrade, copy them from a new `init` folder."""
 _TYPES = {"string": "text", "array": "list", "object": "mapping"}
 
 
@@ -59,25 +63,32 @@ def settings() -> str:
 
 
 def commands() -> str:
-    sections = _command_sections(click.Context(main, info_name="doorward"))
+    sections = _command_sections(click.Context(main, info_name="doorward"), {})
     return _page("# Commands", "`--help` prints the same for any command.", *sections)
 
 
-def _command_sections(context: click.Context) -> Iterator[str]:
+def _command_sections(context: click.Context, listed: dict[str, str]) -> Iterator[str]:
+    """`listed` has the command under which each long list of options was first given."""
     command = context.command
     if context.parent and not context.parent.parent:
         yield f"## {context.info_name}"
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
             inner = command.get_command(context, name)
-            yield from _command_sections(click.Context(inner, parent=context, info_name=name))
+            inner_context = click.Context(inner, parent=context, info_name=name)
+            yield from _command_sections(inner_context, listed)
         return
     options = [one for one in command.params if isinstance(one, click.Option) and not one.hidden]
     arguments = [piece for one in command.params for piece in one.get_usage_pieces(context)]
     usage = " ".join([context.command_path, *arguments])
     yield f"`{usage}`: {' '.join(command.help.split())}"
-    if options:
-        yield "\n".join(_option_line(option, context) for option in options)
+    lines = "\n".join(_option_line(option, context) for option in options)
+    if lines in listed:
+        yield f"It has the options of `{listed[lines]}`."
+    elif lines:
+        yield lines
+    if len(options) > 3:
+        listed.setdefault(lines, context.command_path)
 
 
 def _option_line(option: click.Option, context: click.Context) -> str:
@@ -93,28 +104,47 @@ def policy_keys(schemas: Mapping[str, Schema]) -> str:
     sections = []
     for name, schema in schemas.items():
         sections.append("## tests/*.yaml" if name == "tests" else f"## {name}.yaml")
-        rows = _key_rows("", schema, schema.get("$defs", {}))
-        sections.append(_table(("Key", "Value", "Default", "Meaning"), rows))
+        sections += _key_lists("", schema, schema.get("$defs", {}), {})
     return _page("# Policy keys", _KEYS, *sections)
 
 
-def _key_rows(path: str, schema: Schema, named: Mapping[str, Schema]) -> Iterator[Sequence[str]]:
-    """Gives a row for each key at any depth under `path`."""
+def _key_lists(
+    path: str, schema: Schema, named: Mapping[str, Schema], listed: dict[Row, str]
+) -> Iterator[str]:
+    """Lists the keys of each mapping at or under `path`. `listed` has where each row first was."""
     for form in _forms(schema, named):
-        for key, inner in form.get("properties", {}).items():
-            inner_path = f"{path}.{key}".lstrip(".")
-            is_required = key in form.get("required", ())
-            default = "required" if is_required else _default(inner.get("default"))
-            yield f"`{inner_path}`", _value(inner, named), default, inner["description"]
-            yield from _key_rows(inner_path, inner, named)
-        if "items" in form:
-            yield from _key_rows(f"{path}[]", form["items"], named)
-        for inner in (
-            form.get("additionalProperties"),
-            *form.get("patternProperties", {}).values(),
-        ):
+        if "properties" in form:
+            yield from _key_list(path, _key_rows(form, named), listed)
+        inside = [(f"{path}.{key}", inner) for key, inner in form.get("properties", {}).items()]
+        inside.append((f"{path}[]", form.get("items")))
+        inside.append((f"{path}.NAME", form.get("additionalProperties")))
+        inside += [(f"{path}.NAME", inner) for inner in form.get("patternProperties", {}).values()]
+        for inner_path, inner in inside:
             if isinstance(inner, dict):
-                yield from _key_rows(f"{path}.NAME", inner, named)
+                yield from _key_lists(inner_path.lstrip("."), inner, named, listed)
+
+
+def _key_list(path: str, rows: Sequence[Row], listed: dict[Row, str]) -> Iterator[str]:
+    if all(row in listed for row in rows):
+        keys = ", ".join(row[0] for row in rows)
+        yield f"In `{path}`: {keys}, as in `{listed[rows[0]]}`."
+        return
+    listed.update(dict.fromkeys(rows, path))
+    if path:
+        yield f"In `{path}`:"
+    yield "\n".join(f"- {key} ({value}): {meaning}" for key, value, meaning in rows)
+
+
+def _key_rows(form: Schema, named: Mapping[str, Schema]) -> list[Row]:
+    rows = []
+    for key, inner in form["properties"].items():
+        value = _value(inner, named)
+        if key in form.get("required", ()):
+            value += "; required"
+        elif default := _default(inner.get("default")):
+            value += f"; default {default}"
+        rows.append((f"`{key}`", value, inner["description"]))
+    return rows
 
 
 def _forms(schema: Schema, named: Mapping[str, Schema]) -> list[Schema]:

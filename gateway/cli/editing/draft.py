@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from doorward.gateway.cli.editing.left_out import LEFT_OUT
+from doorward.gateway.cli.editing.schema_line import with_schema_line
 from doorward.gateway.infra.files import replacing
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.policy import PolicyError
@@ -59,7 +60,10 @@ class Draft:
                     newline = "\r\n" if path.is_file() and b"\r\n" in path.read_bytes() else "\n"
                     mode = 0o600 if name == ENV else 0o666
                     draft = replacements.enter_context(replacing(path, mode))
-                    draft.write_text(self.files[name], encoding="utf-8", newline=newline)
+                    text = self.files[name]
+                    if not path.exists():
+                        text = with_schema_line(self._folder, name, text)
+                    draft.write_text(text, encoding="utf-8", newline=newline)
         except OSError as error:
             raise SetupError(f"{error.filename}: {error.strerror}.") from None
 
