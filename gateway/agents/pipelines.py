@@ -1,4 +1,9 @@
-"""Runs a pipeline: its reads, one model call, and the writes that follow from the answer."""
+"""Runs a pipeline: its reads, one model call, and the writes that follow from the answer.
+
+A run fails if the answer misses its schema twice, the provider is down for five tries, the
+transcript exceeds the context, or policy refuses a write. After a refused write, the others are
+still made. A member with no inbox is not told of a failed briefing.
+"""
 
 import asyncio
 import json

@@ -36,7 +36,11 @@ def policy() -> None:
 @_folder
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 def check(folder: Path | None, strict: bool) -> None:
-    """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes."""
+    """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes.
+
+    It warns of rules that never match or are redundant, grants that reach no row, addresses tested
+    with startswith or endswith, and writes with no confirmation.
+    """
     from doorward.gateway.backends.database import case_queries, named_queries
     from doorward.gateway.policy import PolicyError
     from doorward.gateway.policy.vetting import examine, failures, unproved

@@ -2,6 +2,10 @@
 
 Free text and protected values stay out. Replay takes a missing key as unknown and a list as
 complete, so a list is kept whole or not at all.
+
+Short numbers, booleans and nulls are kept too. Left out are numbers of over seven digits that are
+not ids or amounts, texts of over 128 characters, and arguments that would take the record past
+about 16,000 characters.
 """
 
 import re

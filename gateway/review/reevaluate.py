@@ -2,6 +2,18 @@
 
 The call is decided under both revisions, and the two traces are compared. No tool runs, and rows
 are read as they are now. Where that cannot settle it, the answer is "unknown", never a guess.
+
+A call is unknown if:
+
+- A rule reads an argument that the trail did not keep, or the call named a hidden row in words.
+- The row has changed since, or the user is gone.
+- The rules differ for a type that the tool may write, or that its rows refer to.
+- The call went to a user's database, and a table's rules, pin or classes differ.
+- An outside tool's pin, declaration or row rules differ.
+- A page gains or loses the tool, and the call came from a chat.
+- A class would be shown, and the record does not list the classes that its result held.
+- The tool may start a pipeline, and the tier gains or loses `pipelines`.
+- A rule reads a total that is new or redefined.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

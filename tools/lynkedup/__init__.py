@@ -1,4 +1,18 @@
-"""LynkedUp Pro, a roofing company's CRM: the reference pack."""
+"""LynkedUp Pro, a roofing company's CRM: the reference pack.
+
+Its reports use these figures:
+
+- Revenue is the value of deals, by the day they closed.
+- Vendor expenditure is the paid invoices for the vendor's orders, by the day they were paid.
+- Quota attainment is revenue over the monthly quota, prorated to the period.
+- Budget variance is the budget and approved change orders, less paid invoices.
+- The health score is 100, less 10 per overdue task (at most 40), 2 per percent over budget (at most
+  40), and 20 if the project is active past its due date.
+
+A period includes both its ends, and a week starts on Monday. A phone number with no country is
+taken to be in the United States. An approved invoice is recorded as paid, but no money moves. A
+list's pages are counted by position, so a row that is added in between shifts them.
+"""
 
 from pathlib import Path
 from typing import get_args

@@ -1,4 +1,9 @@
-"""Sets and clears the mark of a number that wants no texts. It needs no model and no contact."""
+"""Sets and clears the mark of a number that wants no texts. It needs no model and no contact.
+
+A text that says only STOP, STOPALL, UNSUBSCRIBE, CANCEL, END, QUIT, REVOKE or OPTOUT sets the mark,
+as does Twilio's error 21610. Waiting texts are then withdrawn. START, UNSTOP or YES clears it. Mail
+is not affected.
+"""
 
 import unicodedata
 from collections.abc import Callable, Sequence

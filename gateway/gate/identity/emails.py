@@ -1,4 +1,9 @@
-"""An email address in a token counts only when it is verified. Anyone can type another's."""
+"""An email address in a token counts only when it is verified. Anyone can type another's.
+
+A claim is checked if its name ends in `mail`, `mails`, `emailaddress` or `email_address`. For OIDC,
+another claim with an `@`, such as `upn`, must equal the token's verified `email`. A `sub` is
+accepted unless the token marks the same address as unverified.
+"""
 
 from collections.abc import Mapping
 from typing import Any

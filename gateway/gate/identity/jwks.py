@@ -1,4 +1,9 @@
-"""Fetches and caches an issuer's discovery document and its keys, which it may rotate."""
+"""Fetches and caches an issuer's discovery document and its keys, which it may rotate.
+
+A fetch uses https, or http on loopback, follows no redirect, and may take 5 seconds and 256 KB. RSA
+keys need 2,048 bits. A new key id causes a fresh fetch: three in a row, and then one in 10 seconds.
+While the issuer is down, a token that needs an unknown key gets 503.
+"""
 
 import asyncio
 import json

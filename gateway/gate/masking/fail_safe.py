@@ -1,4 +1,16 @@
-"""The two extra walks that keep a result with an unknown layout from leaking."""
+"""The two extra walks that keep a result with an unknown layout from leaking.
+
+If a heading names a kind of number and no value can be tied to it, every number that could be of
+that kind is masked. A number stays if its own label is harmless, or if it is written as a phone
+number, date, timestamp or amount. These are still missed:
+
+- A value whose label is in a sentence, in another result, or nowhere, as in HL7, or is only
+  "Account" or "Card".
+- A value whose only label is a key that is empty or has its own number.
+- A value of a kind that another heading or name in the same result is tied to.
+- An account with letters in it, or one that looks like a date or a timestamp.
+- A value that only a class's `names` mark, as in the rows of PostgreSQL's COPY.
+"""
 
 from collections import Counter
 from collections.abc import Collection

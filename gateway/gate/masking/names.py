@@ -1,4 +1,13 @@
-"""Finds the class that a value's keys give it, and which parts of the value that class hides."""
+"""Finds the class that a value's keys give it, and which parts of the value that class hides.
+
+A class that detects SSNs or bank numbers masks a string or number, but not the words beside a
+number. In an object or list it leaves names, dates, amounts and phone numbers, and it leaves
+booleans. In text, it masks the numbers and codes of an unquoted value.
+
+Any other class masks all of a string, number or boolean. In an object or list it leaves a status,
+currency, unit, period, country or time of change. In text, it masks an unquoted value up to the
+next key, or the end of the line or sentence.
+"""
 
 import re
 from collections.abc import Collection, Iterator

@@ -2,4 +2,7 @@
 
 `access_formulas` states what a policy allows as expression trees, `to_smt` writes those in SMT-LIB,
 and `solver` finds values that make one true. `prove` checks the invariants with them.
+
+Cycles through lists of lists, or many tests of one text against other fields, can leave the solver
+without an answer.
 """

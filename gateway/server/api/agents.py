@@ -82,16 +82,19 @@ async def start_run(request: Request, caller: InboxCaller, gateway: GatewayDep) 
 async def list_runs(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
 ) -> Page[views.RunHeading]:
+    """List the runs that you may see."""
     return await gateway.views.runs(caller, cursor)
 
 
 @router.get("/runs/{id}")
 async def read_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+    """Show a run, with its timeline and what it left `not_done`."""
     return await gateway.views.run(caller, id)
 
 
 @router.post("/runs/{id}/cancel")
 async def cancel_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+    """Stop a run."""
     await gateway.inbox.cancel(caller, id)
     return await gateway.views.run(caller, id)
 
@@ -100,7 +103,10 @@ async def cancel_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views
 async def assign_request(
     id: str, request: Request, caller: InboxCaller, gateway: GatewayDep
 ) -> Settled:
-    """Put a message or a call that has no contact in the thread of one whom you look after."""
+    """Put a message or a call that has no contact in the thread of one whom you look after.
+
+    It is then handled as if that contact had just sent it. Replies go to the contact's own address.
+    """
     contact = (await read_model(request, Assignment)).contact
     return Settled(receipt=await gateway.assigning.assign(caller, id, contact))
 
@@ -109,6 +115,7 @@ async def assign_request(
 async def answer_request(
     id: str, request: Request, caller: InboxCaller, gateway: GatewayDep
 ) -> Settled:
+    """Answer an agent's question."""
     await gateway.inbox.answer(caller, id, (await read_model(request, Reply)).text)
     return Settled()
 
@@ -117,7 +124,10 @@ async def answer_request(
 async def reply_to_contact(
     id: str, request: Request, caller: InboxCaller, gateway: GatewayDep
 ) -> Replied:
-    """Send your own text, as your own call. `id` is of an item with `messages`, or of the last."""
+    """Send your own text, as your own call. `id` is of an item with `messages`, or of the last.
+
+    If the contact has written again since, the answer is 409.
+    """
     reply = await read_model(request, OwnReply)
     return await gateway.replies.send(caller, id, reply.text, reply.channel)
 
@@ -126,11 +136,13 @@ async def reply_to_contact(
 async def list_schedules(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
 ) -> Page[views.Schedule]:
+    """List the schedules that you may see."""
     return await gateway.views.schedules(caller, cursor)
 
 
 @router.post("/schedules/{id}/cancel")
 async def stop_schedule(id: str, caller: InboxCaller, gateway: GatewayDep) -> Settled:
+    """Stop a schedule."""
     await gateway.inbox.unschedule(caller, id)
     return Settled()
 
@@ -139,4 +151,5 @@ async def stop_schedule(id: str, caller: InboxCaller, gateway: GatewayDep) -> Se
 async def list_letters(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
 ) -> Page[views.Sent]:
+    """List outgoing messages. Each reading is recorded in the audit trail."""
     return await gateway.views.outbox(caller, cursor)

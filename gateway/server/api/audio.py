@@ -62,6 +62,8 @@ async def send_audio(
     """One turn. The body is the recording. With `stream`, the first event is `transcript`.
 
     A Content-Type such as `audio/wav` or `audio/webm` is accepted too, in place of `format`.
+
+    The recording may have 25 MB, and must arrive within 120 s.
     """
     await require_permission(gateway, caller, VOICE)
     require(caller.policy, caller.principal.org_id, "voice")

@@ -86,6 +86,11 @@ async def _label_conditions(
 async def list_records(
     caller: ConsoleCaller, gateway: GatewayDep, wanted: Annotated[Wanted, Query()]
 ) -> search.Entries:
+    """List up to 100 audit records, the newest first.
+
+    `before` and `after` are values of `seq`. A record that does not match its hash has `damaged`.
+    `label` works if at most 1,000 rows match it. A search that takes over five seconds gets 503.
+    """
     records = ConsoleRecords(gateway.console_pool, caller)
     labelled = await _label_conditions(gateway, records, wanted)
     found = await search.page(gateway.console_pool, caller.principal.org_id, wanted, *labelled)
@@ -97,7 +102,10 @@ async def list_records(
 async def read_story(
     caller: ConsoleCaller, gateway: GatewayDep, seq: Annotated[int, Query(ge=0, le=2**63 - 1)]
 ) -> Story:
-    """A record, with those of its call's proposal, approvals, letters and run."""
+    """A record, with those of its call's proposal, approvals, letters and run.
+
+    It stops at about 500 records.
+    """
     return await ConsoleRecords(gateway.console_pool, caller).story(seq)
 
 

@@ -32,7 +32,12 @@ async def upload_document(
     gateway: GatewayDep,
     title: Annotated[str, Query(max_length=200)],
 ) -> Response:
-    """The body is the file. The query also names what it is about, by an id or in words."""
+    """The body is the file. The query also names what it is about, by an id or in words.
+
+    It must be a PDF with text and no password, or UTF-8 text, or it gets 422. It gets 413 past 10
+    MiB, 300 pages or 500,000 characters, or if reading it takes over 30 s or, on Linux, 1 GiB. A
+    user may have 4 uploads under way and 20 unconfirmed, and then gets 429.
+    """
     arguments = parse_query(request.query_params.multi_items())
     result = await gateway.uploads.receive(caller, arguments, lambda: read_body(request, MAX_BYTES))
     return await answer(gateway, result)

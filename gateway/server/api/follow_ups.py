@@ -20,7 +20,10 @@ class TakeOver(Body):
 
 @router.post("/runs/{id}/retry")
 async def retry_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
-    """Try a run again that has failed or waits out an outage. None of its writes is repeated."""
+    """Try a run again that has failed or waits out an outage. None of its writes is repeated.
+
+    It works where `can_retry` is true, which is not so once the agent has written in that step.
+    """
     await gateway.limiter.charge_message(caller)
     await gateway.follow_ups.retry(caller, id)
     return await gateway.views.run(caller, id)
@@ -33,7 +36,11 @@ async def retry_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.
 async def take_over_call(
     id: str, item: str, request: Request, caller: InboxCaller, gateway: GatewayDep
 ) -> FollowUp:
-    """Make a call that a run could not make, as yourself."""
+    """Make a call that a run could not make, as yourself.
+
+    `item` is from the run's `not_done`. If the answer has a `proposal`, post that here to confirm
+    it.
+    """
     proposal = (await read_model(request, TakeOver)).proposal
     return await gateway.follow_ups.take_over(caller, id, item, proposal)
 

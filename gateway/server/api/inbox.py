@@ -64,6 +64,12 @@ async def list_requests(caller: ApiCaller, gateway: GatewayDep, cursor: Cursor =
 async def approve_request(
     id: str, request: Request, caller: ApiCaller, gateway: GatewayDep
 ) -> Settled:
+    """Approve a colleague's call or an agent's request.
+
+    The `receipt` of an approval says whether the call ran, and never holds its result. Your own
+    request gets 403, and one that is not for you 404. One that is settled, or needs a different
+    person, gets 409. One that has expired, or may no longer run, gets 410.
+    """
     found = await _find_approval(caller, gateway, id)
     option = (await read_model(request, Choice)).option
     if found:
@@ -75,6 +81,10 @@ async def approve_request(
 async def decline_request(
     id: str, request: Request, caller: ApiCaller, gateway: GatewayDep
 ) -> Settled:
+    """Decline a request, or dismiss a contact's message.
+
+    The requester of an approval is told the `reason`. An unassigned message's text is deleted.
+    """
     found = await _find_approval(caller, gateway, id)
     reason = (await read_model(request, Refusing)).reason
     if found:

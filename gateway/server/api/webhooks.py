@@ -23,7 +23,15 @@ async def _signed(request: Request, gateway: Gateway, model: type[D]) -> D:
 
 @router.post("/message", status_code=202, openapi_extra=takes(InboundMessage))
 async def receive_message(request: Request, gateway: GatewayDep) -> Received:
-    """Store a contact's message, and wake the agent that drafts replies."""
+    """Store a contact's message, and wake the agent that drafts replies.
+
+    `contact` is a mail address or a phone number. A text may have 8,000 characters, and a mail
+    60,000. A repeated `id` changes nothing. Sign by the Standard Webhooks scheme, where a secret
+    that starts with `whsec_` is read as Base64.
+
+    A message that no single contact can have sent waits in the inbox, and never expires. An
+    organisation may have 5,000 of those, and 200 from one address. Past that, the answer is 429.
+    """
     message = await _signed(request, gateway, InboundMessage)
     return await gateway.webhooks.receive(gateway.policy, message)
 
@@ -37,5 +45,10 @@ async def receive_call(request: Request, gateway: GatewayDep) -> Received:
 
 @router.post("/message-status", status_code=204, openapi_extra=takes(StatusReport))
 async def receive_status(request: Request, gateway: GatewayDep) -> None:
-    """Mark a mail or a text as failed, if its carrier reports that it did not arrive."""
+    """Mark a mail or a text as failed, if its carrier reports that it did not arrive.
+
+    `id` is Twilio's `MessageSid` or the mail's `Message-ID`. The statuses `failed`, `undelivered`,
+    `canceled`, `rejected`, `bounced` and `dropped` count as failures. An unknown `id` gets 404.
+    Retry that once, since a report can arrive early.
+    """
     await gateway.outbox.report(await _signed(request, gateway, StatusReport))
