@@ -33,6 +33,7 @@ mutants: .venv/.ready
 	$(BIN)/python -m tests.mutants
 
 # The whole suite, with more random cases and with the cases that are marked as repeats.
+# `make fuzz SCALE=100 SEED=7` sets how many times as many cases it runs, and their seed.
 fuzz: .venv/.ready
 	FUZZ_SCALE=$(SCALE) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 4 --dist worksteal
 

@@ -1,6 +1,8 @@
 """Who reaches a stored conversation, response or proposal: its owner, with the roles of that time.
 
 Each has those roles in its `roles` column, as a JSON list.
+
+A closed proposal outside a conversation is no longer listed, and confirming it gets a new decision.
 """
 
 import json

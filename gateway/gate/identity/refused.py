@@ -1,4 +1,10 @@
-"""Logs why tokens are refused, and records those that are validly signed, at bounded rates."""
+"""Logs why tokens are refused, and records those that are validly signed, at bounded rates.
+
+Each minute, a worker records one token for each subject and reason, and `skipped` counts the
+others. The reason is `expired`, `not_yet_valid`, `wrong_audience`, `wrong_header`, `bad_claim`,
+`unverified_email`, `unknown_user`, `suspended` or `wrong_organisation`. A record that names no
+known user has no organisation, so no console shows it.
+"""
 
 import logging
 from collections import defaultdict

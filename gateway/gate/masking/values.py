@@ -1,4 +1,8 @@
-"""Masks the protected values in results and in text."""
+"""Masks the protected values in results and in text.
+
+JSON that is truncated or repeats a key is masked as text. A key that is one plain word is not
+searched.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,8 @@
-"""The state of a proposal's approval: who asked, which roles must approve, and who has."""
+"""The state of a proposal's approval: who asked, which roles must approve, and who has.
+
+Nobody who had a part in the request can approve it: the requester, an agent's member, and whoever
+started its run or confirmed the call.
+"""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,9 @@
-"""Records which text of a conversation is trusted, and whether any untrusted text was read."""
+"""Records which text of a conversation is trusted, and whether any untrusted text was read.
+
+A value is found in any ASCII letter case, and an argument named `*_cents` also as an amount. In
+history that a client keeps, the ids of tool calls say whether untrusted text was read, and a reply
+is untrusted unless the gateway recorded it as clean.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -1,4 +1,8 @@
-"""Keeps a reply from carrying data out in the address of a link or an image."""
+"""Keeps a reply from carrying data out in the address of a link or an image.
+
+An address must match its source exactly, except for `https://` and a last slash. Fenced code is
+left as it is. With the model `doorward-plain`, only trusted hosts load.
+"""
 
 import re
 from dataclasses import dataclass

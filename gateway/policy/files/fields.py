@@ -71,7 +71,7 @@ class FieldClass(Strict):
     patterns: tuple[Annotated[str, AfterValidator(_usable_pattern)], ...] = ()
     """Your own regular expressions, with matches of up to 256 characters."""
     mask: str | None = Field(None, max_length=40)
-    """What is shown instead. It may end in `{last4}`."""
+    """What is shown instead. It may end in `{last4}`. With none, text shows `[hidden]`."""
     model_may_read: bool = False
     """Whether the model reads a value that is revealed to the user. It cannot go with `detect` or
     `patterns`."""

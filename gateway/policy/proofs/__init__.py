@@ -5,4 +5,6 @@ and `solver` finds values that make one true. `prove` checks the invariants with
 
 Cycles through lists of lists, or many tests of one text against other fields, can leave the solver
 without an answer.
+
+The formulas are a second statement of the rules, independent of the engine. Tests compare the two.
 """
