@@ -1,16 +1,18 @@
 """Deletes agents' work that has ended."""
 
 import asyncio
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import exists, inspect
 
 from doorward.gateway.agents import jobs, runs, schedules, threads
 from doorward.gateway.agents.messaging import outbox, unassigned
+from doorward.gateway.gate.proposals.table import IS_OPEN
 from doorward.gateway.infra.audit.trail import Record, Trail
 from doorward.gateway.infra.storage import agent_tables as tables
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.document_tables import uploads
+from doorward.gateway.infra.storage.tables import proposals
 
 
 async def prune(database: Database, before: datetime) -> dict[str, int]:
@@ -18,13 +20,17 @@ async def prune(database: Database, before: datetime) -> dict[str, int]:
     run = tables.runs.c
     events = tables.events.c
     recent = exists().where(events.run_id == run.id, events.at >= before)
+    # A proposal is encrypted, so every upload of an owner who has an open one is kept.
+    may_be_needed = exists().where(
+        proposals.c.owner == uploads.c.owner, IS_OPEN, proposals.c.expires_at > datetime.now(UTC)
+    )
     ended = {
         "runs": (tables.runs, run.state.not_in(runs.LIVE) & ~recent),
         "schedules": (tables.schedules, ~schedules.ACTIVE),
         "letters": (tables.outbox, ~outbox.UNSETTLED),
         "contacts' settled messages": (tables.inbound, ~threads.WAITING),
         "assigned or dismissed messages": (tables.unassigned, ~unassigned.WAITING),
-        "unconfirmed uploads": (uploads, uploads.c.document.is_(None)),
+        "unconfirmed uploads": (uploads, uploads.c.document.is_(None) & ~may_be_needed),
     }
     counts = {}
     async with database.write() as db:
