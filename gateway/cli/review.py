@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from doorward.gateway.cli.output import printable
+
 if TYPE_CHECKING:  # `doorward policy check` loads this module, so each command imports its own.
     from doorward.gateway.infra.settings import Settings
     from doorward.gateway.infra.storage.database import Database
@@ -295,13 +297,13 @@ async def _replay(new: Path, since: datetime | None, as_json: bool) -> Counter[s
         async for record, tool, change in replaying.run(since):
             totals[change.result] += 1
             if change.result != "same":
-                groups[change.result, record.actor, tool, change.how] += 1
+                groups[change.result, record.actor or "-", tool, change.how] += 1
             if change.result != "same" and as_json:
                 about = {"seq": record.seq, "id": record.id, "actor": record.actor, "tool": tool}
                 click.echo(json.dumps(about | vars(change)))
     if not as_json:
         for (result, actor, tool, how), count in sorted(groups.items()):
-            click.echo(f"{result:<8} {count:>5}  {actor}  {tool}: {how}")
+            click.echo(printable(f"{result:<8} {count:>5}  {actor}  {tool}: {how}"))
     summary = (
         f"Of {totals.total()} decisions, {totals['changed']} would change, {totals['same']} would "
         f"not, and {totals['unknown']} cannot be judged from what the trail keeps."

@@ -15,6 +15,7 @@ from doorward.gateway.agents.identities import as_agent
 from doorward.gateway.gate.caller import ORGANISATION, Caller
 from doorward.gateway.gate.rows.resolve import as_key
 from doorward.gateway.gate.rows.scope import Row
+from doorward.gateway.infra.audit.entries import ENTRIES, Entry, entry
 from doorward.gateway.infra.audit.verify import records
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.tables import audit_logs
@@ -42,6 +43,7 @@ _FROM_TEXT: Mapping[str, Any] = {
     "uuid": UUID,
 }
 _MAX_REMEMBERED = 100_000
+_DAMAGED = DecisionChange("unknown", "its record is damaged: run `doorward audit verify`")
 _DECISIVE = (
     "tool",
     "reason",
@@ -72,30 +74,35 @@ class Replay:
         self._revisions: dict[str, Policy | None] = {}
         self._people: dict[str, Principal | None] = {}
 
-    async def run(
-        self, since: datetime | None
-    ) -> AsyncIterator[tuple[AuditRow[Any], str, DecisionChange]]:
+    async def run(self, since: datetime | None) -> AsyncIterator[tuple[Entry, str, DecisionChange]]:
         """Yields the record of each call and each shown value, its subject, and the change."""
         wanted: list[ColumnElement[bool]] = [audit_logs.c.action.in_(["tool.call", "value.reveal"])]
         if since:
             wanted.append(audit_logs.c.at >= since)
         known = BoundedCache[str, DecisionChange](_MAX_REMEMBERED)
-        async for record in records(self._database, *wanted):
-            details = json.loads(record.new_value)
+        async for stored in records(self._database, *wanted, source=ENTRIES):
+            record = entry(stored)
+            if record.damaged or record.at is None:
+                yield record, record.action, _DAMAGED
+                continue
+            details = record.details
+            instant = _instant(record.at, details)
             facts = [details.get(name) for name in _DECISIVE]
             if self._policy.reads_clock or "now" in details:
-                facts.append(_instant(record, details).isoformat())
-            key = json.dumps([record.actor, record.actor_id, record.org_id, *facts])
+                facts.append(instant.isoformat())
+            key = json.dumps([stored.actor, stored.actor_id, stored.org_id, *facts])
             if key not in known:
-                known[key] = await self._change(record, details)
+                known[key] = await self._change(stored, details, instant)
             yield record, details.get("tool") or f"reveal {details.get('class')}", known[key]
 
-    async def _change(self, record: AuditRow[Any], details: dict[str, Any]) -> DecisionChange:
+    async def _change(
+        self, record: AuditRow[Any], details: dict[str, Any], instant: datetime
+    ) -> DecisionChange:
         is_call = record.action == "tool.call"
         policy = await self._revision(details["revision"]) if is_call else self._policy
         if policy is None:
             return DecisionChange("unknown", "the revision that judged it no longer loads")
-        who = await self._caller(policy, record, details)
+        who = await self._caller(policy, record, details, instant)
         if who is None:
             return DecisionChange("unknown", "its user is gone or suspended")
         if is_call:
@@ -126,12 +133,11 @@ class Replay:
         return change
 
     async def _caller(
-        self, policy: Policy, record: AuditRow[Any], details: dict[str, Any]
+        self, policy: Policy, record: AuditRow[Any], details: dict[str, Any], instant: datetime
     ) -> PartialCaller | None:
         """The record's caller, with the roles that they had then."""
         roles = frozenset(details.get("roles", ()))
         channel = details.get("channel", "api")
-        instant = _instant(record, details)
         if self._pack.is_empty:
             return from_claims(policy, record.actor_id, record.org_id, roles, {}, channel, instant)
         agency = self._pack.agency
@@ -164,9 +170,9 @@ class Replay:
         return self._revisions[revision]
 
 
-def _instant(record: AuditRow[Any], details: dict[str, Any]) -> datetime:
-    """When it was judged. If no rule read the time, only the record's own is kept."""
-    return datetime.fromisoformat(details["now"]) if "now" in details else record.at
+def _instant(recorded_at: datetime, details: dict[str, Any]) -> datetime:
+    """When the call was judged. If no rule read the time, only the record's own is kept."""
+    return datetime.fromisoformat(details["now"]) if "now" in details else recorded_at
 
 
 def _recorded_call(who: PartialCaller, details: dict[str, Any]) -> RecordedCall:

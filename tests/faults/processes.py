@@ -10,12 +10,12 @@ from pathlib import Path
 
 import httpx
 
-from doorward.gateway.infra.audit.verify import verify
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy.files.folder import read_folder
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.server.assembly import Gateway
 from tests.support import office, servers
+from tests.support.audit import verify
 from tests.support.shell import Shell
 from tests.support.world import NO_LIMITS, SECRETS, World, copy_policy, eventually
 

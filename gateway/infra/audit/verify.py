@@ -227,17 +227,6 @@ async def verify_database(database: Database, start: Position, known: list[Posit
     return walk
 
 
-async def verify(database: Database, keys: Keys, saved: Checkpoint | None = None) -> Checkpoint:
-    """Check every record in the database, and return the present head. Raises `BrokenChain`."""
-    known = []
-    if saved:
-        saved.require_signed(keys)
-        known.append(saved.position)
-    walk = await verify_database(database, await origin(database, keys), known)
-    require_compared(walk.start.seq, known)
-    return Checkpoint.sign(keys, walk.position)
-
-
 def _check_page(walk: Walk, rows: Iterable[Row[Any]]) -> list[dict[str, Any]]:
     page = []
     for row in rows:

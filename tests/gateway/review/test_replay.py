@@ -7,6 +7,7 @@ from doorward.gateway.gate import records
 from doorward.gateway.review.replay import Replay
 from doorward.gateway.review.shadow import Shadow
 from tests.support.agents import edit, one_database
+from tests.support.audit import tamper
 from tests.support.scripted import call, say
 from tests.support.world import NO_LIMITS, copy_policy, eventually
 
@@ -210,3 +211,19 @@ async def test_a_shadow_knows_the_page_of_a_call(world, policy_of):
     assert [r["reason"] for r in await world.audit("policy.shadow")] == [
         "not on the page -> granted"
     ]
+
+
+@one_database
+async def test_replay_reports_a_damaged_record_and_goes_on(office):
+    damages = ["new_value = '{'", "new_value = '{}'", "at = 'never'", "actor = x'ff'"]
+    for _ in range(len(damages) + 1):
+        await office.call("ann", "list_notes")
+    for seq, damage in enumerate(damages, 1):
+        await tamper(office, f"update audit_logs set {damage} where seq = {seq}")
+    gateway = office.gateway
+    await gateway.live.registry.load(gateway.policy)
+    replay = Replay(gateway.database, gateway.pack, gateway.policy)
+    *damaged, whole = [change async for _, _, change in replay.run(None)]
+    assert [change.result for change in damaged] == ["unknown"] * len(damages)
+    assert all("damaged" in change.how for change in damaged)
+    assert whole.result == "same"

@@ -8,21 +8,12 @@ from sqlalchemy.exc import DBAPIError
 
 from doorward.gateway.infra.audit import monitor
 from doorward.gateway.infra.audit.trail import Record, Trail
-from doorward.gateway.infra.audit.verify import BrokenChain, verify
+from doorward.gateway.infra.audit.verify import BrokenChain
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.telemetry.logs import REQUESTS, JsonLines
+from tests.support.audit import tamper, verify
 
 KEYS = Keys("k" * 40)
-
-
-async def tamper(office, statement):
-    """As someone who owns the database could."""
-    if office.gateway.database.is_sqlite:
-        for (name,) in await office.sql("select name from sqlite_master where type = 'trigger'"):
-            await office.sql(f"drop trigger {name}")
-    else:
-        await office.sql("alter table audit_logs disable trigger user")
-    await office.sql(statement)
 
 
 async def test_four_writers_make_one_chain_and_a_checkpoint_exposes_a_cut(office, new_world):

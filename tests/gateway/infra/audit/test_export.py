@@ -15,7 +15,7 @@ from doorward.gateway.infra.audit import archive
 from doorward.gateway.infra.audit.export import appending
 from doorward.gateway.infra.audit.export_file import ExportFile
 from doorward.gateway.infra.audit.trail import Record, Trail
-from tests.gateway.infra.audit.test_chain import tamper
+from tests.support.audit import tamper
 from tests.support.world import SECRETS
 
 on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)

@@ -14,10 +14,11 @@ from sqlalchemy import Date, DateTime, MetaData, text
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from doorward.gateway.agents import retention
-from doorward.gateway.infra.audit.verify import Checkpoint, verify
+from doorward.gateway.infra.audit.verify import Checkpoint
 from doorward.gateway.infra.storage import migrate
 from doorward.gateway.infra.storage.database import Database
 from doorward.tools.lynkedup import tables
+from tests.support.audit import verify
 from tests.support.world import NO_LIMITS, copy_policy
 
 EARLIER = {"doorward_version": "0004", "lynkedup_version": "lynkedup_0002"}
