@@ -13,7 +13,7 @@ import click
 from benchmarks import processes
 from benchmarks.database.folder import Folder
 from benchmarks.processes import expect
-from doorward.gateway.backends.database.rewrite import rewrite
+from doorward.gateway.backends.database.rewriting.rewrite import rewrite
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy.files.folder import POLAR, Texts, read_folder
 from doorward.gateway.policy.loading import compile_policy

@@ -14,7 +14,7 @@ def row_needs(policy: Policy, tool: DatabaseTool) -> list[tuple[str, str]]:
         return [(action, tool.row.name) for action in actions]
     if tool.sql is None:
         return []
-    from doorward.gateway.backends.database.rewrite import widest_catalog
+    from doorward.gateway.backends.database.rewriting.rewrite import widest_catalog
     from doorward.gateway.backends.database.sql.checker import check
 
     try:

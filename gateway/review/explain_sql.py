@@ -29,7 +29,7 @@ def of_database(who: PartialCaller, tool: DatabaseTool, arguments: Arguments) ->
 
 
 def _of_query(who: PartialCaller, tool: DatabaseTool, arguments: Arguments) -> Iterator[Finding]:
-    from doorward.gateway.backends.database.rewrite import catalog_for, rewrite
+    from doorward.gateway.backends.database.rewriting.rewrite import catalog_for, rewrite
 
     policy = who.policy
     principal = who.caller.principal

@@ -9,6 +9,8 @@ from pathlib import Path
 from doorward.gateway.agents.approvals import RunRequesters
 from doorward.gateway.agents.assigning import Assigning
 from doorward.gateway.agents.effects import AgentEffects
+from doorward.gateway.agents.execution.pipelines import Pipelines
+from doorward.gateway.agents.execution.runner import Runner
 from doorward.gateway.agents.follow_ups import FollowUps
 from doorward.gateway.agents.inbox import Inbox
 from doorward.gateway.agents.jobs import Jobs
@@ -17,19 +19,17 @@ from doorward.gateway.agents.messaging.outbox import DELIVER, Outbox
 from doorward.gateway.agents.messaging.transports import MessageTransports
 from doorward.gateway.agents.messaging.unassigned import Unassigned
 from doorward.gateway.agents.messaging.webhooks import InboundWebhooks, signing_key
-from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.recovery import Recovery
 from doorward.gateway.agents.replies import Replies
-from doorward.gateway.agents.runner import Runner
 from doorward.gateway.agents.runs import ADVANCE, Runs
 from doorward.gateway.agents.schedules import SYNC, WAKE, Scheduler
 from doorward.gateway.agents.tools.executor import BuiltinExecutor
 from doorward.gateway.agents.views import Views
 from doorward.gateway.agents.visibility import RunVisibility
 from doorward.gateway.backends.database.connections import ServiceDatabases
-from doorward.gateway.backends.database.read_executor import DatabaseReadExecutor
+from doorward.gateway.backends.database.reads.executor import DatabaseReadExecutor
 from doorward.gateway.backends.database.schema.drift import log_drift
-from doorward.gateway.backends.database.write_executor import DatabaseWriteExecutor
+from doorward.gateway.backends.database.writes.executor import DatabaseWriteExecutor
 from doorward.gateway.backends.documents.embedding import Embedder
 from doorward.gateway.backends.documents.indexer import DocumentIndexer
 from doorward.gateway.backends.documents.uploads import Uploads

@@ -51,7 +51,7 @@ def problems(policy: Policy) -> list[Problem]:
 
 
 def _faults(policy: Policy, tool: DatabaseTool, sql: str) -> Iterator[str]:
-    from doorward.gateway.backends.database.rewrite import widest_catalog
+    from doorward.gateway.backends.database.rewriting.rewrite import widest_catalog
     from doorward.gateway.backends.database.sql.checker import check
 
     try:

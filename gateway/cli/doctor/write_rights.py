@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.backends.database.write_errors import RIGHTS
+from doorward.gateway.backends.database.writes.errors import RIGHTS
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 

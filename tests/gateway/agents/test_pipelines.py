@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from dbos import DBOS
 
-from doorward.gateway.agents import pipelines, retention
+from doorward.gateway.agents import retention
+from doorward.gateway.agents.execution import pipelines
 from doorward.gateway.infra.errors import Reason, Refusal
 from tests.support.agents import AGENTS, JOHN, LIMITS, MARIA, PHONES, edit, one_database, said
 from tests.support.scripted import Pause, call, calls, fail, say, stall

@@ -3,7 +3,7 @@
 import json
 
 from doorward.gateway.backends.database.connections import ServiceDatabase, driver_of
-from doorward.gateway.backends.database.rewrite import rewrite
+from doorward.gateway.backends.database.rewriting.rewrite import rewrite
 from doorward.gateway.backends.database.schema.reflection import reflect
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.policy.files.folder import POLAR, Texts, read_folder

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from doorward.gateway.backends.database.connections import driver_of
-from doorward.gateway.backends.database.fetching import fetch
+from doorward.gateway.backends.database.reads.fetching import fetch
 from doorward.gateway.backends.database.schema.reflection import reflect
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.files.limits import QueryLimits

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from doorward.gateway.backends.database.rewrite import catalog_for, rewrite
+from doorward.gateway.backends.database.rewriting.rewrite import catalog_for, rewrite
 from doorward.gateway.infra.errors import Refusal
 from tests.gateway.backends.database.rewriting import Rewriting, member
 from tests.support.shop import ROWS, SCHEMA

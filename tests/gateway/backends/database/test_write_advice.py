@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from sqlalchemy import exc
 
-from doorward.gateway.backends.database.write_errors import refusal_of
+from doorward.gateway.backends.database.writes.errors import refusal_of
 from doorward.gateway.policy.catalog.database_names import noun_of
 from tests.gateway.backends.database.test_doctor import NO_COLUMNS, examine
 from tests.support.shop import run_script, shop_policy

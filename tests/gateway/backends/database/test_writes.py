@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.backends.database import writes
+from doorward.gateway.backends.database.writes import write as row_write
 from tests.support.scripted import call, say
 from tests.support.shop import run_script, shop_policy
 from tests.support.world import NO_LIMITS
@@ -233,13 +233,13 @@ async def test_a_row_that_changes_just_before_the_writing_transaction_is_stale(s
 @on_postgresql
 async def test_a_child_that_is_added_during_a_delete_is_not_cascaded_into(shop, monkeypatch):
     pending = await shop.propose("ann", "delete_account", id=2)
-    apply = writes.RowWrite.apply
+    apply = row_write.RowWrite.apply
 
     async def after_another_writer(write):
         await run_script(shop.own_url, "insert into note (account_id) values (2)")
         return await apply(write)
 
-    monkeypatch.setattr(writes.RowWrite, "apply", after_another_writer)
+    monkeypatch.setattr(row_write.RowWrite, "apply", after_another_writer)
     assert "nothing was saved" in (await shop.settle("ann", pending)).text
     assert await stored(shop, "select count(*) from note where account_id = 2") == [(1,)]
 
@@ -315,7 +315,7 @@ async def test_a_constraint_names_its_column_and_quotes_no_row(shop):
 
 @pytest.mark.parametrize(
     ("owner", "step", "words"),
-    [(writes.RowWrite, "apply", "Nothing was changed"), (AsyncConnection, "commit", "unknown")],
+    [(row_write.RowWrite, "apply", "Nothing was changed"), (AsyncConnection, "commit", "unknown")],
 )
 @on_sqlite
 async def test_only_a_lost_commit_is_unknown(shop, monkeypatch, owner, step, words):

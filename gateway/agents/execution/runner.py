@@ -6,19 +6,12 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import (
-    approvals,
-    plans,
-    refused_calls,
-    runs,
-    threads,
-    turn,
-    turn_outcome,
-)
+from doorward.gateway.agents import approvals, plans, refused_calls, runs, threads
+from doorward.gateway.agents.execution import turn, turn_outcome
+from doorward.gateway.agents.execution.pipelines import Pipelines
+from doorward.gateway.agents.execution.turn_outcome import NewRequest, TurnOutcome, has_written
 from doorward.gateway.agents.identities import caller_for
-from doorward.gateway.agents.pipelines import Pipelines
 from doorward.gateway.agents.runs import Run, RunKind, Runs, kind_of
-from doorward.gateway.agents.turn_outcome import NewRequest, TurnOutcome, has_written
 from doorward.gateway.chat import memory
 from doorward.gateway.chat.metering import Meter, metered
 from doorward.gateway.chat.providers import Model, ModelError

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import asyncpg
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlglot import exp
 
-from doorward.gateway.backends.database.fence import Columns
+from doorward.gateway.backends.database.rewriting.fence import Columns
 from doorward.gateway.policy.catalog.database import ColumnPin, Dialect
 from doorward.gateway.policy.language.numbers import exact
 

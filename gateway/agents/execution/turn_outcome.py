@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from doorward.gateway.agents.execution.turn import is_planning
 from doorward.gateway.agents.identities import agency_of
 from doorward.gateway.agents.omissions import tool_in_words
 from doorward.gateway.agents.refused_calls import arguments_of
 from doorward.gateway.agents.runs import Run, RunKind, kind_of
-from doorward.gateway.agents.turn import is_planning
 from doorward.gateway.chat.providers import ModelError
 from doorward.gateway.chat.transcript import Transcript
 from doorward.gateway.gate.caller import Caller

@@ -15,9 +15,9 @@ from sqlalchemy import ColumnElement, FromClause
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql import operators, visitors
 
-from doorward.gateway.backends.database import live_schema
-from doorward.gateway.backends.database.column_values import ColumnValues
-from doorward.gateway.backends.database.live_schema import Reference
+from doorward.gateway.backends.database.writes import live_schema
+from doorward.gateway.backends.database.writes.column_values import ColumnValues
+from doorward.gateway.backends.database.writes.live_schema import Reference
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.classed_columns import classed_arguments
 from doorward.gateway.gate.rows.filtered_tables import FilteredTables, verdict_of

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from doorward.gateway.backends.database import descriptions, named_queries, typed_values
+from doorward.gateway.backends.database import named_queries
 from doorward.gateway.backends.database.connections import ServiceDatabases, driver_of
-from doorward.gateway.backends.database.fetching import fetch
-from doorward.gateway.backends.database.recorded_sql import without_literals
-from doorward.gateway.backends.database.rewrite import catalog_for, rewrite
+from doorward.gateway.backends.database.reads import descriptions, typed_values
+from doorward.gateway.backends.database.reads.fetching import fetch
+from doorward.gateway.backends.database.reads.recorded_sql import without_literals
+from doorward.gateway.backends.database.rewriting.rewrite import catalog_for, rewrite
 from doorward.gateway.backends.database.sql.checked_query import OutputColumn
 from doorward.gateway.gate.calls import ValidCall
 from doorward.gateway.gate.executor import Output

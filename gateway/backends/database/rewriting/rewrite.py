@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from doorward.gateway.backends.database import binding, citext, fence, free_text
 from doorward.gateway.backends.database.reach import Reach, catalog_of, reach_of
+from doorward.gateway.backends.database.rewriting import binding, citext, fence, free_text
 from doorward.gateway.backends.database.sql.catalog import Catalog
 from doorward.gateway.backends.database.sql.checked_query import CheckedQuery, TableReference
 from doorward.gateway.backends.database.sql.checker import check

@@ -28,10 +28,12 @@ class DatabaseReadExecutor(Executor):
 
     async def prepare(self, call: ValidCall) -> None:
         """The statement is noted now, so that the record of a denied call has it too."""
-        self._reads = self._reads or await load_module("doorward.gateway.backends.database.reads")
+        self._reads = self._reads or await load_module(
+            "doorward.gateway.backends.database.reads.read"
+        )
         await asyncio.to_thread(self._reads.note_statement, call)
 
     async def execute(self, db: AsyncConnection | None, call: ValidCall) -> Output:
-        from doorward.gateway.backends.database import reads
+        from doorward.gateway.backends.database.reads import read
 
-        return await reads.run(self._databases, call)
+        return await read.run(self._databases, call)

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from doorward.gateway.backends.database import query_errors, sqlite_connection
-from doorward.gateway.backends.database.rewrite import Rewritten
+from doorward.gateway.backends.database import sqlite_connection
+from doorward.gateway.backends.database.reads import errors
+from doorward.gateway.backends.database.rewriting.rewrite import Rewritten
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.offload import offload
 from doorward.gateway.policy.catalog.database import DatabasePin, TablePin
@@ -52,11 +53,11 @@ async def fetch(driver: Any, query: Rewritten, pin: DatabasePin, limits: QueryLi
                 work = partial(_from_sqlite, query, pin, limits)
                 fetched = await sqlite_connection.run(driver, work)
     except TimeoutError:
-        raise query_errors.too_slow(limits) from None
+        raise errors.too_slow(limits) from None
     except sqlite3.Error as error:
-        raise query_errors.from_sqlite(error, limits) from None
+        raise errors.from_sqlite(error, limits) from None
     if fetched.truncated and not fetched.rows:
-        raise query_errors.too_large(limits)
+        raise errors.too_large(limits)
     return fetched
 
 
@@ -68,7 +69,7 @@ async def _from_postgresql(driver: Any, query: Rewritten, limits: QueryLimits) -
     try:
         records = await driver.fetch(text, *query.values)
     except Exception as error:  # noqa: BLE001 - the driver's errors share no base
-        raise query_errors.from_postgresql(error, limits) from None
+        raise errors.from_postgresql(error, limits) from None
     lines = [line for (line,) in records[: limits.rows] if line is not None]
     rows = await offload(partial(_parsed, lines), lines)
     return Fetched(rows=rows, truncated=len(rows) < len(records))

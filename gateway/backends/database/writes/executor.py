@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.backends.database import column_values, write_previews
 from doorward.gateway.backends.database.connections import ServiceDatabase, ServiceDatabases
-from doorward.gateway.backends.database.write_errors import refusal_of
-from doorward.gateway.backends.database.writes import Change, RowWrite, Values
+from doorward.gateway.backends.database.writes import column_values, previews
+from doorward.gateway.backends.database.writes.errors import refusal_of
+from doorward.gateway.backends.database.writes.write import Change, RowWrite, Values
 from doorward.gateway.gate import refusals
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.calls import ValidCall
@@ -51,7 +51,7 @@ class DatabaseWriteExecutor(Executor):
             change = await _judge(call, write, lock=False)
         if _versions(write, change) != call.versions:
             raise refusals.stale("its row changed while it was previewed")
-        return list(write_previews.effects(call, write, change))
+        return list(previews.effects(call, write, change))
 
     async def shows_effects_to(self, person: Caller, held: HeldCall) -> bool:
         tool = person.policy.pack.tools_by_name[held.tool]
@@ -74,9 +74,9 @@ class DatabaseWriteExecutor(Executor):
             call.trace.cite("rows", rule)
             await _commit(write)
         _note_row(call, write, key)
-        key = write_previews.masked_key(call, key)
+        key = previews.masked_key(call, key)
         done = _DONE[write.tool.operation]
-        summary = f"{done} {write.row.noun} {write_previews.label(key)} in {write.tool.service}."
+        summary = f"{done} {write.row.noun} {previews.label(key)} in {write.tool.service}."
         return Output(result=DataReceipt(summary=summary, data=dict(key)))
 
     @asynccontextmanager
@@ -200,5 +200,5 @@ async def _commit(write: RowWrite) -> None:
 
 def _note_row(call: ValidCall, write: RowWrite, key: Values) -> None:
     if key:
-        masked = call.request.conceal(write_previews.label(write_previews.masked_key(call, key)))
+        masked = call.request.conceal(previews.label(previews.masked_key(call, key)))
         call.trace.resource = write.row.name, " ".join(masked.split())[:64]

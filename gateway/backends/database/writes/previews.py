@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 from typing import Any
 
-from doorward.gateway.backends.database.writes import Change, RowWrite, Values
+from doorward.gateway.backends.database.writes.write import Change, RowWrite, Values
 from doorward.gateway.gate.calls import ValidCall
 from doorward.gateway.gate.classed_columns import masks_for, masks_for_arguments
 from doorward.gateway.gate.text import notation

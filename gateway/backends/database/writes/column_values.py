@@ -13,12 +13,12 @@ from sqlalchemy import ColumnElement, exc
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.types import NullType, UserDefinedType
 
-from doorward.gateway.backends.database import live_schema
-from doorward.gateway.backends.database.live_schema import LiveColumn
-from doorward.gateway.backends.database.write_errors import (
+from doorward.gateway.backends.database.writes import live_schema
+from doorward.gateway.backends.database.writes.errors import (
     NOT_AS_PINNED,
     sqlstate_of,
 )
+from doorward.gateway.backends.database.writes.live_schema import LiveColumn
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.policy.catalog.database import ColumnPin, TablePin
 

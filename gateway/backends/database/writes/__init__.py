@@ -1,0 +1,1 @@
+"""The tools that create, update or delete one row of a database."""
