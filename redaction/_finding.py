@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ._folding import AsciiFolder, is_plain
+from ._folding import AsciiFolder, alphanumerics, is_plain
 
 
 class Kind(StrEnum):
@@ -13,6 +13,9 @@ class Kind(StrEnum):
     ROUTING = "routing"
     IBAN = "iban"
     CARD = "card"
+
+
+TAXPAYER_KINDS = frozenset((Kind.SSN, Kind.ITIN))
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +33,7 @@ class Found:
         text = self.text
         if not is_plain(text):
             text = AsciiFolder().fold(text, final=True)
-        characters = text if text.isalnum() else "".join(filter(str.isalnum, text))
-        return characters[4:][-4:]
+        return alphanumerics(text)[4:][-4:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,5 +44,5 @@ class Finding(Found):
 
 
 def keep_last4(finding: Finding) -> str:
-    stars = "***-**-" if finding.kind in (Kind.SSN, Kind.ITIN) else "****"
+    stars = "***-**-" if finding.kind in TAXPAYER_KINDS else "****"
     return stars + finding.last4

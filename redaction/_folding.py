@@ -22,6 +22,8 @@ _UNFINISHED_ESCAPE = re.compile(
 )
 # Past this many in a row, invisible characters count as spaces, which bounds a stream's memory.
 _MAX_INVISIBLE = 16
+_NOT_DIGITS = bytes(code for code in range(128) if not chr(code).isdigit())
+_NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 _LOOKALIKES = (
     ("-", "\u2212\u2043\u30fc\uff70\u2500\u02d7"),
     ("*", "\u2022\u25cf\u2217"),
@@ -69,6 +71,15 @@ def is_plain(text: str) -> bool:
     return text.isascii() and "\\" not in text and "&" not in text
 
 
+def alphanumerics(folded: str) -> str:
+    """The letters and digits of a folded text."""
+    return folded.encode().translate(None, _NOT_ALPHANUMERIC).decode()
+
+
+def digits_of(folded: str) -> str:
+    return folded.encode().translate(None, _NOT_DIGITS).decode()
+
+
 class AsciiFolder:
     """Folds one text, given in any chunks. Offsets count from the start of the whole text."""
 
@@ -85,10 +96,10 @@ class AsciiFolder:
     def fold(self, chunk: str, *, final: bool) -> str:
         chunk = self._unfinished + chunk
         self._unfinished = ""
-        if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 24))):
-            chunk = chunk[: escape.start()]
-            self._unfinished = escape[0]
         if not is_plain(chunk):
+            if not final and (escape := _UNFINISHED_ESCAPE.search(chunk, max(0, len(chunk) - 24))):
+                chunk = chunk[: escape.start()]
+                self._unfinished = escape[0]
             origin = self._length + self._shifts[-1]
             chunk = _FOREIGN.sub(lambda found: self._replace(found, origin), chunk)
         self._length += len(chunk)
@@ -116,7 +127,10 @@ class AsciiFolder:
         """Where in the source the folded character before `offset` ends."""
         return offset + self._shifts[bisect_right(self._places, 2 * offset - 1) - 1]
 
-    def forget(self, offset: int) -> None:
-        """Frees the offset map below `offset`, which the caller will not ask for again."""
+    def settle(self, offset: int) -> int:
+        """Returns `start(offset)`, and frees the map of the offsets below it."""
+        if len(self._places) == 1:
+            return offset + self._shifts[0]
         stale = bisect_right(self._places, 2 * offset - 1) - 1
         del self._places[:stale], self._shifts[:stale]
+        return self.start(offset)

@@ -38,6 +38,7 @@ class Frame:
     """What a key such as "label" held, if that is protected."""
     heading: str = ""
     """What a key such as "name" held, protected or not."""
+    is_bracket: bool = False
     column: int = 0
     cells: list[str] = field(default_factory=list)
     is_row: bool = False
@@ -53,10 +54,6 @@ class Frame:
     """The offset at which it opened, which identifies it in a second pass."""
     quote: str = ""
     """The quote that its strings are written with."""
-
-    @property
-    def is_bracket(self) -> bool:
-        return self.closer in ("}", "]", ")")
 
 
 class Frames:
@@ -128,7 +125,9 @@ class Frames:
 
     def _slice(self, start: int, end: int) -> str:
         """The text between two offsets. Of a long one, it is only the last `LONGEST_KEY`."""
-        return self._text[max(start, end - LONGEST_KEY) - self._origin : end - self._origin]
+        if end - start > LONGEST_KEY:
+            start = end - LONGEST_KEY
+        return self._text[start - self._origin : end - self._origin]
 
     def _ahead(self, length: int) -> str:
         start = self._position - self._origin
@@ -202,6 +201,7 @@ class Frames:
             header=parent.header,
             certain=certain,
             under=parent.key,
+            is_bracket=closer in ("}", "]", ")"),
             quote=parent.quote,
         )
         parent.is_mixed = True

@@ -36,7 +36,7 @@ _STOPS = frozenset(".?!;}")
 # A key in JSON says all there is to say, unless it is as plain as "number" or "new_value".
 _KEY = re.compile(r"""["']([a-z]\w*)\\*["']: ?\\*["']?\Z""")
 _AFTER = re.compile(
-    r"""(?ix) [*_"'`]{0,3} [ ]?
+    r"""(?aix) [*_"'`]{0,3} [ ]?
     (?: (?P<names> [(\[] | (?P<is>is|was|as|=|<-+|,?[ ]?(?:that'?s|(?:that|which|this)[ ]is))[ ] )
       | (?P<places> (?:goes[ ])?(?:for|in|into|under)[ ] )
       | [-,]{1,2}[ ]? )?

@@ -10,7 +10,7 @@ from ._labels import may_protect
 from ._scanner import Scanner
 from ._shapes import CANDIDATE, MIN_DIGITS
 from ._vocabulary import HARMLESS
-from .keys import label_of
+from .keys import Path, label_of
 
 F = TypeVar("F", bound=Found)
 
@@ -47,16 +47,10 @@ def finditer(text: str, *, under: Sequence[str] = ()) -> Iterator[Finding]:
             for kind, start, end in Scanner(tuple(under)).scan(text, final=True):
                 yield Finding(kind, start, end, text[start:end])
         return
-    folder = AsciiFolder()
-    scanner = Scanner(tuple(under))
+    search = NumberSearch(tuple(under))
     for offset in range(0, len(text), SLICE):
         final = offset + SLICE >= len(text)
-        folded = folder.fold(text[offset : offset + SLICE], final=final)
-        for kind, folded_start, folded_end in scanner.scan(folded, final=final):
-            start = folder.start(folded_start)
-            end = folder.end(folded_end)
-            yield Finding(kind, start, end, text[start:end])
-        folder.forget(scanner.settled)
+        yield from search.feed(text[offset : offset + SLICE], final=final)
 
 
 def _is_everyday(text: str, under: Sequence[str]) -> bool:
@@ -74,55 +68,59 @@ def mask(text: str, replace: Callable[[Finding], str] = keep_last4) -> str:
     return splice(text, 0, finditer(text), replace)
 
 
+class NumberSearch:
+    """The search for numbers in a text that comes in chunks."""
+
+    def __init__(self, under: Path = ()) -> None:
+        self.settled = 0
+        """No later finding starts before this offset of the source."""
+        self._folder = AsciiFolder()
+        self._scanner = Scanner(under)
+        self._source = ""  # From `settled` on.
+
+    def feed(self, chunk: str, *, final: bool) -> list[Finding]:
+        folder = self._folder
+        source = self._source + chunk
+        origin = self.settled
+        findings = []
+        folded = folder.fold(chunk, final=final)
+        for kind, folded_start, folded_end in self._scanner.scan(folded, final=final):
+            start = folder.start(folded_start)
+            end = folder.end(folded_end)
+            findings.append(Finding(kind, start, end, source[start - origin : end - origin]))
+        self.settled = origin + len(source) if final else folder.settle(self._scanner.settled)
+        self._source = source[self.settled - origin :]
+        return findings
+
+
 class StreamMasker:
     """Masks a text that arrives in chunks. However it is split, the output equals `mask(whole)`.
 
     `replace` is called once for each finding, in order, with offsets into the whole text.
     """
 
-    _held: str
-    _released: int
-
     def __init__(self, replace: Callable[[Finding], str] = keep_last4) -> None:
         self._replace = replace
-        self._restart()
+        self._search = NumberSearch()
+        self._held = ""
 
     def feed(self, chunk: str) -> str:
         """Takes a chunk, and returns the masked text that no later chunk can change."""
-        findings = self._find(chunk, final=False)
-        settled = self._scanner.settled
-        length = self._folder.start(settled) - self._released
-        self._folder.forget(settled)
-        text = self._held[:length]
-        self._held = self._held[length:]
-        origin = self._released
-        self._released = self._released + length
-        return splice(text, origin, findings, self._replace)
+        return self._release(chunk, final=False)
 
     def finish(self) -> str:
         """Ends the text and returns the rest. Whatever is fed next starts a new text."""
-        findings = self._find("", final=True)
-        text = self._held
-        origin = self._released
-        self._restart()
-        return splice(text, origin, findings, self._replace)
+        rest = self._release("", final=True)
+        self._search = NumberSearch()
+        return rest
 
-    def _restart(self) -> None:
-        self._folder = AsciiFolder()
-        self._scanner = Scanner()
-        self._held = ""
-        self._released = 0
-
-    def _find(self, chunk: str, *, final: bool) -> list[Finding]:
-        self._held += chunk
-        folded = self._folder.fold(chunk, final=final)
-        findings = []
-        for kind, folded_start, folded_end in self._scanner.scan(folded, final=final):
-            start = self._folder.start(folded_start)
-            end = self._folder.end(folded_end)
-            text = self._held[start - self._released : end - self._released]
-            findings.append(Finding(kind, start, end, text))
-        return findings
+    def _release(self, chunk: str, *, final: bool) -> str:
+        text = self._held + chunk
+        origin = self._search.settled
+        findings = self._search.feed(chunk, final=final)
+        length = self._search.settled - origin
+        self._held = text[length:]
+        return splice(text[:length], origin, findings, self._replace)
 
 
 def splice(text: str, origin: int, findings: Iterable[F], replace: Callable[[F], str]) -> str:

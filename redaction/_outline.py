@@ -7,31 +7,32 @@ goes.
 """
 
 import re
+from collections.abc import Callable
 
 from . import keys
 from ._frames import DECORATION, TAGS, Frames
 from ._vocabulary import word_set
 from .keys import Matters, Path
 
-# No mark, with what it looks ahead to, is longer than this.
-MARK_LENGTH = 48
-
+# No mark, with what it looks ahead to, is longer than a stream's `LOOK_AHEAD`.
 _MARK = re.compile(
-    r"""(?x) (?=[\n,:="'\\<>/&{}\[\]()]) (?:
-      (?P<comma> , )
+    r"""(?x)
+      (?P<line> \n [ \t]{0,40}+ (?:-[ ])? )
+    | (?P<comma> , )
     | (?P<plain> (?<=\w)''?(?=\w) | \{\{[a-z_]{1,24}:[a-z]{8}\}\} | ={2,8} | :// | :: )
     | (?P<quote> \\{0,31}+ (?:"{3}(?=[\w\n])|(?<=[\w\n.])"{3}(?=\r?\n|\Z)|["']) )
     | (?P<separator> =>? | : )
-    | (?P<line> \n [ \t]{0,40}+ (?:-[ ])? )
     | (?P<section> (?<![^\n]) \[\[? "?[^\W\d][\w."-]{0,38} \]\]? (?=\r?\n) )
     | (?P<open> [{(] | (?<!\w)\[ )
     | (?P<close> [}\])] )
     | (?P<data> <!\[CDATA\[ )
     | (?P<tag> </?[^\W\d][\w:.-]{0,43}+ (?=[\s/>]) )
     | (?P<tag_end> /?> )
-    | (?P<parameter> &(?=[\w%.\[\]+-]{1,44}=) ) )"""
+    | (?P<parameter> &(?=[\w%.\[\]+-]{1,44}=) )"""
 )
-_MAY_MARK = re.compile(r"""[\n,:="'\\<>/&{}\[\]()]""")
+# Every mark starts with one of these, and a search for a set of characters is the quickest.
+_MARK_START = re.compile(r"""[\n,:="'\\<>/&{}\[\]()]""")
+_BLOCK_SCALARS = word_set("| |- |+ > >- >+")  # In YAML, the value follows on the next lines.
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _INLINE = word_set("a b i u em strong span font small mark tt sup sub nobr")
 # In a sentence these are HTML's too. Elsewhere they may be the fields of some XML.
@@ -63,22 +64,25 @@ class Outline(Frames):
         """Reads the marks before `end`. `text` starts at `origin`, and includes the last key."""
         self._text = text
         self._origin = origin
-        if not _MAY_MARK.search(text, self._position - origin, end - origin):
-            self._position = max(self._position, end)
-            return
-        for mark in _MARK.finditer(text, self._position - origin, end - origin + MARK_LENGTH):
-            start = origin + mark.start()
-            if start >= end:
-                break
-            if start < self._position:
+        offset = self._position - origin
+        while found := _MARK_START.search(text, offset, end - origin):
+            offset = found.start()
+            start = origin + offset
+            mark = _MARK.match(text, offset)
+            if not mark:
+                offset += 1
                 continue
-            self._position = start + len(mark[0])
-            if mark.lastgroup == "tag_end" or not self._skips_tag:
-                _HANDLERS[str(mark.lastgroup)](self, mark[0], start)
-            elif mark.lastgroup == "tag":
+            offset = mark.end()
+            if start < self._position:  # It is the second half of a doubled quote.
+                continue
+            self._position = origin + offset
+            name = mark.lastgroup
+            if name == "tag":
                 self._skips_tag = False
-                self._tag(mark[0], start)
-        self._position = max(self._position, end)
+            if not self._skips_tag or name == "tag_end":
+                _HANDLERS[name](self, mark[0], start)
+        if self._position < end:
+            self._position = end
 
     def _plain(self, _mark: str, _start: int) -> None:
         """Skips text that looks like a mark, but is part of a value."""
@@ -231,18 +235,22 @@ class Outline(Frames):
         frame = self._frames[-1]
         if frame.in_tag:
             return
-        if self._slice(self.value_start, start).strip() in ("|", "|-", "|+", ">", ">-", ">+"):
-            self.value_start = start
-        had_value = self._end_bare(start)
+        value_start = self.value_start
+        value = self._slice(value_start, start).strip()
+        self.value_start = self._position
         self._line_start = self._position
-        frame.certain = frame.certain and not had_value
-        indent = len(mark) - 1
-        is_item = mark.endswith("- ")
-        ignores_indents = frame.is_bracket or frame.closer.startswith("<")
+        had_value = bool(value) and value not in _BLOCK_SCALARS
+        if had_value:
+            self._end_value(value_start, start, bare=True)
+            frame.certain = False
+        is_in_prose = mark == "\n" and len(self._frames) == 1  # No indent can open or close.
+        ignores_indents = is_in_prose or frame.is_bracket or frame.closer.startswith("<")
         if ignores_indents or self._ahead(1) in ("\r", "\n"):
             if had_value:  # Otherwise the key's value may be on a later line.
                 frame.key = ""
             return
+        indent = len(mark) - 1
+        is_item = mark.endswith("- ")
         sibling = None
         while len(self._frames) > 1 and not frame.closer and frame.indent > indent - is_item:
             sibling = self._frames.pop()
@@ -314,4 +322,6 @@ class Outline(Frames):
                 frame.start = self._position
 
 
-_HANDLERS = {name: getattr(Outline, f"_{name}") for name in _MARK.groupindex}
+_HANDLERS: dict[str | None, Callable[[Outline, str, int], None]] = {
+    name: getattr(Outline, f"_{name}") for name in _MARK.groupindex
+}

@@ -7,9 +7,10 @@ from stdnum.iso7064 import mod_97_10
 from stdnum.us import rtn
 
 from ._finding import Kind
+from ._folding import alphanumerics, digits_of
 from ._labels import FAR, NEAR, Label, label_after
 from ._shapes import IBAN_LENGTHS
-from ._vocabulary import HARMLESS, WORDS, Cue
+from ._vocabulary import HARMLESS, TAXPAYER, WORDS, Cue
 
 _CARD_ISSUER = re.compile(
     r"""(?x) (?:4\d{3}|5[0-8]\d\d|2[2-7]\d\d|6[02-57]\d\d|35\d\d|81\d\d)\d{12}
@@ -32,22 +33,23 @@ _EPOCH = re.compile(r"1[6-8]\d{8}(?:\d{3})?")
 _PHONE = re.compile(r"1?[2-9]\d\d[2-9]\d{6}")
 _TOLL_FREE = re.compile(r"1?8(\d)\1\d{7}")
 _EMPLOYER_ID = re.compile(r"\d\d-\d{7}")
+# These two read text in lower case, which is much quicker than to ignore the case.
 _UNIT = re.compile(
-    r"""(?ix) [ ]?(?:%(?![0-9])|(?:sq|sf|sqft|square|lf|ft|feet|inches|mm|cm|lbs?|kg|miles?|gal
+    r"""(?x) [ ]?(?:%(?![0-9])|(?:sq|sf|sqft|square|lf|ft|feet|inches|mm|cm|lbs?|kg|miles?|gal
     |gallons|bytes|ms|kwh|btu|dollars|usd|eur|cents|points|units|rows|records|views)\b)"""
 )
-_HEX = re.compile(r"(?i)[a-f]{1,8}[0-9]|[a-f]{0,8}(?:-[0-9a-f]{4}){2}|-?[a-f]{1,4}-[0-9a-f]{4}")
+_HEX = re.compile(r"[a-f]{1,8}[0-9]|[a-f]{0,8}(?:-[0-9a-f]{4}){2}|-?[a-f]{1,4}-[0-9a-f]{4}")
 _PREFIX = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?=-?\Z)")
 _ACCOUNT_NEXT = re.compile(
     r"(?i)[ :/|,]{1,5}(?:(?:acc|routing|aba|checking|savings)[a-z .:#]{0,16}[0-9]|[0-9]{6,17}\b)"
 )
 _IBAN_GROUPS = re.compile(r"[A-Za-z]{2}\w+(?:[-. \r\n]{1,2}(?:[A-Za-z]*[0-9]\w*|[A-Z]{4}\b))*")
-_IBAN_CHARACTER = re.compile(r"\w")
 _IBAN_OF_LENGTH = {n: re.compile(rf"(?:\W*+\w){{{n}}}") for n in set(IBAN_LENGTHS.values())}
 
 
 def is_part_of_something_else(shape: str | None, before: str, after: str) -> bool:
     """Whether the number is an amount, a measure or a piece of a longer code."""
+    after = after.lower()
     if before.endswith(("$", "$ ", "+")) or _HEX.match(after):
         return True
     if shape == "plain" and _UNIT.match(after):
@@ -92,10 +94,7 @@ def kind_of(
     if "\n" in number and len(_NEW_ITEM.findall(number)) > 1:  # These are the lines of a list.
         return None
     if shape == "ssn":
-        # Without its dashes this could be three measures.
-        possible = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
-        measures = adjacent is Cue.MEASURE or "," in number or "\t" in number or _UNIT.match(after)
-        evident = number.count("-") == 2 or (possible and not measures)
+        evident = number.count("-") == 2 or not _may_be_measures(number, digits, adjacent, after)
         return _taxpayer_kind(digits, Cue.SSN) if evident else None
     if len(number) == 9 and not adjacent and _ACCOUNT_NEXT.match(after) and _is_routing(number):
         return Kind.ROUTING
@@ -104,16 +103,28 @@ def kind_of(
     return Kind.CARD if is_card(digits) else None
 
 
+def _may_be_measures(number: str, digits: str, adjacent: Cue | None, after: str) -> bool:
+    """Whether three groups with an SSN's shape, but not its dashes, are something else."""
+    if digits[:3] in ("000", "666") or digits[3:5] == "00" or digits[5:] == "0000":
+        return True
+    if adjacent is Cue.MEASURE or "," in number or "\t" in number:
+        return True
+    return _UNIT.match(after.lower()) is not None
+
+
 def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) -> Kind | None:
     cue, distance = label
     count = len(digits)
-    if cue in HARMLESS or count > 20 or (shape == "plain" and _QUANTITY.fullmatch(number)):
+    if cue in HARMLESS or count > 20:
+        return None
+    if shape == "plain" and number != digits and _QUANTITY.fullmatch(number):
         return None
     named = not distance and cue is not Cue.BANK
-    is_tax_id = cue <= Cue.TAX_ID and distance <= 2 and _ZIP.fullmatch(number)
-    if not (named or is_tax_id) and (shape == "phone" or _EVERYDAY.fullmatch(number)):
-        return None
-    if cue <= Cue.TAX_ID:
+    if not named:
+        is_tax_id = cue in TAXPAYER and distance <= 2 and _ZIP.fullmatch(number)
+        if not is_tax_id and (shape == "phone" or _EVERYDAY.fullmatch(number)):
+            return None
+    if cue in TAXPAYER:
         if cue is Cue.TAX_ID and _EMPLOYER_ID.fullmatch(number):
             return None
         # One digit too few or too many still gives the number away.
@@ -122,7 +133,7 @@ def _kind_by_label(number: str, digits: str, shape: str | None, label: Label) ->
     if is_card(digits):
         return Kind.CARD
     if cue is Cue.CARD:
-        likely = distance <= NEAR or shape == "card" or luhn.is_valid(digits)
+        likely = distance <= NEAR or shape == "card" or not luhn.checksum(digits)
         shortest = 12 if distance <= NEAR else 13
         return Kind.CARD if count >= shortest and likely else None
     if cue is Cue.ROUTING and named and count <= 9:
@@ -147,12 +158,12 @@ def iban_length(text: str, label: Label | None) -> int:
     whole = _IBAN_OF_LENGTH[wanted].match(text)
     end = whole.end() if whole else 0
     if end and not text[end : end + 1].isdigit():
-        plain = "".join(_IBAN_CHARACTER.findall(text, 0, end))
-        if mod_97_10.is_valid(plain[4:] + plain[:4]):
+        plain = alphanumerics(text[:end])
+        if mod_97_10.checksum(plain[4:] + plain[:4]) == 1:
             return end
     # A mistyped one is still protected, when it is labelled or has exactly the right length.
     groups = _IBAN_GROUPS.match(text)
-    if not groups or sum(map(str.isdigit, groups[0])) < 10:
+    if not groups or len(digits_of(groups[0])) < 10:
         return 0
     if label and label.distance <= NEAR:
         return 0 if label.cue in HARMLESS else groups.end()
@@ -160,7 +171,7 @@ def iban_length(text: str, label: Label | None) -> int:
 
 
 def is_card(digits: str) -> bool:
-    return bool(len(digits) > 13 and _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
+    return bool(len(digits) > 13 and _CARD_ISSUER.fullmatch(digits) and not luhn.checksum(digits))
 
 
 def _is_routing(digits: str) -> bool:

@@ -8,19 +8,21 @@ the look-ahead has arrived.
 import re
 from collections import deque
 
-from ._finding import Kind
+from ._finding import TAXPAYER_KINDS, Kind
+from ._folding import digits_of
 from ._labels import NEAR, Label, label_before
 from ._outline import Outline
 from ._rules import iban_length, is_card, is_part_of_something_else, kind_of, may_need_no_label
-from ._shapes import CANDIDATE, LOOK_AHEAD, MIN_DIGITS, NUMBER, UNFINISHED, UNFINISHED_LENGTH
+from ._shapes import CANDIDATE, LOOK_AHEAD, MIN_DIGITS, NUMBER, unfinished_from
 from ._tables import Table
-from ._vocabulary import HARMLESS, Cue
+from ._vocabulary import HARMLESS, TAXPAYER, Cue
 from .keys import Path, holds_name, is_label, label_of
 
 # A label reaches this many characters, and past fewer than this many other numbers.
 _LOOK_BEHIND = 120
 _NUMBERS_BEHIND = 3
-_NOT_DIGITS = re.compile(r"[^0-9]+")
+# Text is read for its keys and tables before it is dropped. A short reply is spared that.
+_MOST_STALE = 2048
 _LAST_GROUP = re.compile(r"[ ]([0-9]{3})(?![-./]?[0-9])")  # Of a card of 19 digits.
 _FIRST = re.compile(
     r"(?P<whole>[0-9]{8,17})(?=\.0\Z)"
@@ -82,14 +84,14 @@ class Scanner:
     def _pause(self, waiting: re.Match[str] | None) -> None:
         """Settles what more text cannot change, and drops what no rule will read again."""
         text = self._text
-        unfinished = UNFINISHED.search(text, max(self._position, len(text) - UNFINISHED_LENGTH))
-        held = unfinished.start() if unfinished else len(text)
+        held = unfinished_from(text, self._position)
         if waiting:
             held = min(held, self._start(waiting))
-        self._position = max(self._position, held)
+        if held > self._position:
+            self._position = held
         self.settled = self._dropped + self._position
         stale = self._position - 2 * _LOOK_BEHIND
-        if stale > 0:
+        if stale > _MOST_STALE:
             self._read_table(stale)
             self._read_outline(stale + _LOOK_BEHIND)
             self._text = text[stale:]
@@ -195,10 +197,10 @@ class Scanner:
         if shape in ("masked", "date"):
             return None
         number = found[0]
-        digits = number if number.isdigit() else _NOT_DIGITS.sub("", number)
+        digits = digits_of(number)
         if len(digits) < MIN_DIGITS or not (self._has_labels or may_need_no_label(digits)):
             return None
-        before = text[max(0, self._last_end, start - 20) : start]
+        before = text[max(self._last_end, start - 20) : start]
         after = text[end : end + LOOK_AHEAD]
         if is_part_of_something_else(shape, before, after):
             return None
@@ -212,15 +214,15 @@ class Scanner:
         # The first group may be a number of its own, such as a year, before a card.
         if shape == "card" and label != (Cue.REFERENCE, 0) and is_card(digits[4:] + after[1:5]):
             self._position = start + 4
-        elif shape == "plain" and (first := _FIRST.match(number)):
+        elif shape == "plain" and number != digits and (first := _FIRST.match(number)):
             return self._first_part(first, start, end)
         return None
 
     def _first_part(self, first: re.Match[str], start: int, end: int) -> Span | None:
         """The first of a list of taxpayer ids, or a number that a spreadsheet wrote with ".0"."""
-        digits = _NOT_DIGITS.sub("", first[0])
+        digits = digits_of(first[0])
         label = self._label(start, end, len(digits))
-        if not label or label.distance > NEAR or not (label.cue <= Cue.TAX_ID or first["whole"]):
+        if not label or label.distance > NEAR or not (label.cue in TAXPAYER or first["whole"]):
             return None
         kind = kind_of(first[0], digits, "plain", label, "")
         return self._protect(kind, start, start + first.end()) if kind else None
@@ -230,12 +232,12 @@ class Scanner:
 
         Only what the mask shows is passed on to later numbers, so that a second pass agrees.
         """
-        self._read_table(start)
-        self._table.read("****")
+        self._table.read(self._text[self._table_position : start] + "****")
         self._has_labels = True
         self._position = end
         self._last_end = end
         self._table_position = end
-        self._last_cue = Cue.SSN if kind in (Kind.SSN, Kind.ITIN) else Cue.ACCOUNT
-        self._last_had_two_groups = self._last_cue is Cue.SSN and end - start == 10
+        is_taxpayer = kind in TAXPAYER_KINDS
+        self._last_cue = Cue.SSN if is_taxpayer else Cue.ACCOUNT
+        self._last_had_two_groups = is_taxpayer and end - start == 10
         return kind, start, end

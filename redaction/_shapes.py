@@ -48,13 +48,14 @@ _GROUP = rf"""
     (?:(?<![0-9]{{6}}.)[0-9]{{1,8}}+|[0-9]{{3,5}}+)(?![0-9A-Za-z%]|[/:,][0-9*{{])
 """
 _NUMBER = rf"""
-    (?= (?:(?:{_GAP}|{_STYLE})?[0-9]){{{MIN_DIGITS - 1}}} | [0-9]{{2}},[0-9]{{2}}
-      | (?<=\*\*\*[0-9]) | (?<=\*\*-[0-9]) )
-    (?: (?P<ssn>{_SSN})
-      | (?P<masked>(?:(?<=\*\*\*\*[0-9])|(?<=\*\*\*-\*\*-[0-9]))[0-9]{{0,3}}(?![0-9]))
-      | (?P<card>{_CARD})
-      | (?P<date>{_DATE})
-      | (?P<phone>{_PHONE})
+    (?= [0-9]{{{MIN_DIGITS - 1}}} | (?:(?:{_GAP}|{_STYLE})?[0-9]){{{MIN_DIGITS - 1}}}
+      | [0-9]{{2}},[0-9]{{2}} | (?<=\*\*\*[0-9]) | (?<=\*\*-[0-9]) )
+    (?: (?![0-9]{{4}})  # None of these shapes opens with five digits.
+        (?: (?P<ssn>{_SSN})
+          | (?P<masked>(?:(?<=\*\*\*\*[0-9])|(?<=\*\*\*-\*\*-[0-9]))[0-9]{{0,3}}(?![0-9]))
+          | (?P<card>{_CARD})
+          | (?P<date>{_DATE})
+          | (?P<phone>{_PHONE}) )
       | (?P<plain>[0-9]{{0,40}}+(?:{_GROUP}){{0,19}}+)
     )
 """
@@ -70,12 +71,21 @@ CANDIDATE = re.compile(rf"{_START}(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
 
 _OPEN_STYLE = r"(?:\*{1,2}|`|~~?|</?[a-z]{0,6}>?)"
 _OPEN_GAP = rf"{_OPEN_STYLE}?(?:{_SEPARATORS}{{1,4}}{_OPEN_STYLE}?)?"
-# The end of a text that more text could turn into a candidate.
-UNFINISHED = re.compile(
-    rf"""(?: [0-9](?:(?:{_GAP}|{_STYLE}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:,|{_OPEN_GAP})?
-           | (?:(?<![A-Za-z])|(?<=(?i:iban)))
-             (?:(?i:[{_INITIALS}]|(?:{_COUNTRY})[0-9]?)|(?:{_COUNTRY})[ ][0-9]?)
-         )\Z""",
-    re.VERBOSE,
+_UNFINISHED_NUMBER = re.compile(
+    rf"[0-9](?:(?:{_GAP}|{_STYLE}|,)?[0-9]){{0,{MIN_DIGITS - 2}}}(?:,|{_OPEN_GAP})?\Z"
 )
-UNFINISHED_LENGTH = 24 * MIN_DIGITS
+_LONGEST_UNFINISHED_NUMBER = 24 * MIN_DIGITS
+_UNFINISHED_IBAN = re.compile(
+    rf"""(?ax) (?:(?<![A-Za-z])|(?<=(?i:iban)))
+    (?:(?i:[{_INITIALS}]|(?:{_COUNTRY})[0-9]?)|(?:{_COUNTRY})[ ][0-9]?) \Z"""
+)
+_LONGEST_UNFINISHED_IBAN = len("GB 1")
+
+
+def unfinished_from(text: str, position: int) -> int:
+    """The first offset from `position` on at which more text could make a candidate start."""
+    end = len(text)
+    if iban := _UNFINISHED_IBAN.search(text, max(position, end - _LONGEST_UNFINISHED_IBAN)):
+        end = iban.start()
+    number = _UNFINISHED_NUMBER.search(text, max(position, len(text) - _LONGEST_UNFINISHED_NUMBER))
+    return min(end, number.start()) if number else end

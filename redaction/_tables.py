@@ -63,6 +63,8 @@ class Table:
     def _end_line(self, line: str) -> None:
         last_line = self._last_line
         self._last_line = line
+        if not self._headings and _DATA.search(line):  # It is neither a row nor a header.
+            return
         if not line.strip():
             # Exports often hold empty rows, but an empty line ends a Markdown table.
             if self._delimiter == "|" or not last_line.strip():

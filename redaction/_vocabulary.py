@@ -25,6 +25,7 @@ class Cue(IntEnum):
     REFERENCE = auto()  # Harmless whatever its shape.
 
 
+TAXPAYER: Final = frozenset(cue for cue in Cue if cue <= Cue.TAX_ID)
 HARMLESS: Final = frozenset(cue for cue in Cue if cue >= Cue.OTHER)
 
 # A cue is passed over when the number cannot be of its sort: "SSN, given by phone: <9 digits>".

@@ -9,6 +9,7 @@ import string
 import re2
 import regex
 
+from .._vocabulary import word_set
 from ..keys import LONGEST_KEY
 from .detector import ShapeDetector
 
@@ -97,6 +98,17 @@ _CLUES = (
     r"(?i:authorization)\W+(?i:basic|token)",
 )
 _CLUE = re2.compile("|".join(_CLUES).encode())
+# A secret or its label starts within no plain word, and at none that does not open with a stem.
+# A test checks the stems against `_SHAPE`, for every word of up to three letters.
+_STEMS = word_set(
+    """acc api aut bea bot dap dck doo dop dor gho ghp ghr ghs ghu git gld glp glr gsk hoo hvb hvs
+    lin npm pas ppl pri pyp ref sec ses shp snt sub whs xai xap xox"""
+)
+_STEM = "|".join(rf"[{stem[0]}{stem[0].upper()}]{stem[1:]}" for stem in sorted(_STEMS))
+_PROSE = re.compile(
+    rf"""(?x) (?: [ \n0-9,.*$]
+    | (?<![^ \n*a-z]) (?!{_STEM}|.{{1,2}}\Z) [A-Za-z][a-z]*+ (?![^ \n,.]) )++"""
+)
 _IN_TOKEN = (string.ascii_letters + string.digits + _SYMBOLS + "_./=+~-").encode()
 _AS_ZEROS = bytes.maketrans(_IN_TOKEN, b"0" * len(_IN_TOKEN))
 _SHORTEST_TOKEN = b"0" * 16
@@ -131,6 +143,7 @@ SECRET = ShapeDetector(
     _SHAPE,
     may_be_in=_may_be_in,
     checked_length=_checked_length,
+    prose=_PROSE,
     label="secret:",
     folds=False,
 )

@@ -1,5 +1,6 @@
 """What a search needs of a detector, and the detector that the built-in ones are made from."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -41,6 +42,7 @@ class ShapeDetector:
 
     The shape is a verbose pattern of bounded length. Its group `value`, if it has one, is the value
     and the rest is its label. `checked_length` says how much of the value to keep: 0 rejects it.
+    `prose` matches text in which no match can start, whatever follows. A stream skips that text.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class ShapeDetector:
         *,
         may_be_in: Callable[[str], object],
         checked_length: Callable[[regex.Match[str]], int] = lambda found: len(found[0]),
+        prose: re.Pattern[str] | None = None,
         label: str = "",
         folds: bool = True,
     ) -> None:
@@ -58,6 +61,7 @@ class ShapeDetector:
         self.label = label
         self.may_be_in = may_be_in
         self._shape = shape
+        self._prose = prose
         self._checked_length = checked_length
 
     @cached_property
@@ -80,5 +84,9 @@ class ShapeDetector:
                 yield Hit(found.start(), start, position)
 
     def undecided_from(self, text: str, position: int) -> int:
+        if self._prose and (prose := self._prose.match(text, position)):
+            position = prose.end()
+        if position == len(text):
+            return position
         found = self._unfinished.search(text, position, partial=True)
         return found.start() if found else len(text)

@@ -35,6 +35,10 @@ class Overlaps:
                 yield from self._piece(found, found.end)
         yield from self._close(settled)
 
+    def is_idle(self, settled: int) -> bool:
+        """Whether every value that it has taken was given, and ends by `settled`."""
+        return not self._open and self._position <= settled
+
     def decided(self, settled: int) -> int:
         """The offset before which every value has been given."""
         return max(self._position, self._open[0].start if self._open else settled)

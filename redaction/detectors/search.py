@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from heapq import merge
 
-from .._finding import Finding
 from .._finding import Found as Found
 from .._folding import SLICE, AsciiFolder
-from .._masking import StreamMasker, finditer, splice
+from .._masking import NumberSearch, finditer, splice
 from ..keys import LONGEST_KEY
 from .detector import LOOK_BEHIND, Detector
 from .overlaps import Overlaps
@@ -67,7 +66,7 @@ class DetectionStream:
 
     def __init__(self, detection: Detection, replace: Replace) -> None:
         self._replace = replace
-        self._searches: list[_NumberSearch | _Search] = [_NumberSearch()]
+        self._searches: list[NumberSearch | _Search] = [NumberSearch()]
         self._searches += map(_Search, detection.detectors)
         self._waiting: list[tuple[int, Found]] = []  # Each with the rank of its search.
         self._overlaps = Overlaps(detection.patterns, detection.classes)
@@ -76,45 +75,34 @@ class DetectionStream:
 
     def feed(self, chunk: str, *, final: bool = False) -> str:
         """Takes a chunk, and returns the masked text that no later chunk can change."""
-        self._held += chunk
-        for rank, search in enumerate(self._searches):
-            self._waiting += [(rank, found) for found in search.feed(chunk, final=final)]
-        settled = min(search.settled for search in self._searches)
+        text = self._held + chunk
         origin = self._released
-        in_order: list[Found] = []
-        if self._waiting:
-            self._waiting.sort(key=lambda entry: (_order(entry[1]), entry[0]))
-            in_order = [found for _, found in self._waiting if found.start < settled]
-            del self._waiting[: len(in_order)]
-        ready = list(self._overlaps.apart(in_order, settled))
-        self._released = max(origin, self._overlaps.decided(settled))
-        text = self._held[: self._released - origin]
-        self._held = self._held[len(text) :]
-        return splice(text, origin, ready, self._replace)
+        settled = origin + len(text)
+        for rank, search in enumerate(self._searches):
+            for found in search.feed(chunk, final=final):
+                self._waiting.append((rank, found))
+            if search.settled < settled:
+                settled = search.settled
+        ready: list[Found] = []
+        if self._waiting or not self._overlaps.is_idle(settled):
+            ready = self._take_ready(settled)
+            settled = self._overlaps.decided(settled)
+        if settled > origin:
+            self._released = settled
+        length = self._released - origin
+        self._held = text[length:]
+        return splice(text[:length], origin, ready, self._replace) if ready else text[:length]
 
     def finish(self) -> str:
         """Ends the text, and returns the rest."""
         return self.feed("", final=True)
 
-
-class _NumberSearch:
-    """The search for numbers in a stream."""
-
-    def __init__(self) -> None:
-        self.settled = 0
-        self._found: list[Found] = []
-        self._masker = StreamMasker(self._note)
-
-    def feed(self, chunk: str, *, final: bool) -> list[Found]:
-        self._found = []
-        self.settled += len(self._masker.feed(chunk))
-        if final:
-            self.settled += len(self._masker.finish())
-        return self._found
-
-    def _note(self, finding: Finding) -> str:
-        self._found.append(finding)
-        return finding.text
+    def _take_ready(self, settled: int) -> list[Found]:
+        """The values that are certain, given that no other starts before `settled`."""
+        self._waiting.sort(key=lambda entry: (_order(entry[1]), entry[0]))
+        in_order = [found for _, found in self._waiting if found.start < settled]
+        del self._waiting[: len(in_order)]
+        return list(self._overlaps.apart(in_order, settled))
 
 
 class _Search:
@@ -147,18 +135,19 @@ class _Search:
             value = self._source[start - self.settled : end - self.settled]
             found.append(Found(detector.kind, start, end, value))
             position = hit.end
-        self._advance(max(position, undecided))
+        self._advance(position if position > undecided else undecided)
         return found
 
     def _advance(self, position: int) -> None:
-        settled = self._folder.start(self._dropped + position)
-        self._folder.forget(self._dropped + position)
+        settled = self._folder.settle(self._dropped + position)
         self._source = self._source[settled - self.settled :]
         self.settled = settled
-        stale = max(0, position - LOOK_BEHIND)
-        self._text = self._text[stale:]
-        self._dropped += stale
-        self._position = position - stale
+        self._position = position
+        stale = position - LOOK_BEHIND
+        if stale > LOOK_BEHIND:
+            self._text = self._text[stale:]
+            self._dropped += stale
+            self._position -= stale
 
 
 def _in_whole_text(detector: Detector, label: str, text: str) -> Iterator[Found]:

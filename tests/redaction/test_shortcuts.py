@@ -1,0 +1,55 @@
+"""Each shortcut skips only what the pattern behind it could not match."""
+
+import random
+import re
+import string
+from itertools import product
+
+import pytest
+
+from doorward.redaction import _outline, _shapes
+from doorward.redaction.detectors import credentials
+from doorward.redaction.detectors.detector import ShapeDetector
+
+from .test_detectors import VALUES
+
+SECRET_IN_FULL = ShapeDetector("secret", credentials._SHAPE, may_be_in=bool)
+
+
+def mixes(pieces, count):
+    chance = random.Random(count)
+    for _ in range(count):
+        yield "".join(chance.choices(pieces, k=chance.randint(1, 12)))
+
+
+def test_a_stream_skips_no_word_that_may_open_a_secret():
+    lower = string.ascii_lowercase
+    for letters in product(string.ascii_letters, [*lower, ""], [*lower, *" \n,.", ""]):
+        text = " " + "".join(letters)
+        assert credentials.SECRET.undecided_from(text, 0) == SECRET_IN_FULL.undecided_from(text, 0)
+
+
+def test_a_stream_holds_a_secret_back_whatever_prose_stands_before_it():
+    chance = random.Random(0)
+    secrets = [label + value for label, value, kind in VALUES if kind == "secret"]
+    pieces = ["the", "My", "a", "n", "F", "\\", "%2", "%", "\u017f", "é", *"   \n,.*$7-_"]
+    for before in mixes(pieces, 3000):
+        text = before + chance.choice(secrets)[: chance.randint(1, 20)]
+        position = chance.randint(0, len(before))
+        expected = SECRET_IN_FULL.undecided_from(text, position)
+        assert credentials.SECRET.undecided_from(text, position) == expected, text
+
+
+def test_every_mark_starts_with_a_character_that_is_searched_for():
+    for text in mixes([*string.punctuation, *"ab1 \t\r\n", "<![CDATA["], 2000):
+        for mark in _outline._MARK.finditer(text):
+            assert _outline._MARK_START.match(mark[0]), text
+
+
+@pytest.mark.parametrize("shape", ["_SSN", "_CARD", "_DATE", "_PHONE"])
+def test_no_grouped_shape_opens_with_five_digits(shape):
+    pattern = re.compile(rf"[0-9]{getattr(_shapes, shape)}", re.VERBOSE)
+    pieces = ["1", "20", "318", "2026", "318-47-0925", "4242 4242 4242 4242", "3/4/26", *"-. /,"]
+    found = [number[0] for text in mixes(pieces, 3000) for number in pattern.finditer(text)]
+    assert found
+    assert not any(number[:5].isdigit() for number in found)
