@@ -1,7 +1,7 @@
 """Lowers a clause to an expression, by running it on symbols, in Polar's order."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from doorward.gateway.policy.language import syntax, tree
 from doorward.gateway.policy.language.addresses import ADDRESS_TESTS
@@ -43,9 +43,8 @@ class _AlreadyReported(Exception):
     """Lowering cannot go on here, for a reason that the source already lists."""
 
 
-@dataclass(frozen=True)
-class _Scope:
-    variables: Mapping[str, Value | None] = field(default_factory=dict)
+class _Scope(NamedTuple):
+    variables: Mapping[str, Value | None]
     """A variable whose definition was refused has None."""
     out_of_scope: frozenset[str] = frozenset()
     """Variables that were introduced inside an `or` or a `not` that has ended."""
@@ -55,11 +54,11 @@ class _Scope:
     depth: int = 0
 
     def bind(self, name: str, value: Value | None) -> "_Scope":
-        return self if name == "_" else replace(self, variables={**self.variables, name: value})
+        return self if name == "_" else self._replace(variables={**self.variables, name: value})
 
     def given(self, condition: Expr) -> "_Scope":
         present = tree.present_if(condition)
-        return replace(self, present=self.present | present) if present else self
+        return self._replace(present=self.present | present) if present else self
 
     def is_new(self, term: syntax.Term | None) -> bool:
         if not isinstance(term, Variable) or term.steps:
@@ -78,6 +77,9 @@ class Lowering:
         self._fixed: Mapping[str, object] = {}
         self._steps = 0
         self._introduced: list[str] = []
+        self._literals: dict[syntax.Literal, Known] = {}
+        self._inlined: dict[Hashable, tuple[Expr, int]] = {}
+        """Each use of a helper that is the same for every subject, and the steps that it took."""
         self.reached: set[Clause | Goal] = set()
         self.possible: set[Clause | Use] = set()
         """Entry rules that can hold, and uses of a helper that matched one of its clauses."""
@@ -90,14 +92,14 @@ class Lowering:
         self._steps = 0
         named = clause.parameters[-1].type
         self._takes_any_row = named is None or named.name == "Row"
-        condition = self._clause(clause, arguments, _Scope()) or False
+        condition = self._clause(clause, arguments, _Scope({})) or False
         if condition is not False:
             self.possible.add(clause)
         return condition
 
     def _clause(self, clause: Clause, arguments: Sequence[Value], outer: _Scope) -> Expr | None:
         """Gives None if the parameters do not match."""
-        scope = _Scope(present=outer.present, loops=outer.loops, depth=outer.depth)
+        scope = _Scope({}, present=outer.present, loops=outer.loops, depth=outer.depth)
         pairs = list(zip(clause.parameters, arguments, strict=True))
         if not all(p.type is None or _is_a(value, p.type.name) for p, value in pairs):
             return None
@@ -137,12 +139,10 @@ class Lowering:
             goals = _conjuncts(goals[0])
         if scope.depth >= _MAX_DEPTH:
             raise TooBig(f"with its helpers written out, this rule nests over {_MAX_DEPTH} deep")
-        scope = replace(scope, depth=scope.depth + 1)
+        scope = scope._replace(depth=scope.depth + 1)
         parts = []
         for index, goal in enumerate(goals):
-            self._steps += 1
-            if self._steps > _MAX_STEPS:
-                raise TooBig(f"with its helpers written out, this rule has over {_MAX_STEPS} parts")
+            self._count(1)
             self.reached.add(goal)
             before = len(self._introduced)
             new = _introduces(goal, scope)
@@ -161,9 +161,14 @@ class Lowering:
             if part is False:
                 break
             if out_of_scope := self._introduced[before:]:
-                scope = replace(scope, out_of_scope=scope.out_of_scope.union(out_of_scope))
+                scope = scope._replace(out_of_scope=scope.out_of_scope.union(out_of_scope))
             scope = scope.given(part)
         return tree.all_of(parts)
+
+    def _count(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise TooBig(f"with its helpers written out, this rule has over {_MAX_STEPS} parts")
 
     def _introduce(
         self, test: Test, name: str, term: syntax.Term, rest: Sequence[Goal], scope: _Scope
@@ -188,7 +193,7 @@ class Lowering:
             pass
         else:
             item = Path(f"{path}[{_INDEXES[scope.loops]}]", (), (path.type.item,))
-            inner = replace(scope.bind(name, item), loops=scope.loops + 1)
+            inner = scope.bind(name, item)._replace(loops=scope.loops + 1)
             return tree.exists(item.root, path, self._all(rest, inner))
         return tree.all_of([UNSURE, self._all(rest, scope.bind(name, None))])
 
@@ -224,7 +229,18 @@ class Lowering:
             return Operands(self._source, use.at, scope.present).address(use.name, arguments)
         if clauses is None or len(clauses[0].parameters) != len(arguments):
             raise _AlreadyReported
-        results = [self._clause(clause, arguments, scope) for clause in clauses]
+        if not all(map(_is_same_for_all_rows_and_tools, arguments)):
+            return self._inline(use, arguments, scope)
+        key = (use, *arguments, scope.present, scope.loops, scope.depth)
+        if key not in self._inlined:
+            before = self._steps
+            self._inlined[key] = self._inline(use, arguments, scope), self._steps - before
+        else:
+            self._count(self._inlined[key][1])
+        return self._inlined[key][0]
+
+    def _inline(self, use: Use, arguments: Sequence[Value], scope: _Scope) -> Expr:
+        results = [self._clause(clause, arguments, scope) for clause in self._helpers[use.name]]
         if matched := [result for result in results if result is not None]:
             self.possible.add(use)
         return tree.any_of(matched)
@@ -242,7 +258,9 @@ class Lowering:
 
     def _value(self, term: syntax.Term, scope: _Scope) -> Value:
         if isinstance(term, syntax.Literal):
-            return literal(term.value, term.at)
+            if term not in self._literals:
+                self._literals[term] = literal(term.value, term.at)
+            return self._literals[term]
         if isinstance(term, syntax.Arithmetic):
             left, right = self._values((term.left, term.right), scope)
             operands = Operands(self._source, term.at, scope.present)
@@ -292,6 +310,13 @@ class Lowering:
         if path.type.kind == "opaque" and path.type.column is not None:
             raise Refused(at, f"{path} is of a column type that rules cannot read")
         return Known(self._fixed[str(path)], path.type) if str(path) in self._fixed else path
+
+
+def _is_same_for_all_rows_and_tools(value: Value) -> bool:
+    """A path from the row or the call is not, since its types change with the subject."""
+    if isinstance(value, Listed):
+        return all(map(_is_same_for_all_rows_and_tools, value.items))
+    return isinstance(value, Known) or (isinstance(value, Path) and value.root == "actor")
 
 
 def _conjuncts(goal: Goal) -> Sequence[Goal]:

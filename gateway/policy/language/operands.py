@@ -254,7 +254,7 @@ def _claim_kind(value: Single, other: Single) -> Kind | None:
 
 def _term_beside(value: Single, other: Single) -> tree.Term:
     if isinstance(value, Path):
-        return replace(value, read_as=_claim_kind(value, other))
+        return Path(value.root, value.steps, value.types, _claim_kind(value, other))
     return _term(value)
 
 

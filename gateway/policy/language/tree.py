@@ -203,7 +203,7 @@ def _combine(node: type[And] | type[Or], parts: Iterable[Expr], *, decisive: boo
     for part in parts:
         if part is decisive:
             return decisive
-        if isinstance(part, And | Or) and type(part) is node:
+        if isinstance(part, node):
             kept += part.parts
         elif not isinstance(part, bool):
             kept.append(part)

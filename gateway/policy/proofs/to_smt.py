@@ -26,6 +26,8 @@ from doorward.gateway.policy.proofs.smt_strings import matching, quoted, unquote
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 """A date is the days from this, and an instant or a time the seconds."""
+_INTEGER = Type("integer")
+_NUMBER = Type("number")
 _REST = "(/.*)?"
 _SAMPLE_IDS = {"text": "ann", "integer": "1", "uuid": "00000000-0000-0000-0000-000000000001"}
 _FORMS = {
@@ -256,7 +258,7 @@ class Encoding:
             item = tree.Path(variable, (), (collection.type.item,), expr.collection.read_as)
             body = tree.compare("=", item, expr.item)
         if (values := known_items(collection)) is not None:
-            left = {value: tree.partial_eval(body, {variable: value}) for value in values}
+            left = {value: _for_item(body, variable, value) for value in values}
             found = [(self.flag(collection, v), b) for v, b in left.items() if b is not False]
             if wanted:
                 return either(both(flag, self.formula(b, bindings)) for flag, b in found)
@@ -409,11 +411,11 @@ class Encoding:
             value = (value - NOON).total_seconds()
         elif isinstance(value, date):
             value = (value - NOON.date()).days
-        ratio = Fraction(exact(value))
+        ratio = value if isinstance(value, int) else Fraction(exact(value))
         size = abs(ratio.numerator)
         whole = ratio.denominator == 1
         term = str(size) if whole else f"(/ {size}.0 {ratio.denominator}.0)"
-        of = Type("integer" if whole else "number")
+        of = _INTEGER if whole else _NUMBER
         return Symbol(f"(- {term})" if ratio < 0 else term, "false", of)
 
     def _code(self, text: str) -> int:
@@ -431,6 +433,13 @@ class Encoding:
             self._names[key] = f"f{len(self._names)}"
             self.unsent.append(f"(declare-fun {self._names[key]} {signature})")
         return self._names[key]
+
+
+def _for_item(body: tree.Expr, variable: str, value: Any) -> tree.Expr:
+    """What is left of a body for one item. Most bodies only ask which role the item is."""
+    if isinstance(body, tree.OneOf) and body.path.root == variable and not body.path.read_as:
+        return value in body.values
+    return tree.partial_eval(body, {variable: value})
 
 
 def _compare(operator: str, left: Symbol, right: Symbol) -> str:

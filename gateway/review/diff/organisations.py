@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from doorward.gateway.backends.external.pinning.discovered import Offer
-from doorward.gateway.backends.external.pinning.tenancy import tenancy
 from doorward.gateway.policy import Location, Policy
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
 from doorward.gateway.policy.files.fields import normalize_name
@@ -67,6 +65,10 @@ def doubts(policy: Policy) -> Iterator[tuple[Location, str]]:
     organisations = policy.organisations
     if organisations is None:
         return
+    # These load most of the gateway, which `policy check` needs for no other folder.
+    from doorward.gateway.backends.external.pinning.discovered import Offer
+    from doorward.gateway.backends.external.pinning.tenancy import tenancy
+
     tools = [tool for tool in policy.pack.tools if isinstance(tool, OutsideTool)]
     used = {check.read for entry in organisations.file.tools.values() for check in entry.checks}
     for service in {tool.service for tool in tools if tool.name in used}:
