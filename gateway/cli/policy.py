@@ -43,15 +43,20 @@ def check(folder: Path | None, strict: bool) -> None:
     """
     from doorward.gateway.backends.database import case_queries, named_queries
     from doorward.gateway.policy import PolicyError
-    from doorward.gateway.policy.vetting import examine, failures, unproved
+    from doorward.gateway.policy.forks import forked
+    from doorward.gateway.policy.loading import compile_with_cases
+    from doorward.gateway.policy.vetting import failures, proving, run_cases
     from doorward.gateway.review.lint import warnings
 
     try:
-        loaded, results = examine(*_read(folder), case_queries.refusal)
+        texts, pack = _read(folder)
+        loaded, cases = compile_with_cases(texts, pack, texts.tests)
+        with proving(loaded) as unproved, forked(lambda: warnings(loaded)) as warned:
+            results = run_cases(loaded, cases, case_queries.refusal)
+            problems = [*failures(results), *named_queries.problems(loaded), *unproved()]
+            likely_mistakes = warned()
     except PolicyError as error:
         _refuse(error.problems)
-    problems = [*failures(results), *named_queries.problems(loaded), *unproved(loaded)]
-    likely_mistakes = warnings(loaded)
     if problems:
         _refuse(problems, likely_mistakes)
     rules = {rule.location for rules in loaded.rules.values() for rule in rules}

@@ -7,6 +7,7 @@ import os
 import shlex
 import socket
 import sys
+from contextlib import closing
 from datetime import timedelta
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -94,7 +95,8 @@ def _gateway(*, demo: bool, vetted: str | None = None) -> Gateway:
     if demo:
         _add_demo_keys(settings, {SECRET_KEY})
     if texts.revision != vetted:
-        Vetter(settings, partial(settings.secret, demo=demo)).vet(texts)
+        with closing(Vetter(settings, pack, partial(settings.secret, demo=demo))) as vetter:
+            vetter.vet(texts)
     policy = compile_policy(texts, pack)
     if demo:
         _add_demo_keys(settings, {i.secret_env for i in policy.identity.issuers if i.secret_env})

@@ -39,11 +39,11 @@ class CurrentPolicy:
     ) -> list[Callable[[], Coroutine[Any, Any, None]]]:
         pack = self.callers.pack
         running = self.callers.policy
-        vetter = Vetter(settings, self._secret)
+        vetter = Vetter(settings, pack, self._secret)
         watcher = Watcher(folder, pack, vetter, running, self._adopt, self._refuse)
         jobs = [self.registry.heartbeat, watcher.watch]
         if settings.shadow_dir:
-            vetter = Vetter(settings, self._secret, "shadow")
+            vetter = Vetter(settings, pack, self._secret, "shadow")
             shadow = Watcher(
                 settings.shadow_dir,
                 pack,

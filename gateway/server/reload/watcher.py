@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import closing
 from pathlib import Path
 
 from doorward.gateway.infra.errors import as_refusal
@@ -44,6 +45,10 @@ class Watcher:
         self._report = report
 
     async def watch(self) -> None:
+        with closing(self._vetter):
+            await self._poll()
+
+    async def _poll(self) -> None:
         stamp = None
         loaded_stamp = None
         while True:

@@ -4,6 +4,9 @@ import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +18,8 @@ from doorward.gateway.policy.files.folder import INVARIANTS, POLAR, Texts, read_
 from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.policy.problems import Problem
 from doorward.gateway.server.reload import validate, vetted
+from doorward.gateway.server.reload.pack_digest import pack_digest
+from doorward.tools import Arguments
 from tests.support import office
 from tests.support.world import copy_policy
 
@@ -28,24 +33,26 @@ def site(tmp_path, monkeypatch):
         texts=Texts({POLAR: "", INVARIANTS: "", CASES: ""}),
         key="k" * 32,
         pack="none",
+        loaded=office.pack,
         code=tmp_path / "pack.py",
         record=tmp_path / "data/vetted-policy.json",
         while_vetting=lambda: None,
     )
     runs = []
 
-    def vet_in_subprocess(texts, pack):
+    def vet(_process, texts):
+        began = time.time_ns()
         runs.append(texts)
         site.while_vetting()
-        return [str(site.code)]
+        return validate.Basis([str(site.code)], began, pack_digest(site.loaded))
 
     def start():
         runs.clear()
         variables = {"DOORWARD_DATA_DIR": str(site.record.parent), "DOORWARD_PACK": site.pack}
-        vetted.Vetter(load_settings(variables), lambda _: site.key).vet(site.texts)
+        vetted.Vetter(load_settings(variables), site.loaded, lambda _: site.key).vet(site.texts)
         return bool(runs)
 
-    monkeypatch.setattr(vetted, "vet_in_subprocess", vet_in_subprocess)
+    monkeypatch.setattr(validate.VettingProcess, "vet", vet)
     site.code.write_text("one")
     site.start = start
     assert start()
@@ -63,6 +70,16 @@ def edit_record(site, **changes):
     site.record.write_text(json.dumps(json.loads(site.record.read_text()) | changes))
 
 
+class Other(Arguments):
+    other: int
+
+
+def change_a_tool(site, **changes):
+    """As a pack does that reads a variable: none of its files changes."""
+    first, *rest = site.loaded.tools
+    site.loaded = replace(site.loaded, tools=[replace(first, **changes), *rest])
+
+
 CHANGES = {
     "rules": lambda site, _: site.texts.update({POLAR: "#"}),
     "cases": lambda site, _: site.texts.update({CASES: "#"}),
@@ -71,6 +88,9 @@ CHANGES = {
     "code": lambda site, _: rewrite_keeping_size_and_time(site.code),
     "missing code": lambda site, _: site.code.unlink(),
     "pack": lambda site, _: setattr(site, "pack", "other:pack"),
+    "roles": lambda site, _: setattr(site, "loaded", replace(office.pack, roles=["OTHER"])),
+    "a tool's kind": lambda site, _: change_a_tool(site, kind="request"),
+    "a tool's arguments": lambda site, _: change_a_tool(site, input=Other),
     "installation": lambda _, patch: patch.setattr(sys, "path", ["newer", *sys.path]),
     "oso": lambda _, patch: patch.setattr(oso_reference, "is_installed", lambda: None),
     "key": lambda site, _: setattr(site, "key", "x" * 32),
@@ -105,6 +125,15 @@ def test_a_refused_revision_is_not_recorded(site):
             site.start()
 
 
+def test_workers_that_reload_together_vet_once(site):
+    vettings = []
+    site.texts[CASES] = "#"
+    site.while_vetting = lambda: vettings.append(time.sleep(0.1))
+    with ThreadPoolExecutor(3) as workers:
+        list(workers.map(lambda _: site.start(), range(3)))
+    assert len(vettings) == 1
+
+
 def test_a_record_that_cannot_be_written_stops_nothing(site):
     site.record.unlink()
     site.record.mkdir()
@@ -112,14 +141,30 @@ def test_a_record_that_cannot_be_written_stops_nothing(site):
     assert site.start()
 
 
-def test_vetting_reports_the_code_and_data_that_it_read(tmp_path, monkeypatch):
+def test_one_process_vets_each_revision_and_reports_what_it_read(tmp_path, monkeypatch, capfd):
     data = tmp_path / "roles.txt"
     data.touch()
     module = tmp_path / "own_pack.py"
-    module.write_text(f"from {office.__name__} import pack\nopen({str(data)!r}).close()\n")
+    module.write_text(f"from {office.__name__} import pack\nopen({str(data)!r}).close()\nprint()")
     monkeypatch.syspath_prepend(tmp_path)
     folder = copy_policy(tmp_path / "policy", {}, own=office.FOLDER)
-    files = validate.vet_in_subprocess(read_folder(folder), "own_pack:pack")
+    texts = read_folder(folder)
+    with closing(validate.VettingProcess("own_pack:pack")) as process:
+        first = process.vet(texts)
+        with pytest.raises(PolicyError, match="violated"):
+            process.vet(Texts(texts | {INVARIANTS: "violation(_actor, _action, _row);"}))
+        basis = process.vet(texts)
+        assert basis.read_since_ns == first.read_since_ns
+
+        child = process._child  # The gateway is killed while a revision is being vetted.
+        child.stdout.close()
+        child.stdin.write(json.dumps([texts, "own_pack:pack", sys.path]).encode() + b"\n")
+        child.stdin.close()
+        assert child.wait(60) == 0
+    assert capfd.readouterr().err == ""
+    assert basis.pack_digest == pack_digest(office.pack)
+    files = basis.files
+    assert any("z3" in Path(file).parts for file in files)
     expected = {data, module, Path(office.__file__), Path(oso_reference.__file__)}
     assert expected <= set(map(Path, files))
     unused = {"aiohttp", "alembic", "fastapi", "jsonschema", "sqlglot"}
