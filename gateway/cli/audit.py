@@ -13,8 +13,8 @@ import click
 from pydantic import ValidationError
 
 from doorward.gateway.cli.database import note_archived, stored
+from doorward.gateway.cli.options import json_lines_option, moment, since_option
 from doorward.gateway.cli.output import printable
-from doorward.gateway.cli.review import moment, since_option
 from doorward.gateway.infra.audit import reveals as seen
 from doorward.gateway.infra.audit import verify as chain
 from doorward.gateway.infra.audit.archive import archive_to
@@ -109,7 +109,7 @@ def archive(file: Path, days: int | None, before: datetime | None, checkpoint: P
 @audit.command()
 @since_option
 @click.option("--viewer", metavar="EMAIL", help="List only what this user saw.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
+@json_lines_option
 def reveals(since: datetime | None, viewer: str | None, as_json: bool) -> None:
     """List who saw whose protected values, and when."""
     asyncio.run(_reveals(since, viewer, as_json))

@@ -12,6 +12,7 @@ import click
 
 from doorward.gateway.cli.csv_import.columns import layouts
 from doorward.gateway.cli.database import open_directory, org_option, stored
+from doorward.gateway.cli.options import json_lines_option
 from doorward.gateway.cli.output import echo_table
 from doorward.gateway.gate.identity import values
 from doorward.gateway.gate.identity.directory import Directory, people_of
@@ -117,7 +118,7 @@ def user() -> None:
     "roles",
     required=True,
     multiple=True,
-    help="A role to give them. Repeat it for several.",
+    help="A role to give them. It can be repeated.",
 )
 @click.option("--external-id", type=values.label, metavar="ID", help="Their id in your CSV files.")
 @org_option
@@ -208,7 +209,7 @@ async def link(directory: Directory, email: str, column: str, external_id: str) 
 
 @user.command("list")
 @click.option("--org", help="List only this organisation's users, by its name or id.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
+@json_lines_option
 def list_users(org: str | None, as_json: bool) -> None:
     """List users, with their roles. With no pack, only the suspended ones are known."""
     listing = _list_suspended if _has_no_pack() else _list_users

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from doorward.gateway.cli.database import NoDataError, stored
+from doorward.gateway.cli.options import claim_options
 from doorward.gateway.gate.identity.authenticate import Callers
 from doorward.gateway.gate.identity.claims import declared, implied_org
 from doorward.gateway.gate.identity.tokens import Tokens
@@ -35,15 +36,7 @@ from doorward.gateway.policy.problems import did_you_mean
     help="How long it is valid.",
 )
 @click.option("--mcp", is_flag=True, help="Issue it for an MCP client. It then works only on /mcp.")
-@click.option("--role", "roles", multiple=True, help="With no pack: a role that it carries.")
-@click.option("--org", help="With no pack: its organisation.")
-@click.option(
-    "--claim",
-    "claims",
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="With no pack: another claim of the token.",
-)
+@claim_options
 def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
     """Print a JWT from the local issuer. The audit trail records it.
 

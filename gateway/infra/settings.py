@@ -191,7 +191,7 @@ class Settings(BaseModel):
             return packaged_policy()
         raise SetupError(
             f"There is no policies.polar in {folder}. Set DOORWARD_POLICY_DIR to a policy folder, "
-            "or start one with `doorward init DIR`."
+            "or start one with `doorward init FOLDER`."
         )
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
-from doorward.gateway.cli import review
+from doorward.gateway.cli.review.explain import explain
 from doorward.gateway.policy import Channel
 from tests.support.shell import Shell
 from tests.support.world import copy_policy
@@ -79,10 +79,14 @@ def test_the_guide_says_what_happens(tmp_path):
 
 
 def test_the_commands_load_nothing_heavy_until_one_runs():
-    code = f"import sys, {review.__name__}; print(*sys.modules)"
+    code = (
+        "import sys; from doorward.gateway.cli import main\n"
+        "for words in (['--help'], ['policy', '--help']): main(words, standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"sqlalchemy", "pydantic", "lark"}.isdisjoint(loaded)
-    (channel,) = (option for option in review.explain.params if option.name == "channel")
+    (channel,) = (option for option in explain.params if option.name == "channel")
     assert tuple(channel.type.choices) == get_args(Channel)
 
 
