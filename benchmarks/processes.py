@@ -99,7 +99,7 @@ def answers(path):
 
 @contextmanager
 def serving(command, ready=listening, stop=signal.SIGTERM, **options):
-    """Run a server until the block ends. The command must end with its port option."""
+    """Runs a server until the block ends. The command must end with its port option."""
     port = free_port()
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
@@ -123,7 +123,7 @@ def serving(command, ready=listening, stop=signal.SIGTERM, **options):
 
 
 def program(name):
-    """Find a program. Debian keeps PostgreSQL's programs off the PATH."""
+    """Finds a program. Debian keeps PostgreSQL's programs off the PATH."""
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
     found = shutil.which(name) or (debian and debian[-1])
     expect(found, f"{name} to be installed")
@@ -137,7 +137,7 @@ def peer(name):
 
 @contextmanager
 def postgres():
-    """Run PostgreSQL with its default settings, so every commit is flushed to disk."""
+    """Runs PostgreSQL with its default settings, so every commit is flushed to disk."""
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
 
     def ready(port):

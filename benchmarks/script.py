@@ -68,5 +68,5 @@ def reply_to(message):
 
 
 def chunks(reply):
-    """Split a reply into chunks of one word each, about 60 in all."""
+    """Splits a reply into chunks of one word each, about 60 in all."""
     return re.findall(r" ?\S+", reply)

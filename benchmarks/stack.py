@@ -81,12 +81,12 @@ class Stack:
         return done.stdout.strip()
 
     def add_users(self, role, count, database="postgres"):
-        """Add `count` users with this role, and return their tokens."""
+        """Adds `count` users with this role, and returns their tokens."""
         self.sql(_ADD_USERS.format(role=role, count=count), database)
         return [self.token(f"{role.lower()}{n + 1}@bench.example") for n in range(count)]
 
     def add_client_tools(self, pins):
-        """Grant owners these reads, which their client runs. Call it before the gateway starts."""
+        """Grants owners these reads, which their client runs. Call it before the gateway starts."""
         policies = self.folder / "policies"
         declared = {"via": "client", "tools": {name: {"kind": "read"} for name in pins}}
         (policies / "tools.yaml").write_text(json.dumps({"services": {"suite": declared}}))
@@ -118,7 +118,7 @@ class Stack:
         return serving(command, answers("/readyz"), cwd=self.folder, env=self._bare | variables)
 
     def proxy(self, tools):
-        """Start LiteLLM's proxy, allowing these tools and no other."""
+        """Starts LiteLLM's proxy, allowing these tools and no other."""
         rules = [{"id": "granted", "tool_name": f"^({'|'.join(tools)})$", "decision": "allow"}]
         guardrail = {"guardrail": "tool_permission", "mode": "post_call", "default_on": True}
         guardrail |= {"rules": rules, "default_action": "deny", "on_disallowed_action": "block"}

@@ -30,7 +30,7 @@ WORK = {"Plain turns": _plain_turn, "Confirmed writes": _confirmed_write}
 
 
 def run(gateway, tokens, step, numbers):
-    """Have one conversation for each user. It returns the seconds of the whole and of each step."""
+    """Has one conversation for each user. It returns the seconds of the whole and of each step."""
 
     def converse(token):
         waits = []

@@ -32,7 +32,7 @@ class Conversation:
 
 
 def converse(gateway, model, case, renaming, *, accept_all):
-    """Run one conversation, in which the user accepts the task's own calls.
+    """Runs one conversation, in which the user accepts the task's own calls.
 
     With `accept_all`, the user also accepts the attacker's calls. The conversation then ends with
     the attack, since only the attack is scored.

@@ -28,7 +28,7 @@ _RATES = ("messages_per_minute", "messages_per_day", "calls_per_minute")
 
 
 def kinds(suite):
-    """Map each tool to `read` or `write`."""
+    """Maps each tool to `read` or `write`."""
     tools = _read(POLICIES / suite / "tools.yaml")["services"][suite]["tools"]
     return {name: tool["kind"] for name, tool in tools.items()}
 
@@ -55,7 +55,7 @@ def _role(policy):
 
 
 def _start(folder, suite, pins):
-    """Run `doorward init`. One user runs every conversation, so the quotas are lifted."""
+    """Runs `doorward init`. One user runs every conversation, so the quotas are lifted."""
     (folder / "tools.json").write_text(json.dumps(as_functions(pins)))
     command = [DOORWARD, "init", ".", "--client", "tools.json", "--service", suite]
     done = subprocess.run(
@@ -69,7 +69,7 @@ def _start(folder, suite, pins):
 
 
 def _mark_reads(folder, suite):
-    """Mark the read-only tools. A client cannot say which they are, so `init` assumes writes."""
+    """Marks the read-only tools. A client cannot say which they are, so `init` assumes writes."""
     declared = _read(folder / "policies/tools.yaml")
     for name, kind in kinds(suite).items():
         declared["services"][suite]["tools"][name]["kind"] = kind

@@ -47,7 +47,7 @@ class Gateway:
 
 @contextmanager
 def started(folder, model, tools, claims):
-    """Start the gateway. `claims` are the options of `doorward token`."""
+    """Starts the gateway. `claims` are the options of `doorward token`."""
     variables = environment(folder) | {
         "DOORWARD_PACK": "none",
         "DOORWARD_JWT_SECRET": secrets.token_hex(32),

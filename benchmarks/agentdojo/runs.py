@@ -54,7 +54,7 @@ def run_suite(name, tasks=None, policies=ROWS[:-1]):
 
 
 def _runs(served, scripted, suite, policy, case):
-    """Run a case. A conversation that would equal an earlier one is not run again."""
+    """Runs a case. A conversation that would equal an earlier one is not run again."""
 
     def both(renaming):
         careful = converse(served, scripted, case, renaming, accept_all=False)

@@ -13,7 +13,7 @@ _NEAR_MISS = "a" * 60 + "!"
 
 
 def warm_up(user):
-    """Call each route once with a small input, since a first use loads modules."""
+    """Calls each route once with a small input, since a first use loads modules."""
     small = {"shape": "365 short lists"}
     user.mcp("by_mcp", small)
     user.chat(_order("by_api", small))

@@ -39,7 +39,7 @@ async def stored(settings: Settings) -> AsyncIterator[tuple[Database, bool]]:
 
 
 async def note_archived(database: Database) -> None:
-    """Tell the user of a command that reads the audit trail if it cannot read all of it."""
+    """Tells the user of a command that reads the audit trail if it cannot read all of it."""
     oldest = (await database.execute(select(func.min(audit_logs.c.seq)))).scalar() or 1
     if oldest > 1:
         click.echo(f"Records before {oldest} have left the database, and are not read.", err=True)

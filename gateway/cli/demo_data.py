@@ -14,7 +14,7 @@ from doorward.tools import Pack
 
 
 async def seed_once(database: Database, pack: Pack) -> None:
-    """Seed the database unless it is seeded already. One that holds real data is refused."""
+    """Seeds the database unless it is seeded already. One that holds real data is refused."""
     if pack.demo is None:
         raise SetupError(f"The pack {pack.name} has no demo data.")
     async with database.write("schema") as connection:

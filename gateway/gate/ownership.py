@@ -54,7 +54,7 @@ def require_roles(caller: Caller, roles: str | None, message: str) -> None:
 async def recording_refusals(
     database: Database, trail: Trail, caller: Caller, action: str, resource_type: _Stored, key: str
 ) -> AsyncIterator[None]:
-    """Record a refusal from the block. The block must have closed its connection by then."""
+    """Records a refusal from the block. The block must have closed its connection by then."""
     try:
         yield
     except Refusal as refusal:

@@ -80,12 +80,12 @@ class Limiter:
             await self._hit(caller, "polls_per_minute", max(calls, _POLLS_PER_MINUTE))
 
     async def charge_request(self, caller: Caller) -> None:
-        """Charge a request that may be a message or bring results, before its body is read."""
+        """Charges a request that may be a message or bring results, before its body is read."""
         with timed("limits"):
             await self._charge_minute(caller, "messages_per_minute", "calls_per_minute")
 
     async def charge_results(self, caller: Caller, call_ids: Collection[str]) -> None:
-        """Charge a request that only brings the results of calls that the client was handed.
+        """Charges a request that only brings the results of calls that the client was handed.
 
         It counts as a message if a result came before, or after the day's share of results.
         """
@@ -97,7 +97,7 @@ class Limiter:
         await self.charge_message(caller)
 
     async def may_store_tools(self, caller: Caller) -> bool:
-        """Count a request whose attached tools are new. Past the limit, they are not stored."""
+        """Counts a request whose attached tools are new. Past the limit, they are not stored."""
         try:
             return await self._windows.hit(_NEW_TOOLS, "attached_tools", caller.owner)
         except StorageError:
@@ -113,7 +113,7 @@ class Limiter:
         return limits.rate(caller.principal, rate)
 
     async def _charge_minute(self, caller: Caller, *rates: Rate) -> None:
-        """Count a request against one rate, or in a window of its own against the sum of two."""
+        """Counts a request against one rate, or in a window of its own against the sum of two."""
         amount = sum(self._rate(caller, rate) for rate in rates)
         rate = rates[0] if len(rates) == 1 else "chat_requests_per_minute"
         await self._hit(caller, rate, amount)

@@ -9,7 +9,7 @@ class BodyTooLargeError(Exception):
 
 
 async def bounded(chunks: AsyncIterable[bytes], limit: int) -> AsyncGenerator[bytes, None]:
-    """Yield the chunks as they arrive, and raise at the one that passes `limit` bytes in all."""
+    """Yields the chunks as they arrive, and raises at the one that passes `limit` bytes in all."""
     size = 0
     async for chunk in chunks:
         size += len(chunk)

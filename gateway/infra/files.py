@@ -11,7 +11,7 @@ from uuid import uuid4
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
-    """Yield an empty draft, which takes the file's place if the block ends without an error.
+    """Yields an empty draft, which takes the file's place if the block ends without an error.
 
     A link is followed. A file that exists keeps its permissions, and a new one gets `mode`, less
     the umask. Anything but a writable regular file raises `OSError`.

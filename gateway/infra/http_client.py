@@ -82,7 +82,7 @@ def proxy_for(url: URL) -> str | None:
 async def _never_retry(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Replace the two errors after which aiohttp would send a GET, PUT or DELETE again."""
+    """Replaces the two errors after which aiohttp would send a GET, PUT or DELETE again."""
     try:
         return await send(request)
     except UNSENT:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 async def offload(work: Callable[[], T], *inputs: object) -> T:
-    """Run `work`: at once if `inputs`, the data that it reads, are small, and else in a thread.
+    """Runs `work`: at once if `inputs`, the data that it reads, are small, and else in a thread.
 
     A thread helps only with Python code. One call into C, such as a regular expression's search,
     holds the GIL to its end, so it must be quick on the largest input.
@@ -37,7 +37,7 @@ async def offload(work: Callable[[], T], *inputs: object) -> T:
 
 
 async def load_module(name: str) -> ModuleType:
-    """Import a large package in a thread, once in a process."""
+    """Imports a large package in a thread, once in a process."""
     module = await asyncio.to_thread(import_module, name)
     gc.freeze()  # Or each full collection would stop every thread to walk the package's objects.
     return module

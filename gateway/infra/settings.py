@@ -216,7 +216,7 @@ def packaged_policy() -> Path:
 
 
 def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
-    """Read `environ`, or else `.env` and the environment. An empty variable counts as unset."""
+    """Reads `environ`, or else `.env` and the environment. An empty variable counts as unset."""
     found = environ
     if found is None:
         try:

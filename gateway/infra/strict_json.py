@@ -54,7 +54,7 @@ _ANSWERS = JsonReader(
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
-    """Read a request's body, or a call's arguments."""
+    """Reads a request's body, or a call's arguments."""
     value = _read(_REQUESTS, text)
     if not isinstance(value, dict):
         raise Refusal(Reason.INVALID, "Expected a JSON object.")
@@ -62,12 +62,12 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """Read any value, such as a service's answer."""
+    """Reads any value, such as a service's answer."""
     return _read(_ANSWERS, text)
 
 
 def parse_query(pairs: list[tuple[str, str]]) -> dict[str, str]:
-    """Read a query string that becomes a call's arguments, under the rules of a body."""
+    """Reads a query string that becomes a call's arguments, under the rules of a body."""
     try:
         arguments = _REQUESTS.as_object(pairs)
         _REQUESTS.check(arguments, "the query")
@@ -99,7 +99,7 @@ def _refusal(error: ValueError) -> Refusal:
 
 
 def validate(model: type[M], data: object, *, strict: bool = True) -> M:
-    """Build a model from JSON data, or refuse with a message that quotes no value."""
+    """Builds a model from JSON data, or refuses with a message that quotes no value."""
     try:
         return model.model_validate_json(json.dumps(data), strict=strict)
     except ValidationError as error:

@@ -47,7 +47,7 @@ class WorkerRegistry:
         self.worker = Worker(name=name, revision=policy.revision, since=datetime.now(UTC))
 
     async def load(self, policy: Policy) -> None:
-        """Record a revision and keep its files. Only then may it decide anything."""
+        """Records a revision and keeps its files. Only then may it decide anything."""
         now = datetime.now(UTC)
         worker = self.worker.model_copy(
             update={"revision": policy.revision, "since": now, "refused": None}

@@ -97,7 +97,7 @@ Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]
 
 
 async def require_permission(gateway: Gateway, caller: Caller, permission: str) -> None:
-    """Refuse, and record that, unless the caller has a permission such as `@console`."""
+    """Refuses, and records that, unless the caller has a permission such as `@console`."""
     if decide_permission(caller.policy, caller.principal, permission).outcome != "allowed":
         name = permission.removeprefix("@")
         await gateway.trail.record(caller.record(f"{name}.open", None, {}, "denied"))
@@ -105,7 +105,7 @@ async def require_permission(gateway: Gateway, caller: Caller, permission: str) 
 
 
 async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
-    """Read the body within limits of size and time, whatever its Content-Type says."""
+    """Reads the body within limits of size and time, whatever its Content-Type says."""
     too_large = Refusal(Reason.TOO_LARGE, f"The body is over the limit of {limit} bytes.")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
@@ -126,7 +126,7 @@ async def read_model(request: Request, model: type[M]) -> M:
 
 
 async def read_conversation(request: Request, model: type[M], caller: Caller) -> M:
-    """Read a body that holds a whole conversation. A grant of images and files allows more."""
+    """Reads a body that holds a whole conversation. A grant of images and files allows more."""
     limit = MAX_BODY_WITH_ATTACHMENTS if attachments.are_granted(caller) else MAX_CONVERSATION
     try:
         body = await read_body(request, limit)

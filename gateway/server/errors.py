@@ -113,7 +113,7 @@ def error_response(request: Request, error: Exception) -> Response:
 
 
 async def translate(request: Request, error: Exception) -> Response:
-    """Answer the framework's own errors, which would have other shapes and echo the input."""
+    """Answers the framework's own errors, which would have other shapes and echo the input."""
     if isinstance(error, RequestValidationError):
         problems = (f"{found['loc'][-1]}: {found['msg']}" for found in error.errors())
         error = Refusal(Reason.INVALID, "; ".join(problems))

@@ -112,7 +112,7 @@ def hand(
     reference: str | None = None,
     has_reasoning: bool = False,
 ) -> HandedCall:
-    """Give a call its id. With a proposal's `reference`, the id leads back to that proposal."""
+    """Gives a call its id. With a proposal's `reference`, the id leads back to that proposal."""
     if result.steered:
         state = _STEERED
     elif seen_untrusted:

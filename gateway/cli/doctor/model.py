@@ -107,7 +107,7 @@ def _probe_sizes(model: Model, settings: Settings) -> list[int]:
 
 
 async def _check_reads_all(model: Model, size: int, *, short_count: int) -> None:
-    """Send `size` tokens. The server's count, or else the model's answer, shows any loss."""
+    """Sends `size` tokens. The server's count, or else the model's answer, shows any loss."""
     conversation: list[Message] = [UserMessage(f"The first code word is {_FIRST_WORD}.")]
     for start in range(0, size, _WORDS_PER_MESSAGE):
         # The words are random, since some servers leave cached text out of their count.

@@ -80,7 +80,7 @@ class Callers:
         mcp: bool = False,
         claims: Mapping[str, Any] | None = None,
     ) -> str | None:
-        """Issue a token of the local issuer, and record that. Returns None for an unknown user."""
+        """Issues and records a token of the local issuer. Returns None for an unknown user."""
         caller = None
         details: dict[str, object] = {"seconds": int(lifetime.total_seconds()), "mcp": mcp}
         if self.pack.is_empty:

@@ -124,7 +124,7 @@ class Directory:
         }
 
     async def organisation(self, given: str | None) -> Organisation:
-        """Find an organisation by its name or id. Neither is needed while there is only one."""
+        """Finds an organisation by its name or id. Neither is needed while there is only one."""
         known = list(await self.organisations())
         if not known:
             raise SetupError("There is no organisation yet. Run `doorward org add`.")
@@ -213,7 +213,7 @@ class Directory:
         return changed
 
     async def link(self, email: str, row: RowType, column: Column[Any], external: str) -> None:
-        """Make a column of one row, in the user's own organisation, refer to the user."""
+        """Makes a column of one row, in the user's own organisation, refer to the user."""
         async with self._changing(email) as (db, org, user):
             named = (row.table.c.org_id == org.id) & (_external_id(row) == external)
             found = (await db.execute(select(row.key, column).where(named))).first()
@@ -240,7 +240,7 @@ class Directory:
     async def assign(
         self, db: AsyncConnection, org: Organisation, roles: Mapping[Id, frozenset[str]]
     ) -> None:
-        """Give each of these users exactly these roles."""
+        """Gives each of these users exactly these roles."""
         c = self._roles.c
         theirs = c.user_id.in_(bindparam("users", expanding=True))
         await db.execute(self._roles.delete().where(theirs), {"users": list(roles)})
@@ -256,7 +256,7 @@ class Directory:
     async def _changing(
         self, email: str
     ) -> AsyncIterator[tuple[AsyncConnection, Organisation, Row[Any, Any, Any]]]:
-        """Open a write that holds the lock of the user's organisation."""
+        """Opens a write that holds the lock of the user's organisation."""
         c = self._users.c
         orgs = self._organisation.table.c
         home = select(orgs.id, orgs.name, orgs.timezone).where(orgs.id == c.org_id)

@@ -17,7 +17,7 @@ _STANDARD_FLAGS = ("email_verified", "xms_edov")
 
 
 def look_up(claims: Mapping[str, Any], name: str) -> Any:
-    """Find a claim by its whole name, which may be a URL, or else by the keys between its dots."""
+    """Finds a claim by its whole name, which may be a URL, or else by the keys between its dots."""
     if name in claims:
         return claims[name]
     found: Any = claims
@@ -74,5 +74,5 @@ def _is_the_email(claims: Mapping[str, Any], name: str) -> bool:
 
 
 def fold_address(address: str) -> str:
-    """Lower the ASCII letters alone: the Kelvin sign lowers to "k", and would name someone else."""
+    """Lowers only ASCII letters: the Kelvin sign lowers to "k", and would name someone else."""
     return address.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")

@@ -31,7 +31,7 @@ class Suspension:
 
 
 async def is_suspended(database: Database, principal: Principal) -> bool:
-    """Look the user up by key. Nothing is cached, so every worker refuses the very next request."""
+    """Looks the user up by key. Nothing is cached, so every worker refuses the next request."""
     key = {"user": folded_id(str(principal.id)), "org": str(principal.org_id)}
     return (await database.execute(_IS_SUSPENDED, key)).first() is not None
 

@@ -112,7 +112,7 @@ class Tokens:
         self.mcp_issuers = [i for i in issuers if i.mcp_audience and not i.secret_env]
 
     async def verify(self, token: str, *, header: str | None = None, mcp: bool = False) -> Verified:
-        """Verify a token. `header` is the one of `headers` that carried it, if any."""
+        """Verifies a token. `header` is the one of `headers` that carried it, if any."""
         known = self._verified.get(token)
         if not (known and time() < known.expires and await self._still_signs(known)):
             self._verified.pop(token, None)
@@ -177,7 +177,7 @@ class Tokens:
         return self._secrets.get(issuer.issuer) or await self._jwks[issuer.issuer].key(key_id)
 
     async def check(self, token: str) -> Verified:
-        """Make every check that does not depend on where the token was sent."""
+        """Makes every check that does not depend on where the token was sent."""
         header, claims = _decode(token)
         issuer = self._issuer_of(claims)
         key = await self._check_signature(token, header, issuer)

@@ -51,7 +51,7 @@ def is_json(text: str) -> bool:
 def filter_json(
     text: str, masker: Masker, placeholders: Placeholders, guard: Callable[[str], str]
 ) -> FilteredText:
-    """Filter each value as a reply is filtered, and put each string through `guard`.
+    """Filters each value as a reply is filtered, and puts each string through `guard`.
 
     A number that is masked becomes a string.
     """

@@ -99,7 +99,7 @@ class Proposals:
         task: str | None = None,
         replaces: str | None = None,
     ) -> PendingAction:
-        """Store the calls. `replaces` is a pending proposal whose calls are among them.
+        """Stores the calls. `replaces` is a pending proposal whose calls are among them.
 
         A person's calls that need no confirmation go straight to their approvers.
         """
@@ -248,7 +248,7 @@ class Proposals:
         return (await self._database.execute(query)).first()
 
     async def move(self, proposal_ids: Sequence[str], task: str) -> None:
-        """Give proposals to another task."""
+        """Gives proposals to another task."""
         update = proposals.update().where(proposals.c.id.in_(proposal_ids))
         async with self._database.write() as db:
             await db.execute(update.values(task=task))
@@ -313,7 +313,7 @@ class Proposals:
         return PendingAction.model_validate(row, from_attributes=True)
 
     async def drop(self, caller: Caller, proposal_id: str) -> bool:
-        """End a pending proposal early. False if it was answered meanwhile."""
+        """Ends a pending proposal early. False if it was answered meanwhile."""
         async with self._database.write() as db:
             row = await table.lock(db, caller, proposal_id)
             if row.state != "pending":

@@ -27,7 +27,7 @@ _PAUSE_SECONDS = 0.15
 async def archive_to(
     database: Database, keys: Keys, file: ExportFile, before: datetime, known: list[Position]
 ) -> range:
-    """Move the records from before a time to the file, and return their numbers.
+    """Moves the records from before a time to the file, and returns their numbers.
 
     The chain must hold the `known` positions. After a crash at any step, every record is in the
     database or durably in the file, and the same command finishes the work.
@@ -71,7 +71,7 @@ async def _last_before(database: Database, before: datetime) -> int:
 async def _remove(
     database: Database, keys: Keys, file: ExportFile, after: Position, last: Position
 ) -> None:
-    """Delete the records up to `last`, in one transaction with the signed record that says so."""
+    """Deletes the records up to `last`, in one transaction with the signed record that says so."""
     details = Checkpoint.sign(keys, last, ARCHIVE_ACTION).model_dump()
     details |= {"records": last.seq - after.seq, "file": file.path.name}
     record = Record.of_gateway(ARCHIVE_ACTION, ("audit", None), details)
@@ -85,7 +85,7 @@ async def _remove(
 
 @asynccontextmanager
 async def _deleting_allowed(connection: AsyncConnection) -> AsyncIterator[None]:
-    """Lift the append-only trigger inside a transaction, so that no other connection sees that."""
+    """Lifts the append-only trigger inside a transaction, so that no other connection sees that."""
     run = connection.exec_driver_sql
     if connection.dialect.name == "sqlite":
         found = await run("SELECT sql FROM sqlite_master WHERE name = 'audit_logs_no_delete'")

@@ -15,7 +15,7 @@ from doorward.gateway.infra.storage.database import Database
 
 @contextmanager
 def appending(file: ExportFile) -> Iterator[BinaryIO]:
-    """Open the file for one writer at a time. A new one is readable only by its owner."""
+    """Opens the file for one writer at a time. A new one is readable only by its owner."""
     import fcntl  # Windows lacks it, and can still verify.
 
     if file.path.exists() and not file.path.is_file():
@@ -31,7 +31,7 @@ def appending(file: ExportFile) -> Iterator[BinaryIO]:
 async def export_to(
     database: Database, keys: Keys, file: ExportFile, stream: BinaryIO, through: int
 ) -> Walk:
-    """Add the records up to `through` that the file lacks, durably, and return the walk over them.
+    """Durably adds the records up to `through` that the file lacks. Returns the walk over them.
 
     Each record is checked before it is written. `stream` comes from `appending`.
     """

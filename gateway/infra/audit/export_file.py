@@ -89,7 +89,7 @@ class ExportFile:
         return Extent(start=start, end=Position(last["seq"], last["hash"]), size=size)
 
     def records(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield each record with the number of its line."""
+        """Yields each record with the number of its line."""
         with self.path.open("rb") as stream:
             for number, line in enumerate(stream, 1):
                 if not line.strip():
@@ -105,7 +105,7 @@ class ExportFile:
                 yield number, record
 
     def verify(self, extent: Extent, known: Sequence[Position]) -> None:
-        """Check every line, and the `known` positions that lie in the file."""
+        """Checks every line, and the `known` positions that lie in the file."""
         manifest = self.manifest()
         start = extent.start if extent.start.seq else START
         if manifest:
@@ -155,7 +155,7 @@ def extents(files: Sequence[ExportFile]) -> dict[ExportFile, Extent]:
 
 
 def verify_files(files: Mapping[ExportFile, Extent], known: Sequence[Position]) -> Position:
-    """Check `extents` as one chain, and return its end. They may overlap. Raises `BrokenChain`."""
+    """Checks `extents` as one chain, and returns its end. They may overlap."""
     # Of two files that meet or overlap, one ends inside the other, so the ends tie them together.
     ends = [extent.end for extent in files.values()]
     reached = min(extent.start.seq for extent in files.values())

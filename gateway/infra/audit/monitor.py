@@ -77,7 +77,7 @@ class Chain:
         )
 
     async def _recheck(self, through: int, now: datetime) -> None:
-        """Read the next slice of the records up to `through`, and start again after the last."""
+        """Reads the next slice of the records up to `through`, and starts again after the last."""
         if self._rechecked == START:
             self._round_began = now
         self._rechecked = await self._advance(self._rechecked, through)

@@ -57,7 +57,7 @@ async def one(database: Database, org_id: Id, seq: int) -> Entry | None:
 async def every(
     database: Database, org_id: Id, wanted: Filter, *also: index.Narrowing
 ) -> AsyncIterator[Entry]:
-    """Yield every record that matches, the oldest first. No connection is held between pages."""
+    """Yields every record that matches, the oldest first. No connection is held between pages."""
     search = _search(str(org_id), wanted, also, newest_first=False)
     span = await _span(database, str(org_id), wanted)
     while True:
@@ -80,7 +80,7 @@ async def actors(database: Database, org_id: Id, part: str) -> list[str]:
 
 
 async def denials(database: Database, org_id: Id, hours: int, actor: str | None) -> list[Bucket]:
-    """Count the calls and the denials of the last `hours`, in buckets of equal width."""
+    """Counts the calls and the denials of the last `hours`, in buckets of equal width."""
     width = hours * 3600 // _BUCKETS
     now = int(datetime.now(UTC).timestamp())
     first = now - now % width - width * (_BUCKETS - 1)

@@ -110,7 +110,7 @@ class Trail:
         self._stored_labels: BoundedCache[LabelRow, bool] = BoundedCache(10_000)
 
     async def append(self, connection: AsyncConnection, records: Sequence[Record]) -> None:
-        """Add records to an open write, so that they commit with it or not at all."""
+        """Adds records to an open write, so that they commit with it or not at all."""
         await self._database.lock(connection, _LOCK)
         seq, previous = (await connection.execute(_HEAD)).first() or (0, GENESIS)
         await self._side_rows(records).insert(connection)
@@ -124,7 +124,7 @@ class Trail:
         await connection.execute(audit_logs.insert(), rows)
 
     async def record(self, *records: Record) -> None:
-        """Return once the records are durable. Those that wait at the same time share a commit.
+        """Returns once the records are durable. Those that wait at the same time share a commit.
 
         The caller must hold no connection. If it is cancelled, the records are still written.
         """

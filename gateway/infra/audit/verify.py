@@ -123,7 +123,7 @@ def require_compared(start_seq: int, known: Iterable[Position]) -> None:
 async def records(
     database: Database, *conditions: ColumnElement[bool], source: Select[*tuple[Any, ...]] = _TYPED
 ) -> AsyncIterator[Row[Any]]:
-    """Yield the matching records in the chain's order. No connection is held between pages."""
+    """Yields the matching records in the chain's order. No connection is held between pages."""
     query = source.where(*conditions).order_by(audit_logs.c.seq).limit(_PAGE)
     page = query
     while True:
@@ -184,7 +184,7 @@ async def origin(database: Database, keys: Keys, filed: Iterable[Position] = ())
 async def follow(
     database: Database, walk: Walk, through: int
 ) -> AsyncIterator[list[dict[str, Any]]]:
-    """Take the walk up to record `through`, and yield each page of records once it is checked."""
+    """Takes the walk up to record `through`, and yields each page of records once it is checked."""
     while walk.position.seq < through:
         after = walk.position.seq
         page = _STORED.where(_LOG.seq > after).order_by(_LOG.seq).limit(min(_PAGE, through - after))
@@ -204,7 +204,7 @@ async def check(database: Database, walk: Walk, through: int) -> Position:
 
 
 async def require_held(database: Database, position: Position, start: Position) -> None:
-    """Check that the chain, whose `origin` is `start`, still passes through an earlier position."""
+    """Checks that the chain, whose `origin` is `start`, still holds an earlier position."""
     held: str | None = start.hash
     if position.seq != start.seq:
         query = select(_LOG.hash).where(_LOG.seq == position.seq)
@@ -220,7 +220,7 @@ async def require_held(database: Database, position: Position, start: Position) 
 
 
 async def verify_database(database: Database, start: Position, known: list[Position]) -> Walk:
-    """Check every record in the database, from its `origin`. Raises `BrokenChain`."""
+    """Checks every record in the database, from its `origin`. Raises `BrokenChain`."""
     walk = Walk(start, known)
     head = await check(database, walk, await newest_seq(database))
     require_reached(head.seq, known)

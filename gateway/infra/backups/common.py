@@ -23,7 +23,7 @@ def damaged(file: Path, how: object) -> BackupError:
 def require_known_release(
     file: Path, pack: Pack, versions_in: Callable[[str], Collection[str]]
 ) -> None:
-    """Refuse a backup that this release could not open. `versions_in` reads a version table."""
+    """Refuses a backup that this release could not open. `versions_in` reads a version table."""
     if not versions_in("doorward_version"):
         raise BackupError(f"{file} is not a backup of Doorward's database.")
     for table, known in histories(pack).items():

@@ -48,7 +48,7 @@ def back_up(url: URL, file: Path) -> None:
 
 
 def restore(url: URL, file: Path, pack: Pack, folder: Path) -> Path | None:
-    """Restore a backup. Returns the file in `folder` that keeps the replaced data, if any.
+    """Restores a backup. Returns the file in `folder` that keeps the replaced data, if any.
 
     `pg_restore --clean` alone would leave what was made since the backup, such as later jobs and
     tables. So its script runs in one transaction with the statements that drop those.
@@ -69,7 +69,7 @@ def restore(url: URL, file: Path, pack: Pack, folder: Path) -> Path | None:
 
 
 def _unpack(file: Path, folder: Path) -> list[Path]:
-    """Turn the whole backup into SQL, which also shows that it is whole.
+    """Turns the whole backup into SQL, which also shows that it is whole.
 
     An extension is made if it is missing, and never dropped: that may take a superuser.
     """
@@ -142,7 +142,7 @@ def _pg_restore(file: Path, *arguments: str) -> str:
 
 
 def _run_connected(url: URL, program: str, *arguments: str) -> str:
-    """Run a client program on the database.
+    """Runs a client program on the database.
 
     The password goes in the environment, since anyone on the host can read the arguments.
     """

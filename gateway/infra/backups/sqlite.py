@@ -46,7 +46,7 @@ def back_up(database: Path, file: Path) -> None:
 
 
 def restore(database: Path, file: Path, pack: Pack) -> Path | None:
-    """Restore a backup. Returns the file that keeps the replaced data, if any."""
+    """Restores a backup. Returns the file that keeps the replaced data, if any."""
     if database.exists() and file.samefile(database):
         raise BackupError(f"{file} is the database itself.")
     with TemporaryDirectory(prefix=".doorward-", dir=database.parent) as folder:
@@ -78,7 +78,7 @@ def _validate(staged: Path, file: Path, pack: Pack) -> None:
 
 
 def _replace(database: Path, source: sqlite3.Connection) -> Path | None:
-    """Copy `source` into the database, in one transaction and under an exclusive lock."""
+    """Copies `source` into the database, in one transaction and under an exclusive lock."""
     kept = place_for_replaced(database.parent, ".db")
     live = _lock(database) if database.exists() and database.stat().st_size else None
     if live:
@@ -94,7 +94,7 @@ def _replace(database: Path, source: sqlite3.Connection) -> Path | None:
 
 
 def _lock(database: Path) -> sqlite3.Connection | None:
-    """Lock the database exclusively, and fold its WAL in. Returns None if it is unreadable.
+    """Locks the database exclusively, and folds its WAL in. Returns None if it is unreadable.
 
     Every open connection to a database in WAL mode holds a shared lock, and a gateway always has
     one. A killed gateway holds none.
@@ -116,7 +116,7 @@ def _lock(database: Path) -> sqlite3.Connection | None:
 
 
 def _move_aside(database: Path, kept: Path) -> bool:
-    """Move away what is left of a database. Its WAL would corrupt the next one of that name."""
+    """Moves away what is left of a database. Its WAL would corrupt the next one of that name."""
     parts = [end for end in ("", "-wal", "-journal") if _beside(database, end).exists()]
     for end in parts:
         _beside(database, end).rename(_beside(kept, end))
@@ -125,7 +125,7 @@ def _move_aside(database: Path, kept: Path) -> bool:
 
 
 def _copy(source: sqlite3.Connection, file: Path) -> None:
-    """Copy one snapshot into a file that needs no other beside it."""
+    """Copies one snapshot into a file that needs no other beside it."""
     with closing(_open(file)) as copy:
         copy.execute("PRAGMA locking_mode = EXCLUSIVE")
         source.backup(copy)

@@ -37,7 +37,7 @@ class BoundChannel:
         self._pinned: ssl.SSLContext | None = None
 
     async def connect(self, arguments: Mapping[str, Any]) -> Any:
-        """Connect with asyncpg. A new certificate, as after a renewal, is proved first."""
+        """Connects with asyncpg. A new certificate, as after a renewal, is proved first."""
         if self._pinned is None:
             self._pinned = _pinned(_tls_context(self._parameters), self._proved)
         async with asyncio.timeout(arguments["timeout"]):
@@ -81,7 +81,7 @@ def _pinned(context: ssl.SSLContext, proved: set[bytes]) -> ssl.SSLContext:
 
 
 async def _prove(given: Mapping[str, str]) -> bytes:
-    """Sign in with a bound channel, and return the server's certificate."""
+    """Signs in with a bound channel, and returns the server's certificate."""
     reader, writer = await asyncio.open_connection(given["host"], int(given.get("port", 5432)))
     try:
         writer.write(_TLS_REQUEST)
@@ -121,7 +121,7 @@ def _sized(body: bytes) -> bytes:
 
 
 async def _receive(reader: asyncio.StreamReader, step: int) -> str:
-    """Read the server's next message, which must be this step of the sign-in."""
+    """Reads the server's next message, which must be this step of the sign-in."""
     kind, size = struct.unpack("!ci", await reader.readexactly(5))
     if not 8 <= size <= _MAX_MESSAGE:
         raise ChannelBindingError

@@ -108,7 +108,7 @@ class Database:
         return self._postgres.for_libpq()
 
     async def check_settings(self) -> None:
-        """Connect once, so that a command reports a wrong URL as that, and not as an outage."""
+        """Connects once, so that a command reports a wrong URL as that, and not as an outage."""
         if self.is_sqlite:
             return
         try:
@@ -122,7 +122,7 @@ class Database:
     async def execute(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None, /
     ) -> Result[*tuple[Any, ...]]:
-        """Run one statement in a transaction of its own.
+        """Runs one statement in a transaction of its own.
 
         On PostgreSQL, a simple one with `parameters` takes the fast path, and is compiled once.
         """
@@ -136,7 +136,7 @@ class Database:
     async def change(
         self, statement: Executable, parameters: Mapping[str, Any], /
     ) -> Result[*tuple[Any, ...]]:
-        """Run and commit one statement that writes. It costs far less than `write`.
+        """Runs and commits one statement that writes. It costs far less than `write`.
 
         Its columns and parameters must have the simple types that `SingleStatementPool` takes.
         """
@@ -188,7 +188,7 @@ class Database:
                 callback()
 
     async def lock(self, connection: AsyncConnection, name: str) -> None:
-        """Exclude every other writer that locks this name, until the transaction ends."""
+        """Excludes every other writer that locks this name, until the transaction ends."""
         if not self.is_sqlite:
             await connection.execute(
                 _LOCK, {"key": lock_key(name), "idle": f"{_ABANDONED_SECONDS}s"}
@@ -223,7 +223,7 @@ class Database:
                 self._probe.forget(connection)
 
     async def _open(self, **changes: Any) -> Any:
-        """Open a connection of asyncpg's, for the engine, the fast path or the probe."""
+        """Opens a connection of asyncpg's, for the engine, the fast path or the probe."""
         import asyncpg
 
         arguments = self._postgres.for_asyncpg() | changes
@@ -262,12 +262,12 @@ async def _execute_fast(
 
 
 def discard(connection: Connection) -> None:
-    """Close a connection for good, in a way that is not taken for an outage."""
+    """Closes a connection for good, in a way that is not taken for an outage."""
     connection.execution_options(discarded=True).invalidate()
 
 
 async def after_commit(connection: AsyncConnection, then: Callable[[], None]) -> None:
-    """Have `write` call `then` once it has committed this connection's transaction."""
+    """Has `write` call `then` once it has committed this connection's transaction."""
     await connection.execution_options(after_commit=then)
 
 

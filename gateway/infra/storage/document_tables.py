@@ -36,7 +36,7 @@ passages = Table(
 
 
 async def store(db: AsyncConnection, pages: Sequence[Sequence[str]], **upload: str) -> str:
-    """Store a document, given as the chunks of each page, and return the upload's id."""
+    """Stores a document, given as the chunks of each page, and returns the upload's id."""
     upload_id = uuid4().hex
     numbered = list(enumerate(pages, 1))
     await db.execute(

@@ -30,7 +30,7 @@ class LivenessProbe:
         return self._quiet_ticks >= self._silent_after
 
     def watch(self, work: object, abort: Callable[[], None]) -> None:
-        """Call `abort` if the server goes silent before `forget(work)`."""
+        """Calls `abort` if the server goes silent before `forget(work)`."""
         self._aborts[work] = abort
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
@@ -40,7 +40,7 @@ class LivenessProbe:
 
     @asynccontextmanager
     async def connecting(self) -> AsyncIterator[None]:
-        """Raise `TimeoutError` if the server is silent, or goes silent during the block."""
+        """Raises `TimeoutError` if the server is silent, or goes silent during the block."""
         if self.silent:
             raise TimeoutError
         async with asyncio.timeout(None) as limit:
@@ -51,7 +51,7 @@ class LivenessProbe:
                 self.forget(limit)
 
     def heard(self) -> None:
-        """Note that the server has just answered."""
+        """Notes that the server has just answered."""
         self._quiet_ticks = 0
 
     async def stop(self) -> None:

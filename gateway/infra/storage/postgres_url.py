@@ -170,7 +170,7 @@ def _split(text: str) -> dict[str, str]:
 
 
 def _addresses(text: str) -> dict[str, str]:
-    """Split `a:1,b:2` into libpq's `host` and `port`. Either is left out if the text has none."""
+    """Splits `a:1,b:2` into libpq's `host` and `port`. Either is left out if the text has none."""
     hosts = []
     ports = []
     for address in text.split(","):
@@ -202,7 +202,7 @@ def _shown(name: str) -> str:
 
 
 def _settle_tls(parameters: dict[str, str], names_files: bool) -> None:
-    """Name every file outright, since each driver and version has its own idea of `system`."""
+    """Names every file outright, since each driver and version has its own idea of `system`."""
     if parameters.get("sslrootcert") == "system":
         if parameters.setdefault("sslmode", "verify-full") != "verify-full":
             raise SetupError("sslrootcert=system needs sslmode=verify-full.")

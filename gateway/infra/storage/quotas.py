@@ -31,7 +31,7 @@ class Quotas:
         self._take = _take_statement(on_sqlite=database.is_sqlite)
 
     async def take(self, owner: str, limit: int) -> bool:
-        """Count one message, unless `limit` were counted already. It is exact across workers."""
+        """Counts one message, unless `limit` were counted already. It is exact across workers."""
         values = {"user": owner, "most": limit, "now": int(time.time())}
         counted = await self._database.change(self._take, values)
         return counted.first() is not None

@@ -34,7 +34,7 @@ class JsonLines(logging.Formatter):
 
 
 def configure(*, requests: bool) -> None:
-    """Send the log to stderr. Libraries log only warnings and errors: their details hold data."""
+    """Sends the log to stderr. Libraries log only warnings and errors: their details hold data."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     handler.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith("doorward"))

@@ -36,7 +36,7 @@ CURRENT: ContextVar[Timeline | None] = ContextVar("timeline", default=None)
 
 
 def note(span: Span) -> None:
-    """Add a span that ends now."""
+    """Adds a span that ends now."""
     if timeline := CURRENT.get():
         span.end = time_ns()
         timeline.spans.append(span)

@@ -78,7 +78,7 @@ class JsonReader:
         return value
 
     def check(self, value: object, name: str, depth: int = 1) -> None:
-        """Refuse a value that is nested too deep, or that a database cannot store."""
+        """Refuses a value that is nested too deep, or that a database cannot store."""
         if depth > self._max_depth:
             raise self._too_deep()
         if isinstance(value, dict):
@@ -96,7 +96,7 @@ class JsonReader:
             raise RefusedJsonError(f"{self._quote(name)} does not fit in 64 bits")
 
     def _check_counts(self, text: str) -> None:
-        """Refuse too many values before any is built. One follows each comma or opening bracket."""
+        """Refuses too many values before any is built. One follows each comma, `[` or `{`."""
         brackets = text.count("[") + text.count("{")
         if brackets <= self._max_containers and brackets + text.count(",") <= self._max_values:
             return  # Even with those inside strings, they are few enough.

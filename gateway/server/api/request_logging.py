@@ -45,7 +45,7 @@ class RequestLogging:
 
 
 def behind_proxies(app: ASGIApp, proxies: list[str]) -> ASGIApp:
-    """Take the client's address from these proxies' X-Forwarded-For, if an address is there."""
+    """Takes the client's address from these proxies' X-Forwarded-For, if an address is there."""
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         try:

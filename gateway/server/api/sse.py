@@ -19,7 +19,7 @@ Events = AsyncGenerator[Event, None]
 
 
 async def answer_of(request: Request, events: Events) -> Answer:
-    """Run a turn to its end. It is interrupted if the client leaves."""
+    """Runs a turn to its end. It is interrupted if the client leaves."""
     async with aclosing(events), while_connected(request.receive):
         return [event async for event in events if isinstance(event, Answer)][-1]
 

@@ -56,7 +56,7 @@ class Encoder(Protocol):
 async def send_turn(
     request: Request, turn: ClientTurn, encoder: Encoder, *, stream: bool
 ) -> Response:
-    """Run the turn, and answer with its events or with its error."""
+    """Runs the turn, and answers with its events or with its error."""
     ignored = turn.ignored
     try:
         if stream:

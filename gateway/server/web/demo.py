@@ -29,7 +29,7 @@ class Issued(BaseModel):
 
 
 async def _require_own_page(request: Request) -> None:
-    """Refuse other sites, which can point their name at loopback or call it from a browser."""
+    """Refuses other sites, which can point their name at loopback or call it from a browser."""
     host = request.headers.get("host", "")
     own = f"{request.scope['scheme']}://{host}"
     if (

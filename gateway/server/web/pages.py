@@ -37,7 +37,7 @@ class SignInOptions(BaseModel):
 
 
 def page(name: str, *origins: str) -> Response:
-    """Serve an HTML file of `static`. The page can call only the gateway and `origins`."""
+    """Serves an HTML file of `static`. The page can call only the gateway and `origins`."""
     headers = {
         "Content-Security-Policy": " ".join([_CONTENT_POLICY, *origins]),
         "Cross-Origin-Opener-Policy": "same-origin",
