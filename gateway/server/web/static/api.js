@@ -34,8 +34,11 @@ export const session = {
 
 async function send(method, path, { body, signal, token = session.token() } = {}) {
   const isFile = body instanceof Blob;
-  const headers = { "Content-Type": (isFile && body.type) || "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const options = { method, headers, signal, body: isFile ? body : body && JSON.stringify(body) };
+  const headers = { "Content-Type": "application/json" };
+  if (isFile && body.type) headers["Content-Type"] = body.type;
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const options = { method, headers, signal, body };
+  if (body && !isFile) options.body = JSON.stringify(body);
   const response = await fetch(new URL(path, ROOT), options).catch(() => {
     throw new ApiError({ message: "The gateway cannot be reached." });
   });
@@ -64,8 +67,10 @@ export async function download(path, name) {
 
 /** Yields each server-sent event as `[name, data]`, up to `done`. Any other end throws. */
 export async function* stream(path, options) {
-  const reader = (await send("POST", path, options)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let unread = ""; ; ) {
+  const response = await send("POST", path, options);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unread = "";
+  while (true) {
     const { value } = await reader.read().catch(() => ({}));
     if (value === undefined) throw new ApiError({ message: CUT_OFF });
     const blocks = (unread + value).split("\n\n");

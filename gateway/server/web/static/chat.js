@@ -21,7 +21,10 @@ const composer = new Composer(user, { send, stop: () => thread.stopper.abort() }
   user.documents_about.length > 0 && uploader(() => tray.refresh(thread)),
   user.features.includes("voice") && microphone({ send, trouble: (message) => thread.warn(message) }));
 const alerts = new Alerts(send);
-const tray = new Tray((receipt) => (announce(receipt), changed(thread)));
+const tray = new Tray((receipt) => {
+  announce(receipt);
+  changed(thread);
+});
 const conversations = new Conversations((id) => {
   if (id === thread.id) gone(thread);
   else tray.refresh(thread);
@@ -58,9 +61,13 @@ function showAccount(reply, { asked } = {}) {
   why.focus();
 }
 
+/** Resolves to false if the message got no answer, and should go back into the box. */
 async function send(message) {
   const asking = thread;
-  if (asking.busy) return (message instanceof Blob && asking.warn("The recording was not sent, since a reply was under way."), false);
+  if (asking.busy) {
+    if (message instanceof Blob) asking.warn("The recording was not sent, since a reply was under way.");
+    return false;
+  }
   composer.busy = true;
   tray.moveFinishedTo(asking);
   const answered = await asking.send(message);
@@ -91,7 +98,8 @@ function gone(which, cause) {
 
 /** Opens the conversation that the address names. `known` is a greeting that is fresh. */
 async function open(known) {
-  const opened = (thread = new Thread(location.hash.slice(1) || null, { explain: showAccount, changed, gone }));
+  const opened = new Thread(location.hash.slice(1) || null, { explain: showAccount, changed, gone });
+  thread = opened;
   fill(stage, opened.element);
   fill(account, h("p.muted", "Each reply's tool calls appear here, with the verdict of each layer and the line of policy behind it."));
   past.togglePopover(false);

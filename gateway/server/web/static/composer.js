@@ -23,21 +23,28 @@ export class Composer {
     });
     this.list = h("ul.commands", { id: "commands", role: "listbox", "aria-label": "Commands", tabindex: -1, hidden: true });
     this.go = iconButton("send", "Send", { type: "submit" });
-    this.halt = iconButton("stop", "Stop", { onclick: () => (stop(), this.field.focus()), hidden: true });
+    const onclick = () => {
+      stop();
+      this.field.focus();
+    };
+    this.halt = iconButton("stop", "Stop", { onclick, hidden: true });
+    this.extras = h("span.extras", buttons);
     const onsubmit = async (event) => {
       event.preventDefault();
       const text = this.field.value.trim();
       if (!text || this.go.hidden) return;
       this.write("");
-      if (!(await send(text)) && !this.field.value) this.write(text);
+      const isAnswered = await send(text);
+      if (!isAnswered && !this.field.value) this.write(text);
     };
-    this.element = h("form.composer", { onsubmit }, this.list, this.field, (this.extras = h("span.extras", buttons)), this.go, this.halt);
+    this.element = h("form.composer", { onsubmit }, this.list, this.field, this.extras, this.go, this.halt);
     request("GET", "api/v1/tools").then(({ tools }) => (this.tools = tools), () => {}); // Typing works without.
   }
 
   set busy(busy) {
     if (busy && document.activeElement === this.go) this.field.focus();
-    [this.go.hidden, this.halt.hidden] = [busy, !busy];
+    this.go.hidden = busy;
+    this.halt.hidden = !busy;
     this.extras.inert = busy;
   }
 
@@ -59,13 +66,18 @@ export class Composer {
   }
 
   offer(tools, chosen = 0) {
-    Object.assign(this, { offered: tools, chosen });
+    this.offered = tools;
+    this.chosen = chosen;
     const option = (tool, index) => {
-      const onmousedown = (event) => (event.preventDefault(), this.complete(tool));
+      const onmousedown = (event) => {
+        event.preventDefault(); // The box keeps the focus.
+        this.complete(tool);
+      };
       return h("li", { id: `command-${index}`, role: "option", "aria-selected": String(index === chosen), onmousedown },
         h("code", `/${tool.name}`), h("small", tool.description));
     };
-    fill(this.list, tools.map(option)).hidden = !tools.length;
+    fill(this.list, tools.map(option));
+    this.list.hidden = !tools.length;
     this.list.children[chosen]?.scrollIntoView({ block: "nearest" });
     this.field.setAttribute("aria-activedescendant", this.list.children[chosen]?.id ?? "");
   }

@@ -30,7 +30,8 @@ const mark = ([tone, name]) => h(`span.mark.${tone}`, icon(name));
 
 export async function access({ signal, status, panel, redraw }) {
   status.addEventListener("revised", redraw, { signal });
-  const [entries, { revision }] = [await get("matrix"), status];
+  const entries = await get("matrix");
+  const { revision } = status;
   const roles = [...new Set(entries.map(({ role }) => role))];
   const tools = Map.groupBy(entries, ({ tool }) => tool);
 

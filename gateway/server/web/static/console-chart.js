@@ -19,23 +19,32 @@ export function chart(signal, picked) {
   let actor = "";
   const title = h("h2", "Denials");
   const period = select({ "aria-label": "Period of the chart", onchange: () => draw().catch(() => {}) }, PERIODS, "24");
-  const [reading, scale, axis, trouble] = [h("p.muted", { "aria-live": "off" }), h("div.scale"), h("div.axis"), h("div")];
+  const reading = h("p.muted", { "aria-live": "off" });
+  const scale = h("div.scale");
+  const axis = h("div.axis");
+  const trouble = h("div");
   const bars = h("div.bars", {
     tabindex: 0,
     role: "group",
     "aria-label": "Denials over time. The arrow keys read each bar, and Enter lists its denials.",
     onpointerleave: () => point(null),
     onfocus: () => (reading.ariaLive = "polite"),
-    onblur: () => ((reading.ariaLive = "off"), point(null)),
+    onblur: () => {
+      reading.ariaLive = "off";
+      point(null);
+    },
     onkeydown: ({ key }) => {
       if (key === "Enter" && pointed !== null) pick(pointed);
-      if (key in STEPS) point(Math.min(Math.max((pointed ?? buckets.length) + STEPS[key], 0), buckets.length - 1));
+      if (!(key in STEPS)) return;
+      const next = (pointed ?? buckets.length) + STEPS[key];
+      point(Math.min(Math.max(next, 0), buckets.length - 1));
     },
   });
 
   function pick(index) {
     const start = Date.parse(buckets[index].start);
-    picked(new Date(start), new Date(start + Date.parse(buckets[1].start) - Date.parse(buckets[0].start)));
+    const width = Date.parse(buckets[1].start) - Date.parse(buckets[0].start);
+    picked(new Date(start), new Date(start + width));
   }
 
   function point(index) {

@@ -9,11 +9,22 @@ import { look, step } from "./why.js";
 const CHANNELS = [["chat", "Chat"], ["api", "Direct call"], ["mcp", "MCP"], ["snapshot", "Snapshot"]];
 const isNested = ({ type }) => type === "array" || type === "object";
 
+function asText(value) {
+  if (value == null) return "";
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+function placeholderOf(schema) {
+  if (isNested(schema)) return "JSON";
+  if (schema.refers) return "An id";
+  return schema.default ?? schema.description;
+}
+
 function control(name, { required, ...schema }, value) {
-  const given = value == null ? "" : typeof value === "object" ? JSON.stringify(value) : String(value);
+  const given = asText(value);
   const choices = schema.type === "boolean" ? ["true", "false"] : schema.enum?.map(String);
   if (choices) return select({ name, required }, ["", ...choices].map((choice) => [choice, choice]), given);
-  const placeholder = isNested(schema) ? "JSON" : schema.refers ? "An id" : (schema.default ?? schema.description);
+  const placeholder = placeholderOf(schema);
   return h("input", { name, required, placeholder, value: given, type: schema.format === "date" ? "date" : "text" });
 }
 
@@ -62,7 +73,11 @@ export async function explain({ query }) {
   }
 
   const show = async () => fill(answer, await ask().catch(failed));
-  const onsubmit = (event) => (event.preventDefault(), show().then(() => answer.scrollIntoView({ block: "nearest" })));
+  async function onsubmit(event) {
+    event.preventDefault();
+    await show();
+    answer.scrollIntoView({ block: "nearest" });
+  }
   const form = h("form", { onsubmit }, field("As", user), field("Tool", tool), given, field("Channel", channel), h("button.primary", "Explain"),
     h("datalist", { id: "people" }, [...new Set(recent.items.map(({ actor }) => actor))].map((value) => h("option", { value }))));
   offer(parsed("arguments", query.get("arguments") ?? "{}") ?? {});

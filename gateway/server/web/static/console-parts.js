@@ -20,14 +20,25 @@ export const failed = (error) => problem(error.message);
 /** Runs `job` now, and then while the tab is seen. A failure shows in `trouble` until a run succeeds. */
 export async function poll(job, ms, signal, trouble) {
   let shown;
-  const run = () =>
-    job().then(
-      () => shown?.remove(),
-      (error) => fill(trouble, (shown = shown?.textContent === error.message ? shown : failed(error))),
-    );
-  const again = () => setTimeout(async () => signal.aborted || (document.hidden || (await run()), again()), ms);
+
+  async function run() {
+    try {
+      await job();
+      shown?.remove();
+    } catch (error) {
+      if (shown?.textContent !== error.message) shown = failed(error);
+      fill(trouble, shown);
+    }
+  }
+
+  async function repeat() {
+    if (signal.aborted) return;
+    if (!document.hidden) await run();
+    setTimeout(repeat, ms);
+  }
+
   await run();
-  again();
+  setTimeout(repeat, ms);
 }
 
 export function verdict(outcome) {
@@ -35,8 +46,12 @@ export function verdict(outcome) {
   return h(`span.chip.${tone}`, icon(mark), word);
 }
 
-export const moment = (at, parts = { second: "2-digit" }) =>
-  at === null ? "Unknown time" : new Date(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", ...parts });
+/** A time in the browser's zone. `parts` are further options of `toLocaleString`. */
+export function moment(at, parts = { second: "2-digit" }) {
+  if (at === null) return "Unknown time";
+  const options = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", ...parts };
+  return new Date(at).toLocaleString([], options);
+}
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 

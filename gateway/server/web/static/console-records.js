@@ -36,7 +36,8 @@ export class Records {
   }
 
   async turn(cursors) {
-    const asked = (this.asked = {});
+    const asked = Symbol();
+    this.asked = asked;
     this.shown = null;
     const page = await get("records", { ...this.wanted, before: cursors.at(-1) }).catch((error) => ({ error, items: [] }));
     if (asked !== this.asked) return;
@@ -84,8 +85,11 @@ export class Records {
       row[STEPS[event.key]]?.querySelector("button").focus();
     };
     const button = h("button.plain", { tabindex: -1, onfocus, onkeydown }, moment(record.at));
-    const row = h("tr", { onclick: () => (button.focus(), this.picked(row, record)) },
-      h("td", button), this.cells(record));
+    const onclick = () => {
+      button.focus();
+      this.picked(row, record);
+    };
+    const row = h("tr", { onclick }, h("td", button), this.cells(record));
     return row;
   }
 

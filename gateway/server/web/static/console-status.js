@@ -21,13 +21,15 @@ export class Status extends EventTarget {
 
   /** It fires `change` on any news, and `revised` on a new revision. Without news, no alarm is read out again. */
   showWorkers(state) {
-    if (this.seen === (this.seen = JSON.stringify(state))) return;
+    const seen = JSON.stringify(state);
+    if (seen === this.seen) return;
+    this.seen = seen;
     const { revision, workers } = state;
     const revised = revision !== this.revision;
     Object.assign(this, { revision, workers });
     const refused = distinct(workers.map((worker) => worker.refused));
     const behind = workers.filter((worker) => worker.revision !== revision).length;
-    const [tone, mark] = refused.length ? ["bad", "alert"] : behind ? ["wait", "clock"] : ["good", "check"];
+    const [tone, mark] = workersLook(refused.length, behind);
     const title = workers.map((worker) => `${worker.name} runs ${worker.revision} since ${moment(worker.since)}`).join("\n");
     const where = workers.length > 1 && `on ${behind ? `${workers.length - behind} of ` : ""}${count(workers.length, "worker")}`;
     fill(this.running, h(`span.chip.${tone}`, { title }, icon(mark), h("span.wordy", "Running"), h("code", revision), where));
@@ -54,8 +56,17 @@ export class Status extends EventTarget {
     const { intact, problem } = state;
     const [tone, text] = chainVerdict(state);
     fill(this.chain, h(`span.chip.${tone}`, { title: whatWasChecked(state) }, icon("shield"), text));
-    if (this.problem !== (this.problem = problem)) fill(this.broken, !intact && alarm("The audit chain is broken", problem));
+    if (problem === this.problem) return;
+    this.problem = problem;
+    fill(this.broken, !intact && alarm("The audit chain is broken", problem));
   }
+}
+
+/** The tone and the icon, from how many revisions were refused and how many workers lag. */
+function workersLook(refused, behind) {
+  if (refused) return ["bad", "alert"];
+  if (behind) return ["wait", "clock"];
+  return ["good", "check"];
 }
 
 /** Whether records remain that the server has not checked yet. */

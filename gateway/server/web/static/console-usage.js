@@ -7,7 +7,8 @@ const COUNTS = { calls: "Calls", prompt_tokens: "Tokens read", completion_tokens
 
 export async function usage() {
   const { tier, features, tokens_per_day: budget, today, items } = await get("usage");
-  const used = items.reduce((sum, one) => sum + (one.day === today) * (one.prompt_tokens + one.completion_tokens), 0);
+  const ofToday = items.filter((one) => one.day === today);
+  const used = ofToday.reduce((sum, one) => sum + one.prompt_tokens + one.completion_tokens, 0);
   const row = (one) =>
     h("tr", h("td", one.day), h("td", words(one.feature)), Object.keys(COUNTS).map((name) => h("td.number", one[name].toLocaleString())));
   return [

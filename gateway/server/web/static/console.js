@@ -17,7 +17,9 @@ import { openShell } from "./shell.js";
 const VIEWS = { decisions, access, policy, explain, shadow, usage };
 
 const { user } = await openShell();
-const [status, panel, visit] = [new Status(), new Panel(), new AbortController()];
+const status = new Status();
+const panel = new Panel();
+const visit = new AbortController();
 const tabs = Object.keys(VIEWS).map((name) => h("a", { href: `#${name}` }, words(name)));
 const trouble = h("div");
 const stage = h("main");

@@ -1,5 +1,6 @@
 // Building elements. A string child is always text.
 
+const SVG = "http://www.w3.org/2000/svg";
 const ICONS = {
   alert: "M6 16v-5a6 6 0 0 1 12 0v5l2 2H4zM10 21h4",
   check: "M5 12.5l4.5 4.5L19 7.5",
@@ -39,7 +40,8 @@ export function fill(element, ...children) {
 }
 
 export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const svg = document.createElementNS(SVG, "svg");
+  const path = document.createElementNS(SVG, "path");
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.setAttribute("aria-hidden", "true");
   path.setAttribute("d", ICONS[name]);
@@ -60,8 +62,13 @@ export const avatar = (name) =>
 
 const INVISIBLE = /((?![\n\ufe0f])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc]|(?<!\p{Extended_Pictographic})\ufe0f)/u;
 
+function escaped(codePoint) {
+  const hex = codePoint.toString(16);
+  return codePoint > 0xffff ? `\\U${hex.padStart(8, "0")}` : `\\u${hex.padStart(4, "0")}`;
+}
+
 /** A text's nodes, with an escape in the place of each character that cannot be seen. */
 export function visibly(text) {
-  const escaped = (number) => (number > 0xffff ? `\\U${number.toString(16).padStart(8, "0")}` : `\\u${number.toString(16).padStart(4, "0")}`);
+  // The split puts each invisible character at an odd index.
   return text.split(INVISIBLE).map((part, index) => (index % 2 ? h("code", escaped(part.codePointAt(0))) : part));
 }

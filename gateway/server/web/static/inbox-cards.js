@@ -1,4 +1,5 @@
-// A run, a schedule and a letter. Each is `{ element, update(item) }`, and is told if it is gone.
+// The cards of a run, a schedule and a letter. Each is `{ element, update(item) }`.
+// `update` is called with no item when that item is no longer listed.
 
 import { request } from "./api.js";
 import { failed, moment } from "./console-parts.js";
@@ -11,18 +12,33 @@ const GOOD = ["done", "sent", "approved", "answered", "assigned", "active"];
 const BAD = ["failed", "unknown", "expired", "drained", "not_all_done"];
 const KINDS = { replies: "Reply", briefings: "Briefing", tasks: "Task", schedules: "Scheduled task", plans: "Plan" };
 
-export const chip = (state) =>
-  h(`span.chip.${GOOD.includes(state) ? "good" : BAD.includes(state) ? "bad" : [...LIVE, "sending"].includes(state) ? "wait" : "quiet"}`,
-    state === "local" ? "Kept here: no carrier is set" : words(state));
+function toneOf(state) {
+  if (GOOD.includes(state)) return "good";
+  if (BAD.includes(state)) return "bad";
+  if (LIVE.includes(state) || state === "sending") return "wait";
+  return "quiet";
+}
 
-export const card = (title, item, state, ...body) =>
-  h("article.work", { "aria-label": title },
-    h("header", h("h2", title), state,
-      h("small", [item.contact_name, item.sender ?? words(item.handed_to ?? item.agent), moment(item.created_at, {})].filter(Boolean).join(" · "))),
-    body);
+export function chip(state) {
+  const text = state === "local" ? "Kept here: no carrier is set" : words(state);
+  return h(`span.chip.${toneOf(state)}`, text);
+}
 
-export const letter = ({ medium, to, subject, body }) =>
-  h("div.letter", h("small", `${medium === "sms" ? "Text" : "E-mail"} to `, visibly(to)), subject && h("strong", visibly(subject)), h("p.exact", visibly(body)));
+export function card(title, item, state, ...body) {
+  const author = item.sender ?? words(item.handed_to ?? item.agent);
+  const byline = [item.contact_name, author, moment(item.created_at, {})].filter(Boolean).join(" · ");
+  const header = h("header", h("h2", title), state, h("small", byline));
+  return h("article.work", { "aria-label": title }, header, body);
+}
+
+const mediumName = (medium) => (medium === "sms" ? "Text" : "E-mail");
+
+export function letter({ medium, to, subject, body }) {
+  return h("div.letter",
+    h("small", `${mediumName(medium)} to `, visibly(to)),
+    subject && h("strong", visibly(subject)),
+    h("p.exact", visibly(body)));
+}
 
 /** A button that ends something for good. With a `question`, it asks first. */
 function stopper(label, path, refresh, question) {
@@ -35,15 +51,19 @@ function stopper(label, path, refresh, question) {
 }
 
 export function runCard(item, refresh) {
-  const [state, events] = [h("span"), h("div")];
+  const state = h("span");
+  const events = h("div");
   const question = item.feature === "plans" && `Stop the plan "${item.goal}"? Its remaining steps will not be done.`;
   const stop = stopper("Stop", `api/v1/runs/${item.id}/cancel`, refresh, question);
   const notDone = notDonePanel(item.id);
   const goal = h("p.exact");
   const event = ({ at, kind, text }) =>
     h("li", h("small", moment(at)), h("strong", words(kind)), kind === "said" ? markdown(text) : h("p.exact", text));
-  const load = () =>
-    request("GET", `api/v1/runs/${item.id}`).then(({ timeline }) => h("ol.timeline", timeline.map(event)), failed).then((made) => fill(events, made));
+  function load() {
+    request("GET", `api/v1/runs/${item.id}`).then(
+      ({ timeline }) => fill(events, h("ol.timeline", timeline.map(event))),
+      (error) => fill(events, failed(error)));
+  }
   const details = h("details", { ontoggle: () => details.open && load() }, h("summary", "Timeline"), events);
   let shown;
   function update(now) {
@@ -60,12 +80,18 @@ export function runCard(item, refresh) {
   }
   details.open = LIVE.includes(item.state) && item.state !== "sleeping";
   update(item);
-  return { element: card(KINDS[item.feature] ?? words(item.agent), item, state, goal, notDone.element, details, stop), update };
+  const title = KINDS[item.feature] ?? words(item.agent);
+  return { element: card(title, item, state, goal, notDone.element, details, stop), update };
 }
 
 export function scheduleCard(item, refresh) {
-  const [state, stop] = [h("span", chip("active")), stopper("Cancel", `api/v1/schedules/${item.id}/cancel`, refresh)];
-  const update = (now) => now || (fill(state, chip("ended")), stop.remove());
+  const state = h("span", chip("active"));
+  const stop = stopper("Cancel", `api/v1/schedules/${item.id}/cancel`, refresh);
+  function update(now) {
+    if (now) return;
+    fill(state, chip("ended"));
+    stop.remove();
+  }
   return { element: card(`Wakes ${item.when}`, item, state, h("p.exact", item.goal), stop), update };
 }
 
@@ -84,5 +110,6 @@ export function letterCard(item, refresh) {
     caution.hidden = now.state !== "unknown";
   }
   update(item);
-  return { element: card(item.medium === "sms" ? "Text" : "E-mail", item, state, letter({ ...item, to: item.recipient }), caution, receipt, retry), update };
+  const message = letter({ ...item, to: item.recipient });
+  return { element: card(mediumName(item.medium), item, state, message, caution, receipt, retry), update };
 }

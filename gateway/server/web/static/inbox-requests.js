@@ -19,7 +19,10 @@ const DECLINE = { question: "Stop this run", escalation: "Mark as seen", unassig
 /** A message or a call, with a button for each contact who has its address and a field for any other. */
 function assignment({ text, origin }, assign) {
   const name = h("input", { required: true, maxlength: 200, placeholder: "A name, or #id", "aria-label": "Contact" });
-  const onsubmit = (event) => (event.preventDefault(), assign(name.value.trim()));
+  function onsubmit(event) {
+    event.preventDefault();
+    assign(name.value.trim());
+  }
   const buttons = origin.candidates.map((contact) => h("button.primary", { onclick: () => assign(`#${contact.id}`) }, `Assign to ${contact.name}`));
   return [
     h("div.letter", h("small", `${CHANNELS[origin.channel]} from `, visibly(origin.address)), h("p.exact", visibly(text))),
@@ -29,7 +32,8 @@ function assignment({ text, origin }, assign) {
 }
 
 export function requestCard(item) {
-  const [trouble, state] = [h("div"), h("span", chip("waiting"))];
+  const trouble = h("div");
+  const state = h("span", chip("waiting"));
   const { settle, isBusy } = settler(item.id, close, trouble);
   const notDone = item.kind === "escalation" && notDonePanel(item.run_id);
   if (notDone) notDone.load();
@@ -49,7 +53,10 @@ export function requestCard(item) {
       h("button.primary", { onclick: () => settle("approve", "approved", { option: index }) }, letters.length ? "Send this" : "Approve"));
   }
   const field = h("input", { required: true, maxlength: 2000, "aria-label": "Your answer" });
-  const onsubmit = (event) => (event.preventDefault(), settle("answer", "answered", { text: field.value }));
+  function onsubmit(event) {
+    event.preventDefault();
+    settle("answer", "answered", { text: field.value });
+  }
   const assign = (contact) => settle("assign", "assigned", { contact });
   function decline() {
     if (item.kind === "question" && !confirm("Stop this run? What is left of it will not be done.")) return;
@@ -67,5 +74,10 @@ export function requestCard(item) {
     h("footer",
       item.kind === "plan" && h("button.primary", { onclick: () => settle("approve", "approved") }, "Approve"),
       h("button", { onclick: decline }, DECLINE[item.kind] ?? "Decline")));
-  return { element, update: (now) => now || isBusy() || closed || close("closed") };
+
+  function update(now) {
+    if (!now && !isBusy() && !closed) close("closed");
+  }
+
+  return { element, update };
 }

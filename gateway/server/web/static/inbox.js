@@ -14,10 +14,10 @@ const POLL_MS = 2000;
 const CARDS = { second_approval: approvalCard, thread: threadCard };
 const waitingCard = (item) => (CARDS[item.kind] ?? requestCard)(item);
 const VIEWS = {
-  waiting: ["inbox", waitingCard, "Nothing waits for you."],
-  runs: ["runs", runCard, "No agent has worked for you yet."],
-  schedules: ["schedules", scheduleCard, "No agent has a schedule."],
-  outbox: ["outbox", letterCard, "Nothing has been sent."],
+  waiting: { route: "inbox", card: waitingCard, nothing: "Nothing waits for you." },
+  runs: { route: "runs", card: runCard, nothing: "No agent has worked for you yet." },
+  schedules: { route: "schedules", card: scheduleCard, nothing: "No agent has a schedule." },
+  outbox: { route: "outbox", card: letterCard, nothing: "Nothing has been sent." },
 };
 
 const { user } = await openShell();
@@ -29,15 +29,23 @@ let viewing = new AbortController();
 
 async function open() {
   const name = views.includes(location.hash.slice(1)) ? location.hash.slice(1) : "waiting";
-  const [route, card, nothing] = VIEWS[name];
+  const { route, card, nothing } = VIEWS[name];
   viewing.abort();
-  const { signal } = (viewing = new AbortController());
+  viewing = new AbortController();
+  const { signal } = viewing;
   for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
-  const [list, trouble, empty] = [h("div.cards"), h("div"), h("p.muted.empty", { hidden: true }, nothing)];
-  const more = h("button", { hidden: true, onclick: () => (pages++, refresh()) }, "Show older ones");
+  const list = h("div.cards");
+  const trouble = h("div");
+  const empty = h("p.muted.empty", { hidden: true }, nothing);
+  const more = h("button", { hidden: true, onclick: showOlder }, "Show older ones");
   const cards = new Map();
   let pages = 1;
   let settled = false;
+
+  function showOlder() {
+    pages++;
+    refresh();
+  }
 
   /** A card stays where it is, and a new request goes below, so that no click lands on another. */
   async function refresh() {
@@ -53,11 +61,14 @@ async function open() {
     for (const item of items.filter(({ id }) => !cards.has(id))) {
       const made = card(item, refresh);
       cards.set(item.id, made);
-      const newer = name !== "waiting" && first && items.slice(items.indexOf(item)).some(({ id }) => cards.get(id)?.element === first);
-      list.insertBefore(made.element, newer ? first : null);
+      const older = items.slice(items.indexOf(item));
+      const goesOnTop = name !== "waiting" && older.some(({ id }) => cards.get(id)?.element === first);
+      if (goesOnTop) first.before(made.element);
+      else list.append(made.element);
     }
     settled = name === "outbox" && !items.some(({ state }) => ["queued", "sending"].includes(state));
-    [empty.hidden, more.hidden] = [cards.size > 0, !cursor];
+    empty.hidden = cards.size > 0;
+    more.hidden = !cursor;
   }
 
   const form = name === "runs" && (await orderForm(refresh).catch(failed));

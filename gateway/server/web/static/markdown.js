@@ -34,7 +34,10 @@ export function markdown(text, { exact = false } = {}) {
 function verbatim(text, isParagraph) {
   const [, title] = (isParagraph && /^\*\*([^*]+)\*\*$/.exec(text)) || [];
   // A split gives plain text, an escaped sign and a code span, in turn.
-  const nodes = (title ?? text).split(ESCAPE_OR_CODE).map((part, index) => (part && index % 3 === 2 ? h("code", part) : (part ?? "")));
+  const nodes = (title ?? text).split(ESCAPE_OR_CODE).map((part, index) => {
+    if (!part) return "";
+    return index % 3 === 2 ? h("code", part) : part;
+  });
   return title ? h("strong", nodes) : nodes;
 }
 
@@ -46,7 +49,8 @@ function inline(text) {
     nodes.push(text.slice(end, index));
     end = index + whole.length;
     const { escaped, code, br, label, address, run } = groups;
-    const [before, after] = [text[index - 1] ?? " ", text[end] ?? " "];
+    const before = text[index - 1] ?? " ";
+    const after = text[end] ?? " ";
     if (code) nodes.push(h("code", code));
     else if (br) nodes.push(h("br"));
     else if (address) nodes.push(label && label !== address ? `${label} (${address})` : address);
@@ -93,11 +97,15 @@ function blocks(lines, spans, depth) {
     } else if (ITEM.test(line)) {
       const [, indent, start] = ITEM.exec(line);
       const items = [];
-      for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !start; ) {
+      while (at < lines.length) {
+        const item = ITEM.exec(lines[at]);
+        if (!item) break;
+        const [, , number, text] = item;
+        if (Boolean(number) !== Boolean(start)) break; // A list has numbers or bullets, not both.
         at++;
         const under = take((next) => !next.trim() || next.startsWith(`${indent}  `));
         const nested = blocks(under.map((next) => next.slice(indent.length + 2)), spans, depth + 1);
-        items.push(h("li", { value: item[2] }, spans(item[3]), nested));
+        items.push(h("li", { value: number }, spans(text), nested));
       }
       nodes.push(h(start ? "ol" : "ul", items));
     } else {

@@ -17,7 +17,8 @@ export function microphone({ send, trouble }) {
     const source = await navigator.mediaDevices?.getUserMedia({ audio: true }).catch(() => null);
     button.disabled = false;
     if (!source) return trouble("The microphone cannot be used. Allow it for this page, which needs HTTPS or localhost.");
-    const [parts, limit] = [[], setTimeout(() => recorder.stop(), MAX_MS)];
+    const parts = [];
+    const limit = setTimeout(() => recorder.stop(), MAX_MS);
     recorder = new MediaRecorder(source);
     recorder.ondataavailable = ({ data }) => parts.push(data);
     recorder.onstop = () => {

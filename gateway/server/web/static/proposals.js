@@ -154,7 +154,8 @@ export class Tray {
 
   /** Brings the tray, and the cards of the open conversation, in line with what waits. */
   async refresh(thread) {
-    const [asked, known] = [++this.asked, [...thread.cards, ...this.cards.values()]];
+    const asked = ++this.asked;
+    const known = [...thread.cards, ...this.cards.values()];
     const answer = await request("GET", "api/v1/actions").catch(() => null);
     if (!answer || asked !== this.asked) return;
     const waiting = new Map(answer.pending_actions.reverse().map((proposal) => [proposal.id, proposal]));

@@ -5,8 +5,12 @@ import { avatar, fill, h, iconButton, words } from "./dom.js";
 import { signIn } from "./signin.js";
 
 const THEME = "doorward.theme";
-/** The path and the name of each further page, and the features that open it. */
-const PAGES = [["inbox", "Inbox", ["inbox", "approvals"]], ["console", "Console", ["console"]]];
+const CHAT = { path: "", name: "Chat" };
+/** The further pages. A user who has any of a page's features gets its link. */
+const PAGES = [
+  { path: "inbox", name: "Inbox", features: ["inbox", "approvals"] },
+  { path: "console", name: "Console", features: ["console"] },
+];
 const spoken = h("div.unseen", { role: "status" });
 
 /** Tells a screen reader. */
@@ -16,10 +20,10 @@ export const announce = (text) => fill(spoken, text);
 export async function openShell() {
   document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
   const user = await signIn(document.body);
-  const granted = PAGES.filter(([, , features]) => features.some((feature) => user.features.includes(feature)));
+  const granted = PAGES.filter(({ features }) => features.some((feature) => user.features.includes(feature)));
   const header = h("header.bar",
     h("a.brand", { href: ROOT }, h("img", { src: new URL("web/static/icon.svg", ROOT), alt: "" }), "Doorward"),
-    granted.length > 0 && h("nav.pages", { "aria-label": "Pages" }, [["", "Chat"], ...granted].map(link)),
+    granted.length > 0 && h("nav.pages", { "aria-label": "Pages" }, [CHAT, ...granted].map(link)),
     h("div.user", avatar(user.name), h("span", h("strong", user.name), h("small", user.roles.map(words).join(", ")))),
     iconButton("theme", "Switch between light and dark", { onclick: switchTheme }),
     iconButton("leave", "Sign out", { onclick: () => session.end() }));
@@ -27,7 +31,7 @@ export async function openShell() {
   return { user, header };
 }
 
-function link([path, name]) {
+function link({ path, name }) {
   const href = new URL(path, ROOT);
   return h("a", { href, "aria-current": href.pathname === location.pathname && "page" }, name);
 }

@@ -96,7 +96,10 @@ export class Thread {
     });
     for (const [card, next] of placed) next.before(card); // An older reply takes no card from a later one.
     const earlier = h("button.earlier", "Show earlier messages");
-    earlier.addEventListener("click", () => (earlier.remove(), this.load(stored.next_cursor)));
+    earlier.addEventListener("click", () => {
+      earlier.remove();
+      this.load(stored.next_cursor);
+    });
     this.turns.prepend(...(stored.next_cursor ? [earlier] : []), ...nodes);
     if (cursor) return;
     this.toEnd();
@@ -111,8 +114,10 @@ export class Thread {
   /** `message` is a text or a recording. Resolves to false if it got no answer. */
   async send(message) {
     const reply = new Reply(this.explain);
-    const { signal } = (this.stopper = new AbortController());
-    [this.busy, reply.element.ariaBusy] = [true, "true"];
+    this.stopper = new AbortController();
+    const { signal } = this.stopper;
+    this.busy = true;
+    reply.element.ariaBusy = "true";
     const spoken = message instanceof Blob;
     const question = asked(spoken ? "(A recording)" : message);
     this.turns.append(question, reply.element);
@@ -147,7 +152,8 @@ export class Thread {
     }
     if (answer) await card?.check();
     cancelAnimationFrame(frame);
-    [this.busy, reply.element.ariaBusy] = [false, null];
+    this.busy = false;
+    reply.element.ariaBusy = null;
     reply.incomplete = !answer;
     this.following(() => {
       this.finish(reply, answer?.pending_action);
