@@ -11,6 +11,7 @@ from benchmarks import (
     footprint,
     masking,
     report,
+    review,
     rows,
     stalls,
     tokens,
@@ -19,7 +20,7 @@ from benchmarks import (
 )
 from benchmarks.results import table
 
-_OTHERS = (workers, decision, masking, rows, console, stalls, footprint, tokens)
+_OTHERS = (workers, decision, masking, rows, console, stalls, footprint, review, tokens)
 _quick = click.option("--quick", is_flag=True, help="Small sizes and few rounds.")
 _only = click.option("--only", type=click.Choice(["ours"]), help="Leave out the peers.")
 

@@ -1,80 +1,135 @@
-"""How long `policy check`, `diff` and `prove` take on the shipped policy, as whole commands.
+"""The reviewer's loop on the shipped policy: `policy check`, `prove`, `diff`, and a reload."""
 
-Run it with `.venv/bin/python benchmarks/review.py`. It exits 1 if a median misses the target.
-"""
-
-import argparse
 import os
-import platform
-import resource
+import re
 import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-TARGET_SECONDS = 3
-PROGRAM = Path(sys.executable).with_name("doorward")
-EDITS = {
+from benchmarks.processes import ROOT, answers, expect, serving
+from benchmarks.results import Row
+
+_RELEASE = "ed5405d"
+_PROGRAM = "from doorward.gateway.cli import _as_a_program; _as_a_program()"
+_METRICS_TOKEN = "benchmark-metrics-token"
+_RELOADED = re.compile(rb'^doorward_policy_reloads_total\{\w+="loaded"\} (\S+)', re.MULTILINE)
+_EDITS = {
     "one-rule": ('and project.status = "completed"', ""),
     "every-row": ("if row.org_id != actor.org_id", "if row.org_id > actor.org_id"),
 }
+_CHECK = "`policy check`, cold"
+_FIRST_RELOAD = "A reload, the first in five minutes"
+_LATER_RELOAD = "A reload that follows another"
 # Each has its arguments, its exit code, and something that it must print.
-COMMANDS = {
-    "start-up alone (--help)": (["--help"], 0, "Usage"),
-    "check": (["check", "shipped"], 0, "is valid"),
-    "prove": (["prove", "shipped"], 0, "invariants proved"),
-    "diff, no change": (["diff", "shipped", "shipped"], 0, "no change"),
-    "diff, one rule widened": (["diff", "shipped", "one-rule"], 1, "1 widening"),
-    "diff, every row widened": (["diff", "shipped", "every-row"], 1, "widening"),
+_OTHER_COMMANDS = {
+    "`policy prove`": (["prove", "shipped"], 0, "invariants proved"),
+    "`policy diff`, no change": (["diff", "shipped", "shipped"], 0, "no change"),
+    "`policy diff`, one rule widened": (["diff", "shipped", "one-rule"], 1, "1 widening"),
+    "`policy diff`, every row widened": (["diff", "shipped", "every-row"], 1, "widening"),
 }
 
 
-def run(folder: Path, arguments: list[str], code: int, says: str) -> tuple[float, float]:
-    """Run the command, and return its wall and CPU seconds."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("DOORWARD_")}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    started = time.perf_counter()
-    done = subprocess.run(
-        [PROGRAM, *arguments], cwd=folder, env=env, capture_output=True, text=True, timeout=120
-    )
-    wall = time.perf_counter() - started
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode != code or says not in done.stdout:
-        sys.exit(f"doorward {' '.join(arguments)} went wrong:\n{done.stdout}{done.stderr}")
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+class _Version:
+    """One version of Doorward, with a scratch copy of the policy folder that it ships."""
+
+    def __init__(self, tree, folder):
+        self.folder = folder
+        self.seconds = defaultdict(list)
+        self._command = [sys.executable, "-P", "-c", _PROGRAM]
+        self._variables = {
+            "PATH": os.environ["PATH"],
+            "PYTHONPATH": str(tree / "src"),
+            "DOORWARD_METRICS_TOKEN": _METRICS_TOKEN,
+        }
+        shutil.copytree(tree / "policies", folder / "shipped/policies")
+        for name in ("policies.polar", "model.conf"):
+            shutil.copy(tree / name, folder / "shipped")
+
+    def run(self, work, arguments, code, says):
+        began = time.perf_counter()
+        done = subprocess.run(
+            [*self._command, "policy", *arguments],
+            cwd=self.folder,
+            env=self._variables,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        self.seconds[work].append(time.perf_counter() - began)
+        is_right = done.returncode == code and says in done.stdout
+        expect(is_right, f'{work} to say "{says}"', done.stdout + done.stderr)
+
+    def check(self, work):
+        self.run(work, ["check", "shipped"], 0, "is valid")
+
+    def reload(self):
+        """Times three edits, each from the save until the new revision decides."""
+        folder = self.folder / "shipped"
+        command = [*self._command, "demo", "--port"]
+        with serving(command, answers("/readyz"), cwd=folder, env=self._variables) as server:
+            for done, work in enumerate([_FIRST_RELOAD, _LATER_RELOAD, _LATER_RELOAD]):
+                time.sleep(0.6)
+                with (folder / "policies.polar").open("a") as rules:
+                    rules.write("\n# An edit.\n")
+                began = time.perf_counter()
+                while _reloads(server) == done:
+                    expect(time.perf_counter() - began < 120, "the edit to be loaded")
+                    time.sleep(0.05)
+                self.seconds[work].append(time.perf_counter() - began)
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, choices=range(1, 51), default=5, metavar="N")
-    runs = parser.parse_args().runs
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        run(folder, ["init", "shipped"], 0, "Wrote")
-        for name, edit in EDITS.items():
-            rules = shutil.copytree(folder / "shipped", folder / name) / "policies.polar"
+def _reloads(server):
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+        connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {_METRICS_TOKEN}"})
+        counted = _RELOADED.search(connection.getresponse().read())
+    return float(counted[1]) if counted else 0
+
+
+def _export_release(tree):
+    """Whether the commit is there. A shallow clone or a source archive lacks it."""
+    if not shutil.which("git"):
+        return False
+    archive = subprocess.run(["git", "archive", _RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        return False
+    tree.mkdir()
+    subprocess.run(["tar", "-x"], cwd=tree, input=archive.stdout, check=True)
+    return True
+
+
+def measure(quick, peers):
+    checks, rounds = (1, 1) if quick else (3, 2)
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        ours = _Version(ROOT, scratch / "ours")
+        released = None
+        if peers and _export_release(scratch / "tree"):
+            released = _Version(scratch / "tree", scratch / "released")
+        versions = [ours, released] if released else [ours]
+        for version in versions:
+            version.check("The run that compiles the bytecode")
+        # The versions take turns, so that a busy minute does not fall on one of them.
+        for version in versions * checks:
+            version.check(_CHECK)
+        for version in versions * rounds:
+            version.reload()
+        for edited, edit in _EDITS.items():
+            rules = (
+                shutil.copytree(ours.folder / "shipped", ours.folder / edited) / "policies.polar"
+            )
             rules.write_text(rules.read_text().replace("and\n    ", "and ").replace(*edit))
-        # The commands take turns, so that a busy minute does not fall on one of them.
-        rounds = [
-            [run(folder, ["policy", *words], *rest) for words, *rest in COMMANDS.values()]
-            for _ in range(runs)
-        ]
-    print(
-        f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores, "
-        f"load {os.getloadavg()[0]:.1f}. Medians of {runs} runs, against {TARGET_SECONDS} s.\n"
-    )
-    print(f"{'':<26}{'wall':>8}{'CPU':>8}{'slowest':>9}")
-    missed = False
-    for name, samples in zip(COMMANDS, zip(*rounds, strict=True), strict=True):
-        walls, cpus = zip(*samples, strict=True)
-        missed |= (over := median(walls) >= TARGET_SECONDS)
-        figures = f"{median(walls):>8.2f}{median(cpus):>8.2f}{max(walls):>9.2f}"
-        print(f"{name:<26}{figures}{'  MISSED' * over}")
-    return missed
+        for work, command in _OTHER_COMMANDS.items():
+            ours.run(work, *command)
 
-
-if __name__ == "__main__":
-    sys.exit(main())
+    for work in (_CHECK, _FIRST_RELOAD, _LATER_RELOAD):
+        theirs = median(released.seconds[work]) if released else None
+        yield Row(work, "s", median(ours.seconds[work]), _RELEASE, theirs, less=2)
+    for work in _OTHER_COMMANDS:
+        yield Row(work, "s", median(ours.seconds[work]))

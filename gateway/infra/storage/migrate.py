@@ -1,7 +1,7 @@
 """Brings a database's tables up to date."""
 
+import ast
 import os
-import re
 from pathlib import Path
 
 from sqlalchemy import Connection, column, inspect, select, table
@@ -13,8 +13,6 @@ from doorward.gateway.infra.storage.preflight import as_setup_error, require_roo
 from doorward.tools import Pack
 
 _SCRIPTS = Path(__file__).with_name("migrations")
-_REVISION = re.compile(rb"""^revision\b[^=\n]*= *["'](\w+)["']\s*$""", re.MULTILINE)
-_PARENT = re.compile(rb"""^down_revision\b[^=\n]*= *["'](\w+)["']\s*$""", re.MULTILINE)
 _APPEND_NOTHING = "INSERT INTO audit_logs SELECT * FROM audit_logs WHERE false"
 """This fails for a role that can only read, even when there is nothing to migrate."""
 
@@ -53,14 +51,26 @@ def _is_current(connection: Connection, name: str, versions: Path) -> bool:
     version_table = f"{name}_version"
     if not inspect(connection).has_table(version_table):
         return False
-    scripts = [path.read_bytes() for path in versions.glob("*.py") if path.stem != "__init__"]
-    revisions = [_REVISION.findall(script) for script in scripts]
-    if not scripts or any(len(found) != 1 for found in revisions):
+    scripts = [_constants(path) for path in versions.glob("*.py") if path.stem != "__init__"]
+    parents = {script.get("down_revision") for script in scripts}
+    revisions = [script.get("revision") for script in scripts]
+    if not revisions or None in revisions:
         return False
-    parents = {parent for script in scripts for parent in _PARENT.findall(script)}
-    heads = [revision.decode() for (revision,) in revisions if revision not in parents]
+    heads = [revision for revision in revisions if revision not in parents]
     stored = connection.execute(select(table(version_table, column("version_num"))))
     return heads == stored.scalars().all()
+
+
+def _constants(script: Path) -> dict[str, object]:
+    """The constants that a script assigns. Running it, as Alembic does, would import Alembic."""
+    found: dict[str, object] = {}
+    for statement in ast.parse(script.read_bytes(), script).body:
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Constant(value)):
+                found[name] = value
+            case ast.AnnAssign(ast.Name(name), _, ast.Constant(value)):
+                found[name] = value
+    return found
 
 
 def _upgrade(connection: Connection, name: str, versions: Path) -> None:
