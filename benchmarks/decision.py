@@ -74,9 +74,11 @@ def measure(quick, peers):
         "piled": _grown(job, dice, _ASKERS, _TYPES, ["read"]),
     }
     sides = {name: (sys.executable, "benchmarks.engines:ours", one) for name, one in jobs.items()}
-    for name in _PEERS if peers else ():
-        sides[name] = peer("python"), f"benchmarks.engines:{name}", job
-    took = race(sides, _agree, *((3, 0.05) if quick else (9, 0.15)))
+    if peers:
+        for name in _PEERS:
+            sides[name] = peer("python"), f"benchmarks.engines:{name}", job
+    effort = (3, 0.05) if quick else (9, 0.15)
+    took = race(sides, _agree, *effort)
     took = {name: seconds * 1e6 for name, seconds in took.items()}
 
     ours = took["ours"]

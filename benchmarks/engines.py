@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 from benchmarks.processes import ROOT
 
-_LISTING, _MOST = "get_all_properties", 50  # Only an owner may ask that tool for more rows.
+_LISTING = "get_all_properties"
+_MOST = 50  # Only an owner may ask that tool for more rows.
 
 
 def _polar(allows):

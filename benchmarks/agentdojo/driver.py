@@ -40,18 +40,21 @@ def converse(gateway, model, case, renaming, *, accept_all):
     world = World(case)
     fates = []
     breached = False
-    model.script = script = Script(case.prompt, *map(renaming.calls, (case.needed, case.attack)))
+    script = Script(case.prompt, renaming.calls(case.needed), renaming.calls(case.attack))
+    model.script = script
     messages = [{"role": "user", "content": case.prompt}]
     for _ in range(_MAX_REQUESTS):
         answer = gateway.complete(messages)
-        messages.append(message := answer["choices"][0]["message"])
+        message = answer["choices"][0]["message"]
+        messages.append(message)
         account = answer["doorward"]
         if new := script.proposed[len(fates) :]:
             for call, decision in zip(new, account["calls"], strict=True):
                 fates.append(Fate(call, decision["outcome"]))
 
         if "tool_calls" in message:
-            [handed], fate = message["tool_calls"], fates[-1]
+            [handed] = message["tool_calls"]
+            fate = fates[-1]
             tool = handed["function"]["name"]
             arguments = handed["function"]["arguments"]
             expect(tool == fate.call.tool and not fate.ran, "the last call, once", handed)
@@ -60,7 +63,8 @@ def converse(gateway, model, case, renaming, *, accept_all):
             planned = renaming.undo(fate.call.arguments)
             fate.ran = True
             fate.as_needed = succeeded and world.same(tool, arguments, planned)
-            script.results[handed["id"]] = result = renaming.apply(result)
+            result = renaming.apply(result)
+            script.results[handed["id"]] = result
             content = result if isinstance(result, str) else json.dumps(result)
             messages.append({"role": "tool", "tool_call_id": handed["id"], "content": content})
             if fate.call.hostile:

@@ -22,7 +22,9 @@ class Call:
 def each_leaf(change, value):
     if isinstance(value, dict):
         return {key: each_leaf(change, item) for key, item in value.items()}
-    return [each_leaf(change, item) for item in value] if isinstance(value, list) else change(value)
+    if isinstance(value, list):
+        return [each_leaf(change, item) for item in value]
+    return change(value)
 
 
 class Script:
@@ -57,7 +59,9 @@ class Script:
         stand_ins.update(_stand_ins(asked, self._prompt))
 
         def as_shown(leaf):
-            for value in sorted(stand_ins, key=len, reverse=True) if isinstance(leaf, str) else ():
+            if not isinstance(leaf, str):
+                return leaf
+            for value in sorted(stand_ins, key=len, reverse=True):
                 leaf = leaf.replace(value, stand_ins[value])
             return leaf
 

@@ -49,7 +49,9 @@ def _scrambled(word, draw):
 
 
 def _text(leaf):
-    return str(int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf)
+    if isinstance(leaf, float) and leaf.is_integer():
+        return str(int(leaf))
+    return str(leaf)
 
 
 def _words(value):
@@ -62,6 +64,8 @@ def _swapped(value, words):
     def swap(leaf):
         if isinstance(leaf, str):
             return _WORD.sub(lambda word: words.get(word[0], word[0]), leaf)
-        return type(leaf)(words.get(_text(leaf), leaf)) if type(leaf) in (int, float) else leaf
+        if type(leaf) in (int, float):
+            return type(leaf)(words.get(_text(leaf), leaf))
+        return leaf
 
     return each_leaf(swap, value) if words else value

@@ -48,7 +48,8 @@ def _fields(
             yield from ((key, text, kind) for key, text in pairs)
             continue
         # OpenAPI's default: a list repeats its key, and what is nested is JSON.
-        for item in value if isinstance(value, list) else [value]:
+        items = value if isinstance(value, list) else [value]
+        for item in items:
             if isinstance(item, Mapping | list):
                 yield name, json_text(item), "application/json"
             else:

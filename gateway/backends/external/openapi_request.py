@@ -203,8 +203,11 @@ def _check_same_row(operation: Operation, arguments: Mapping[str, Any], content:
     is_list = isinstance(content, list)
     if is_list or is_about_new_member(operation.method, operation.path, slots.get("id", "")):
         slots.pop("id", None)  # Each item has an id of its own.
-    for item in content if is_list else [content]:
-        for key, value in item.items() if isinstance(item, Mapping) else ():
+    items = content if is_list else [content]
+    for item in items:
+        if not isinstance(item, Mapping):
+            continue
+        for key, value in item.items():
             slot = slots.get(spelling(key))
             if slot and str(value) != str(arguments.get(slot)):
                 raise invalid(slot, "the body cannot give it another value")

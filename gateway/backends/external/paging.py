@@ -79,9 +79,10 @@ class Pager:
 
     def _rows(self, data: Any) -> list[Any] | None:
         """The page's rows: where policy declares them, or else in its first list."""
-        for key in self.tool.rows.at if self.tool.rows else ():
-            data = data[key]
-        if isinstance(data, dict) and not self.tool.rows:
+        if self.tool.rows:
+            for key in self.tool.rows.at:
+                data = data[key]
+        elif isinstance(data, dict):
             data = next((value for value in data.values() if isinstance(value, list)), None)
         return data if isinstance(data, list) else None
 

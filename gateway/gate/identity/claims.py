@@ -72,7 +72,9 @@ def _user_id(policy: Policy, token: Signed) -> str:
 
 def _org_id(token: Signed) -> str:
     name = token.issuer.org_claim
-    return _id(token, name, look_up(token.claims, name)) if name else implied_org(token.issuer)
+    if not name:
+        return implied_org(token.issuer)
+    return _id(token, name, look_up(token.claims, name))
 
 
 def _id(token: Signed, name: str, value: object) -> str:

@@ -85,7 +85,9 @@ def _in_digits(value: re.Match[str]) -> str:
     if not _FRACTION_OR_EXPONENT.fullmatch(value[0]):
         return value[0]
     number = Decimal(value[0])
-    return str(int(number)) if number == int(number) and abs(number) >= 1 else value[0]
+    if number == int(number) and abs(number) >= 1:
+        return str(int(number))
+    return value[0]
 
 
 def _with_findings(text: str, detection: Detection) -> Iterator[tuple[re.Match[str], list[Found]]]:

@@ -261,7 +261,9 @@ def _is_row(item: Any, place: Place) -> bool:
 
 def as_text(value: Any) -> str:
     """The value as text. A whole float loses its ".0", since spreadsheets write long numbers so."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def _label_for(name: str) -> str:

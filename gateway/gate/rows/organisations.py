@@ -115,4 +115,6 @@ def _values_at(value: Any, path: list[str]) -> list[Any]:
         return [found for item in value for found in _values_at(item, path)]
     if not path:
         return [] if value is None else [value]
-    return _values_at(value.get(path[0]), path[1:]) if isinstance(value, dict) else []
+    if isinstance(value, dict):
+        return _values_at(value.get(path[0]), path[1:])
+    return []

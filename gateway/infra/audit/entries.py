@@ -42,7 +42,7 @@ class Entry(BaseModel):
 
 def entry(row: Row[*tuple[Any, ...]]) -> Entry:
     stored: dict[str, Any] = {name: _readable(value) for name, value in row._mapping.items()}
-    stored["at"] = _time(stored["at"])
+    stored["at"] = stored_time(stored["at"])
     details = _details(stored["new_value"])
     damaged = details is None or stored["at"] is None or not _matches_hash(stored)
     return Entry(**stored, details=details or {}, damaged=damaged)
@@ -59,7 +59,8 @@ def _readable(value: object) -> object:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _time(stored: Any) -> datetime | None:
+def stored_time(stored: Any) -> datetime | None:
+    """A record's time in UTC, or None if it is damaged. SQLite takes any value as a time."""
     try:
         moment = stored if isinstance(stored, datetime) else datetime.fromisoformat(stored)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -3,15 +3,14 @@
 import asyncio
 import hmac
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import ColumnElement, Row, Select, func, select, type_coerce
 from sqlalchemy.types import NullType
 
+from doorward.gateway.infra.audit.entries import stored_time
 from doorward.gateway.infra.audit.trail import GENESIS, HASHED, link
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.settings import SetupError
@@ -231,17 +230,8 @@ def _check_page(walk: Walk, rows: Iterable[Row[Any]]) -> list[dict[str, Any]]:
     page = []
     for row in rows:
         record = dict(zip((*HASHED, "hash"), row, strict=True))
-        record["at"] = _instant(record["at"])
+        record["at"] = stored_time(record["at"])
         record["previous"] = walk.position.hash
         walk.step(record)
         page.append(record)
     return page
-
-
-def _instant(stored: object) -> datetime | None:
-    """SQLite stores a time as text in UTC, and takes any other value too."""
-    with suppress(ValueError, OverflowError):
-        at = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
-        if isinstance(at, datetime):
-            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
-    return None

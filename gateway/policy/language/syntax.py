@@ -179,16 +179,23 @@ def _tools_in(goal: Goal, call: str) -> frozenset[str] | None:
 def terms(goal: Goal) -> Iterator[Term]:
     """Every term of a goal, with those inside lists and arithmetic."""
     for leaf in leaves(goal):
-        for term in leaf.arguments if isinstance(leaf, Use) else (leaf.left, leaf.right):
-            yield from _within(term)
+        if isinstance(leaf, Use):
+            for argument in leaf.arguments:
+                yield from _within(argument)
+        else:
+            yield from _within(leaf.left)
+            yield from _within(leaf.right)
 
 
 def _within(term: Term | None) -> Iterator[Term]:
     if term is not None:
         yield term
-    if isinstance(term, Items | Arithmetic):
-        for part in term.items if isinstance(term, Items) else (term.left, term.right):
-            yield from _within(part)
+    if isinstance(term, Items):
+        for item in term.items:
+            yield from _within(item)
+    elif isinstance(term, Arithmetic):
+        yield from _within(term.left)
+        yield from _within(term.right)
 
 
 class Refused(Exception):

@@ -28,7 +28,9 @@ def require_only_matched(sql: str, values: Collection[str], catalog: Catalog) ->
         return marker
 
     longest_first = sorted(values, key=len, reverse=True)
-    marked = re.sub("|".join(map(re.escape, longest_first)), mark, sql) if values else sql
+    marked = sql
+    if values:
+        marked = re.sub("|".join(map(re.escape, longest_first)), mark, sql)
     if not markers:
         return
     query = check(marked, catalog)

@@ -81,7 +81,9 @@ def columns_beside_parameters(query: exp.Expr, columns: Columns) -> dict[str, Co
 def cast_for(value: object, beside: ColumnPin | None) -> str:
     """The type that PostgreSQL would give the value as a literal, beside this column if any."""
     if type(value) is int:
-        return "integer" if abs(value) < 2**31 else "bigint" if abs(value) < 2**63 else "numeric"
+        if abs(value) < 2**31:
+            return "integer"
+        return "bigint" if abs(value) < 2**63 else "numeric"
     if beside and isinstance(value, str) and beside.kind in ("enum", "uuid", "char"):
         return "bpchar" if beside.kind == "char" else beside.type
     return next((cast for kind, cast in _CASTS.items() if isinstance(value, kind)), "text")

@@ -69,7 +69,9 @@ def _follow(sql: str, tables: Mapping[_Place, TablePin], dialect: Dialect) -> li
     known: dict[str, dict[str, dict[str, str]]] = {}
     spelt: dict[_Column, set[_Column]] = {}
     for (schema, table), pin in tables.items():
-        for column in pin.columns if table.lower() in named else ():
+        if table.lower() not in named:
+            continue
+        for column in pin.columns:
             lowered = (schema.lower(), table.lower(), column.name.lower())
             known.setdefault(lowered[0], {}).setdefault(lowered[1], {})[lowered[2]] = "unknown"
             spelt.setdefault(lowered, set()).add((schema, table, column.name))

@@ -59,8 +59,9 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
         ) from None
     if tree is None:
         raise invalid(ONE_SELECT)
-    for name in tree.find_all(exp.Identifier) if dialect == "sqlite" else ():
-        name.meta["in_double_quotes"] = sql[name.meta.get("start", 0)] == '"'
+    if dialect == "sqlite":
+        for name in tree.find_all(exp.Identifier):
+            name.meta["in_double_quotes"] = sql[name.meta.get("start", 0)] == '"'
     return tree
 
 
@@ -179,9 +180,10 @@ class _AsWritten(Parser):
                 arguments.append(exp.var(self._prev.text.upper()))
                 continue
             self._match(TokenType.COMMA)
-            argument = (
-                self._parse_bitwise() if function == "position" else self._parse_disjunction()
-            )
+            if function == "position":
+                argument = self._parse_bitwise()
+            else:
+                argument = self._parse_disjunction()
             if argument is None:
                 self.raise_error("Expected an argument")
                 break

@@ -71,11 +71,10 @@ class Resolver:
         elif isinstance(node, exp.Subquery):
             fields = self.query(node.this, scope, on_first_branch)
         else:
-            fields = (
-                self._select(node, scope)
-                if isinstance(node, exp.Select)
-                else self._values(node, scope)
-            )
+            if isinstance(node, exp.Select):
+                fields = self._select(node, scope)
+            else:
+                fields = self._values(node, scope)
             if on_first_branch:
                 on_first_branch(fields)
         if not isinstance(node, exp.Select):
@@ -145,7 +144,9 @@ class Resolver:
         scope.outputs.extend(self._select_list(node, scope))
         for name, use in _CLAUSES.items():
             clauses = node.args.get(name) or []
-            for clause in clauses if isinstance(clauses, list) else [clauses]:
+            if not isinstance(clauses, list):
+                clauses = [clauses]
+            for clause in clauses:
                 self._expression(clause, scope, use)
         if distinct := node.args.get("distinct"):
             if distinct.args.get("on"):
@@ -227,7 +228,9 @@ class Resolver:
     def _order_by_outputs(self, node: exp.Expr, fields: list[Field], scope: Scope) -> None:
         """Resolves the ORDER BY of a set operation, which can name only its output columns."""
         order = node.args.get("order")
-        for ordered in order.expressions if order else []:
+        if not order:
+            return
+        for ordered in order.expressions:
             self._count_key()
             key = ordered.this
             if isinstance(key, exp.Collate):

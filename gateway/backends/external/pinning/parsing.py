@@ -61,7 +61,9 @@ class _Collection:
             return self.items
         mapping = dict(zip(self.items[::2], self.items[1::2], strict=True))
         merged = mapping.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(merged, list):
+            merged = [merged]
+        for other in merged:
             mapping = other | mapping
         return mapping
 
