@@ -133,6 +133,9 @@ def diff(old: str, new: str, form: str, seconds: int) -> None:
     """Say who gains or loses what from OLD to NEW, each a policy folder or a git revision.
 
     Exits 1 if access widens, or if a change that could widen it cannot be judged.
+
+    In the report, `ADMIN, VENDOR` means either role alone, and `ADMIN + VENDOR` someone who holds
+    both.
     """
     from doorward.gateway.review.diff import report
     from doorward.gateway.review.diff.compare import diff as compare

@@ -35,7 +35,13 @@ _NOTES = (
 )
 @click.option("--role", help="Show only this role.")
 def matrix(folder: Path | None, form: str, role: str | None) -> None:
-    """Print each role's tools, rows and fields. CSV and JSON list every visible field."""
+    """Print each role's tools, rows and fields. CSV and JSON list every visible field.
+
+    The notes `confirmation`, `approval` and `refused` say when a call waits or is refused, and
+    `refused by` names a tier or rule that always refuses it. `revealed` and `masked` list protected
+    fields, `revealed in text` the classes shown in free text, and `revealed if` the argument that
+    must ask for them. A call's page, or a pipeline that it would start, can still refuse it.
+    """
     from doorward.gateway.cli.review.folder import compile_folder
     from doorward.gateway.infra.audit.search import csv_line
     from doorward.gateway.infra.settings import load_settings
