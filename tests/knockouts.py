@@ -992,7 +992,7 @@ KNOCKOUTS = [
     ),
     Knockout(
         "18 replay overlooks a changed table of a database",
-        "gateway/review/reevaluate.py",
+        "gateway/review/reevaluation/database_calls.py",
         "in sorted(recorded.tables or pinned):",
         "in ():",
         "replay_is_unsure_where_only_the_database_could_tell",
@@ -1006,7 +1006,7 @@ KNOCKOUTS = [
     ),
     Knockout(
         "18 replay and shadow overlook a lost tool",
-        "gateway/review/reevaluate.py",
+        "gateway/review/reevaluation/comparison.py",
         "if now and not was:",
         "if False:",
         "every_prediction_give_the_same_answer",

@@ -27,13 +27,8 @@ from doorward.gateway.policy.decision_types import RequestedCall, assumed_client
 from doorward.gateway.policy.language.types import Type
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.review.partial_caller import PartialCaller, from_claims
-from doorward.gateway.review.reevaluate import (
-    SAME,
-    DecisionChange,
-    RecordedCall,
-    reevaluate,
-    reevaluate_fields,
-)
+from doorward.gateway.review.reevaluation.reevaluate import reevaluate, reevaluate_fields
+from doorward.gateway.review.reevaluation.types import SAME, DecisionChange, RecordedCall
 from doorward.tools import Pack, Principal
 
 _FROM_TEXT: Mapping[str, Any] = {

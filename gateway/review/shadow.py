@@ -11,12 +11,8 @@ from doorward.gateway.infra.telemetry.metrics import Metrics
 from doorward.gateway.policy import Policy
 from doorward.gateway.review.hidden_rows import screened
 from doorward.gateway.review.partial_caller import PartialCaller
-from doorward.gateway.review.reevaluate import (
-    SAME,
-    RecordedCall,
-    reevaluate,
-    reevaluate_fields,
-)
+from doorward.gateway.review.reevaluation.reevaluate import reevaluate, reevaluate_fields
+from doorward.gateway.review.reevaluation.types import SAME, RecordedCall
 from doorward.tools import Arguments
 
 _MAX_WAITING = 1000

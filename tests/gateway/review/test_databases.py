@@ -14,7 +14,8 @@ from doorward.gateway.review.explain import explain_without_pack
 from doorward.gateway.review.lint import warnings
 from doorward.gateway.review.matrix import matrix
 from doorward.gateway.review.partial_caller import from_claims
-from doorward.gateway.review.reevaluate import RecordedCall, reevaluate
+from doorward.gateway.review.reevaluation.reevaluate import reevaluate
+from doorward.gateway.review.reevaluation.types import RecordedCall
 from tests.support.outside import FIELDS, NO_PACK, load
 from tests.support.pinned import pinned_folder, table
 

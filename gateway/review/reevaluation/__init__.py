@@ -1,0 +1,1 @@
+"""Decides a recorded call again under another revision, for replay and shadow mode."""
