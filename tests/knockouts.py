@@ -586,9 +586,9 @@ KNOCKOUTS = [
     ),
     Knockout(
         "15 a minute's key holds its limit",
-        "gateway/gate/rate_limits.py",
-        "limit = _PerMinute(",
-        "limit = RateLimitItemPerMinute(",
+        "gateway/gate/redis_windows.py",
+        "rate = _PerMinute(",
+        "rate = RateLimitItemPerMinute(",
         "an_edit_of_a_minutes_number",
     ),
     Knockout(

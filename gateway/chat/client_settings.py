@@ -24,6 +24,8 @@ def masked(settings: ModelSettings, placeholders: Placeholders) -> ModelSettings
         if level is not None and not _LEVEL.fullmatch(level):
             raise Refusal(Reason.INVALID, f'The {name} must be a word, such as "low".')
     output = settings.output
+    if not (settings.stop or output):
+        return settings
     texts = [settings.stop, output and [output.name, output.description, output.schema]]
     if json_bytes(texts) > _MAX_BYTES:
         message = f"The stop strings and the output's schema are over {_MAX_BYTES} bytes."

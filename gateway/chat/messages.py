@@ -57,6 +57,8 @@ class _Message:
 
     def with_text(self, text: str) -> Self:
         """The message with its text rewritten. Each attachment stays after as many lines."""
+        if text == self.content:
+            return self
         if not self.attachments:
             return replace(self, content=text)
         lines = text.split("\n")

@@ -4,6 +4,7 @@ This narrows what is offered, never what is allowed: the gate judges every call 
 """
 
 from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
 from itertools import chain, count
 from typing import Any
 
@@ -12,7 +13,7 @@ from doorward.gateway.chat.messages import UserMessage
 from doorward.gateway.chat.model_request import ToolDefinition
 from doorward.gateway.chat.question import ClientStep, Question
 from doorward.gateway.chat.tool_definitions import cost, definition
-from doorward.gateway.chat.tool_search import index_of
+from doorward.gateway.chat.tool_search import ToolIndex
 from doorward.gateway.gate.memo import Memo
 from doorward.gateway.infra.errors import Refusal
 from doorward.gateway.infra.strict_json import parse_object
@@ -37,6 +38,28 @@ _SEARCH_PARAMETERS = {
 }
 
 
+class _Candidates:
+    """What every offer from one list of tools needs to know of them."""
+
+    def __init__(self, tools: Sequence[Tool[Any, Any]]) -> None:
+        self._tools = tools
+        self.definitions = {tool.name: definition(tool) for tool in tools}
+        self.costs = {tool.name: cost(tool) for tool in tools}
+        self.total_cost = sum(self.costs.values())
+        self.name_bytes = {tool.name: len(tool.name + ", ") for tool in tools}
+        self.total_name_bytes = sum(self.name_bytes.values())
+        self.endings = [tool.name for tool in tools if _ends_turn(tool)]
+
+    @cached_property
+    def index(self) -> ToolIndex:
+        return ToolIndex(self._tools)
+
+
+@lru_cache(64)
+def _candidates(tools: tuple[Tool[Any, Any], ...]) -> _Candidates:
+    return _Candidates(tools)
+
+
 class ToolOffer:
     """The tools that one turn sends. Equal conversations get equal offers, in the same order."""
 
@@ -49,34 +72,33 @@ class ToolOffer:
         taken_names: Collection[str] = (),
     ) -> None:
         """`budget` is in tokens. The search's name is none of `taken_names`."""
-        self._tools = {tool.name: tool for tool in tools}
+        self._candidates = _candidates(tuple(tools))
+        self._tools = self._candidates.definitions
         self._memo = memo
         self._found: list[str] = []
         self.search_name: str | None = None
         """It is None if all tools are sent."""
-        if len(tools) <= MAX_TOOLS and sum(map(cost, tools)) <= budget:
-            self._opening = [definition(tool) for tool in tools]
+        if len(tools) <= MAX_TOOLS and self._candidates.total_cost <= budget:
+            self._opening = list(self._tools.values())
             return
 
-        self._index = index_of(tuple(tools))
+        self._index = self._candidates.index
         self.search_name = _free_name({*taken_names, *self._tools})
         share = _SHARE_FOR_ALL_NAMES
-        self._name_bytes = {name: len(name + ", ") for name in self._tools}
-        self._all_names = sum(self._name_bytes.values())
-        if self._all_names > bytes_within(int(budget * share)):
+        if self._candidates.total_name_bytes > bytes_within(int(budget * share)):
             share = _SHARE_FOR_SOME_NAMES
         self._names_room = bytes_within(int(budget * share))
         self._room = budget - definition_tokens(self._search([]))
         ranking, likeliest = self._ranking(question)
         wanted = [*likeliest[:1], *self._always_offered(question), *likeliest]
         offered = set(list(dict.fromkeys(wanted))[: MAX_TOOLS - 1 - _MOST_FOUND])
-        self._opening = [definition(tool) for tool in tools if tool.name in offered]
+        self._opening = [tool for name, tool in self._tools.items() if name in offered]
         self._opening.append(self._search([name for name in ranking if name not in offered]))
 
     @property
     def definitions(self) -> list[ToolDefinition]:
         """Tools that were loaded during the turn come last, so that the others keep their place."""
-        return [*self._opening, *(definition(self._tools[name]) for name in self._found)]
+        return [*self._opening, *(self._tools[name] for name in self._found)]
 
     def find(self, arguments: str) -> dict[str, Any]:
         """Answer a call of the search, and load what it finds."""
@@ -109,7 +131,7 @@ class ToolOffer:
         """
         earlier = [entry.text for entry in question.history if isinstance(entry, UserMessage)]
         first, *later = [*earlier, question.text]
-        matches = self._index.search(first)
+        matches = self._matches(first)
         ranking = _joined(matches, self._index.fallback(first))
         offered = self._within_budget(ranking)
         recent = matches[:_BEST]
@@ -123,21 +145,31 @@ class ToolOffer:
                 recent = _joined(matches[:1], recent[:1], matches[:_BEST], recent)[: 2 * _BEST]
         return ranking, offered
 
-    def _best_matches(self, text: str) -> list[str]:
-        """Each later turn of the conversation asks for these again, so they are kept."""
+    def _matches(self, text: str) -> Sequence[str]:
+        """Each later turn of the conversation asks for these again, so a short list is kept."""
+        question = f"{self._index.id} all"
+        matches = self._memo.get(question, text)
+        if matches is None:
+            matches = tuple(self._index.search(text))
+            if len(matches) <= MAX_TOOLS:
+                self._memo.put(question, text, matches)
+        return matches
+
+    def _best_matches(self, text: str) -> Sequence[str]:
+        """Of a later message, only the best matches count, and are kept."""
         best = self._memo.get(self._index.id, text)
         if best is None:
             best = tuple(self._index.search(text)[: 2 * _BEST])
             self._memo.put(self._index.id, text, best)
-        return list(best)
+        return best
 
     def _within_budget(self, ranking: Sequence[str]) -> list[str]:
         """The first tools that fit beside the search. The very first is taken at any size."""
         room = self._room
-        other_names = self._all_names
+        other_names = self._candidates.total_name_bytes
         for taken, name in enumerate(ranking):
-            room -= cost(self._tools[name])
-            other_names -= self._name_bytes[name]
+            room -= self._candidates.costs[name]
+            other_names -= self._candidates.name_bytes[name]
             if taken and bytes_within(room) < min(other_names, self._names_room):
                 return list(ranking[:taken])
         return list(ranking)
@@ -145,12 +177,11 @@ class ToolOffer:
     def _always_offered(self, question: Question) -> list[str]:
         """Tools that the client asks for, that end a turn, or that were called, latest first."""
         choice = question.settings.tool_choice
-        endings = [tool.name for tool in self._tools.values() if _ends_turn(tool)]
         called = list(question.called_tools)
         for entry in (*question.history, *question.client_steps):
             if isinstance(entry, ClientStep):
                 called += [ran.name for ran in entry.results]
-        names = [*(choice.names if choice else ()), *endings, *reversed(called)]
+        names = [*(choice.names if choice else ()), *self._candidates.endings, *reversed(called)]
         return [name for name in names if name in self._tools]
 
     def _search(self, others: Sequence[str]) -> ToolDefinition:
@@ -158,7 +189,7 @@ class ToolOffer:
         room = self._names_room
         named = []
         for name in others:
-            room -= self._name_bytes[name]
+            room -= self._candidates.name_bytes[name]
             if room < 0:
                 break
             named.append(name)

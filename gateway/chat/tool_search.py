@@ -91,11 +91,6 @@ class ToolIndex:
         return best
 
 
-@lru_cache(64)
-def index_of(tools: tuple[Tool[Any, Any], ...]) -> ToolIndex:
-    return ToolIndex(tools)
-
-
 def _ends(text: str) -> str:
     if len(text) <= 2 * _READ_AT_EACH_END:
         return text

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import select
+from sqlalchemy import ARRAY, ColumnElement, Text, any_, bindparam, select
 
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.infra.keys import Keys
@@ -11,6 +11,7 @@ from doorward.gateway.infra.storage.tables import audit_logs
 from doorward.gateway.policy.bounded_cache import BoundedCache
 
 _MAX_REMEMBERED = 20_000
+_DIGEST = audit_logs.c.clean_reply
 
 
 class CleanReplies:
@@ -19,6 +20,10 @@ class CleanReplies:
     def __init__(self, database: Database, keys: Keys) -> None:
         self._database = database
         self._keys = keys
+        among: ColumnElement[bool] = _DIGEST.in_(bindparam("digests"))
+        if not database.is_sqlite:  # An array keeps the SQL the same, as the fast path needs.
+            among = any_(bindparam("digests", type_=ARRAY(Text))) == _DIGEST
+        self._recorded = select(_DIGEST).where(among).distinct()
         self._remembered = BoundedCache[str, bool](_MAX_REMEMBERED)
 
     def mark(self, caller: Caller, reply: str) -> str:
@@ -32,9 +37,8 @@ class CleanReplies:
         digests = {reply: self._digest(caller, reply) for reply in replies}
         clean = {digest for digest in digests.values() if digest in self._remembered}
         if others := set(digests.values()) - clean:
-            column = audit_logs.c.clean_reply
-            query = select(column).where(column.in_(others)).distinct()
-            clean.update((await self._database.execute(query)).scalars())
+            found = await self._database.execute(self._recorded, {"digests": list(others)})
+            clean.update(found.scalars())
         return {reply for reply, digest in digests.items() if digest in clean}
 
     def _digest(self, caller: Caller, reply: str) -> str:

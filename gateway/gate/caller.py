@@ -53,7 +53,7 @@ class Caller:
     replying_to: str | None = None
     """The id of the contact's message that a person answers. It must still be the newest."""
 
-    @property
+    @cached_property
     def owner(self) -> str:
         """The key under which this principal's conversations, proposals and quotas are kept."""
         org = quote(str(self.principal.org_id), safe="")  # Ids may be any text.

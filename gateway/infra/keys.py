@@ -17,10 +17,15 @@ class Keys:
         self.reasoning = Fernet(base64.urlsafe_b64encode(self._derive("reasoning")))
         self.amounts = AESSIV(self._derive("amounts"))
         self.cursors = AESSIV(self._derive("cursors"))
+        self._keyed: dict[str, hmac.HMAC] = {}
 
     def digest(self, purpose: str, text: str) -> str:
         """A keyed hash. A plain hash of a short message could be reversed by guessing."""
-        return hmac.digest(self._derive(purpose), text.encode(), "sha256").hex()
+        if purpose not in self._keyed:
+            self._keyed[purpose] = hmac.new(self._derive(purpose), digestmod="sha256")
+        keyed = self._keyed[purpose].copy()
+        keyed.update(text.encode())
+        return keyed.hexdigest()
 
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), "sha256")

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 
 import aiohttp
+from pydantic_core import from_json
 
 from doorward.gateway.chat.providers.errors import ModelError, failure_of
 from doorward.gateway.chat.providers.retry_after import seconds_to_wait
@@ -21,7 +22,13 @@ _READER = JsonReader()
 
 
 def _parse(data: bytes) -> object:
-    """Arguments may arrive as an object, and a repeated key must not vanish from them."""
+    """Arguments may arrive as an object, and a repeated key must not vanish from them.
+
+    Most payloads have no arguments, and need no reader that looks at each key.
+    """
+    if b"arguments" not in data and b"\\u00" not in data:
+        with suppress(ValueError):  # Such as for half of a surrogate pair.
+            return from_json(data, cache_strings="keys")
     try:
         return _READER.decode(data.decode().removeprefix("\ufeff"))
     except ValueError:

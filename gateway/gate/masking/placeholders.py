@@ -20,8 +20,9 @@ from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.memo import Memo
 from doorward.gateway.gate.references import strip_references
 from doorward.gateway.infra.errors import Reason, Refusal
-from doorward.gateway.policy.files.fields import LAST4, Fields, normalize_name
+from doorward.gateway.policy.files.fields import Fields, normalize_name
 
+_HAS_NOTHING_TO_CONCEAL = "has nothing to conceal"
 _CONTEXT = 200
 _SHORTEST_TYPED = 5
 _MAX_VALUES = 20_000
@@ -53,12 +54,6 @@ class Placeholders:
         self._said: dict[str, str] = {}
         """The placeholders of the values in the conversation's messages, which a tool may echo."""
         self.numbers = BareNumbers(partial(self._new_placeholder, "number"))
-        masks = {n: c.mask for n, c in fields.classes.items() if c.mask and LAST4 in c.mask}
-        stems = {mask.removesuffix(LAST4): name for name, mask in masks.items() if mask != LAST4}
-        self._masks = [
-            (re.compile(re.escape(stem) + r"[0-9]{4}(?![0-9])"), stems[stem])
-            for stem in sorted(stems, key=len, reverse=True)
-        ]
 
     def keep(self, entry: PlaceholderValue) -> str:
         """Returns the placeholder for a value. The same value gets the same placeholder."""
@@ -76,8 +71,13 @@ class Placeholders:
 
     def conceal(self, text: str, *, typed: bool = False) -> str:
         """Returns text for the model: with no protected value, last four digits or reference."""
-        text = self._masker(typed).text(text)
-        return self.numbers.conceal(self._replace_masks(text, typed))
+        if self._memo and self._memo.get(_HAS_NOTHING_TO_CONCEAL, text) is not None:
+            return text
+        masked = self._masker(typed).text(text)
+        concealed = self.numbers.conceal(self._replace_masks(masked, typed))
+        if self._memo and concealed == text:  # Then it changed no state of this turn either.
+            self._memo.put(_HAS_NOTHING_TO_CONCEAL, text)
+        return concealed
 
     def conceal_data(self, data: Any, *, under: str) -> Any:
         """Returns a client's JSON data for the model. It is the value of a field named `under`."""
@@ -112,7 +112,7 @@ class Placeholders:
         def placeholder(name: str, found: re.Match[str]) -> str:
             return self.keep(PlaceholderValue(Secret(name, found[0], found[0]), typed))
 
-        for pattern, name in self._masks:
+        for pattern, name in self._fields.masks_with_digits:
             text = pattern.sub(partial(placeholder, name), text)
         return strip_references(text)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -233,6 +234,7 @@ async def _search(scope: RowScope, row: RowType, ref: RefersTo, name: _SearchNam
     return list(best.values())
 
 
+@lru_cache(1024)
 def _searchable_text(row: RowType) -> ColumnElement[str]:
     joined: ColumnElement[str] = literal("")
     for column in _names_query(row).selected_columns.values()[1:]:
@@ -244,6 +246,7 @@ def _names_query(row: RowType) -> Any:
     return select(row.key) if row.names is None else row.names
 
 
+@lru_cache(1024)
 def _match_query(row: RowType, ref: RefersTo) -> Select[*tuple[Any, ...]]:
     """A query for the fields of each row's `_Match`, with the newest row first."""
     names = _names_query(row)

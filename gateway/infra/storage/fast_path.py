@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any, cast
 
-from sqlalchemy import Boolean, Date, Dialect, Executable, Integer, Result, String, Uuid
+from sqlalchemy import ARRAY, Boolean, Date, Dialect, Executable, Integer, Result, String, Uuid
 from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import NullType
@@ -17,7 +17,7 @@ from sqlalchemy.types import NullType
 from doorward.gateway.infra.storage.liveness import LivenessProbe
 
 _CONNECTIONS = 5
-_SIMPLE_TYPES = (Boolean, Date, Integer, NullType, String, Uuid)
+_SIMPLE_TYPES = (ARRAY, Boolean, Date, Integer, NullType, String, Uuid)
 
 
 class CompiledStatement:

@@ -156,6 +156,16 @@ class Fields(Strict):
         return {**self.classes, name: FieldClass(detect=(SECRET.kind,), mask=HIDDEN)}
 
     @cached_property
+    def masks_with_digits(self) -> list[tuple[re.Pattern[str], str]]:
+        """A pattern for each mask that ends in four digits, and its class. The longest is first."""
+        masks = {n: c.mask for n, c in self.classes.items() if c.mask and LAST4 in c.mask}
+        stems = {mask.removesuffix(LAST4): name for name, mask in masks.items() if mask != LAST4}
+        return [
+            (re.compile(re.escape(stem) + r"[0-9]{4}(?![0-9])"), stems[stem])
+            for stem in sorted(stems, key=len, reverse=True)
+        ]
+
+    @cached_property
     def by_kind(self) -> dict[str, str]:
         """From a kind of detected value to its class in `with_default`."""
         return {kind: name for name, c in self.with_default.items() for kind in c.kinds}

@@ -49,3 +49,10 @@ def test_a_memo_serves_one_principal_and_one_revision(policy_of):
     assert recalled(replace(ann, id=2), policy) is None
     assert recalled(replace(ann, org_id=2), policy) is None
     assert recalled(ann, replace(policy, fields=FIELDS)) is None
+
+
+@pytest.mark.parametrize("text", ["Order 274831950", "It ends ***-**-1950", "See DW-BCDFGHJK"])
+def test_text_that_only_a_model_may_not_read_is_concealed_every_time(text):
+    memo = Memo({}, "ann")
+    for _ in range(2):
+        assert text[-4:] not in Placeholders(FIELDS, memo).conceal(text)

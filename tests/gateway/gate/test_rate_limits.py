@@ -1,9 +1,14 @@
 import asyncio
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import redis
 
+from doorward.gateway.gate import rate_windows
+from doorward.gateway.gate.caller import Caller
+from doorward.gateway.infra.errors import Refusal
+from doorward.tools import Principal
 from tests.faults.processes import Service
 from tests.support import servers
 
@@ -109,3 +114,28 @@ async def test_a_frozen_redis_refuses_calls_until_it_is_back(new_office):
             server.restore()
         assert [response.status_code for response in frozen] == [503, 503]
         assert (await office.call("ann", "list_notes")).status_code == 200
+
+
+async def test_a_window_of_this_process_ends_after_a_minute(monkeypatch):
+    now = [1000]
+    monkeypatch.setattr(rate_windows, "time", SimpleNamespace(time=lambda: now[0]))
+    windows = rate_windows.InProcessWindows()
+    assert [await windows.hit("ann", 2) for _ in range(3)] == [None, None, 1060]
+    now[0] = 1059
+    assert [await windows.hit(key, 1) for key in ("ann", "ben")] == [1060, None]
+    now[0] = 1060
+    assert [await windows.hit(key, 1) for key in ("ann", "ben")] == [None, 1119]
+
+
+async def test_workers_share_the_minutes_count_of_results(new_office, redis_url):
+    with redis.from_url(redis_url) as client:
+        client.flushall()
+    env = {"DOORWARD_REDIS_URL": redis_url}
+    first = await new_office(policy=limits(1, 500), env=env)
+    second = await new_office(like=first, policy=limits(1, 500), env=env)
+    ann = Principal(id=1, org_id=1, name="Ann", email="ann@example.com", assigned_roles=frozenset())
+    caller = Caller(ann, first.gateway.policy, "chat", None)
+    for number, office in enumerate((first, second, first)):
+        await office.gateway.limiter.charge_results(caller, [f"call{number}"])
+    with pytest.raises(Refusal, match="3 results per minute"):
+        await second.gateway.limiter.charge_results(caller, ["call3"])

@@ -15,7 +15,8 @@ from doorward.gateway.chat.providers.chat_completions.provider import PayloadBat
 from doorward.gateway.chat.providers.errors import ModelError
 from doorward.gateway.infra.http_client import HttpClient
 
-_GATHER_SECONDS = 0.02  # A screen is redrawn about as often.
+_GATHER_SECONDS = 0.05
+"""How long a reply's words are gathered, after its first. A reader sees 20 updates a second."""
 
 Post = Callable[[bytes], Awaitable[aiohttp.ClientResponse]]
 
