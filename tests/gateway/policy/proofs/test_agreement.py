@@ -17,8 +17,8 @@ from doorward.gateway.policy.proofs.access_formulas import Access, AccessFormula
 from doorward.gateway.policy.proofs.solver import Solver
 from doorward.gateway.policy.proofs.to_smt import Encoding, both, either, known_items
 from tests.gateway.policy import generated
+from tests.gateway.policy.language.test_agreement import CHOSEN
 from tests.gateway.policy.office import Doc, Line, Share, State, Team, pack, worker
-from tests.gateway.policy.test_agreement import CHOSEN
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,5 @@
 from doorward.gateway.review.diff.compare import diff
-from tests.gateway.policy.proofs.test_diff import DETECTS, said, ssn
+from tests.gateway.review.diff.test_diff import DETECTS, said, ssn
 
 
 def test_a_dropped_detector_is_a_widening(revision):
