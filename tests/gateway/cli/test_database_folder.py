@@ -74,6 +74,7 @@ def test_a_new_folder_allows_nothing_and_all_its_suggestions_are_valid(url):
     assert re.search(r"_URL=sqlite:////.*shop.db", Path(".env").read_text())
     assert classed("ssn") == ["Customer.ssn"]
     assert not re.search(r"(?m)^allow", Path("policies.polar").read_text())
+    assert Path("policies.polar").read_text().endswith("\n")  # So `echo RULE >>` works.
     assert not re.search(r"(?m)^p,", Path("policies/grants.csv").read_text())
 
     assert uncomment("policies.polar", "allow") == len(pinned()) + 1

@@ -77,6 +77,13 @@ def test_a_chosen_write_keeps_the_check_of_a_read_that_was_not_chosen():
     assert 'call.tool in ["d_delete_file"]' in Path("policies.polar").read_text()
 
 
+@pytest.mark.parametrize("command", ["init .", INIT])
+def test_a_line_can_be_appended_to_every_file_that_init_writes(command):
+    run(command)
+    unfinished = [path.name for path, text in snapshot().items() if not text.endswith("\n")]
+    assert unfinished == ["api.json"]
+
+
 def test_status_shows_only_what_is_new_and_not_excluded():
     run(f"{INIT} --exclude method:DELETE --exclude list_tickets")
     publish(("delete /notes/{id}", "delete_note"), ("get /notes", "list_notes"))
