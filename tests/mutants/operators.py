@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from doorward.gateway.policy.files.folder import GRANTS, POLAR, Texts
 from doorward.gateway.policy.files.grants import FEATURES
-from doorward.gateway.policy.language import syntax
+from doorward.gateway.policy.language import parser, syntax
 from doorward.gateway.policy.language.addresses import ADDRESS_TESTS
 from doorward.gateway.policy.language.checker import ENTRIES
 from doorward.gateway.policy.language.syntax import (
@@ -68,7 +68,7 @@ def mutants(texts, policy):
 
 
 def _clauses(text):
-    for clause in syntax.parse(syntax.Source(POLAR, text))[0]:
+    for clause in parser.parse(syntax.Source(POLAR, text))[0]:
         yield clause, text[clause.at : text.index(";", clause.at) + 1]
 
 

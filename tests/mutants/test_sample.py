@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from doorward.gateway.policy.files.folder import POLAR, Texts
-from doorward.gateway.policy.language import oso_reference, syntax
+from doorward.gateway.policy.language import oso_reference, parser, syntax
 from doorward.gateway.policy.vetting import vet
 from doorward.gateway.review.diff.compare import diff
 from tests.mutants import Bench
@@ -34,6 +34,6 @@ def test_diff_is_right_and_a_widening_is_caught(bench, operator):
 
 def test_rewriting_a_rule_is_not_what_gets_a_mutant_caught(bench):
     text = bench.texts[POLAR]
-    for clause in reversed(syntax.parse(syntax.Source(POLAR, text))[0]):
+    for clause in reversed(parser.parse(syntax.Source(POLAR, text))[0]):
         text = text[: clause.at] + written(clause) + text[text.index(";", clause.at) + 1 :]
     assert diff(bench.policy, vet(Texts(bench.texts | {POLAR: text}), bench.pack)) == []

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 
-from doorward.gateway.policy.language import idioms, syntax
+from doorward.gateway.policy.language import idioms, parser, syntax
 from doorward.gateway.policy.language.addresses import ADDRESS_TESTS
 from doorward.gateway.policy.language.ambiguity import denying_ambiguity
 from doorward.gateway.policy.language.lowering import PLAIN_TYPES, Lowering, TooBig
@@ -34,7 +34,7 @@ def compile_rules(
 ) -> Rules:
     """`entries` are the rules that are asked, with their parameters. Any other is a helper."""
     source = Source(name, text)
-    clauses, unparsed = syntax.parse(source)
+    clauses, unparsed = parser.parse(source)
     by_name: dict[str, list[Clause]] = defaultdict(list)
     for clause in clauses:
         by_name[clause.name].append(clause)

@@ -9,7 +9,7 @@ from functools import total_ordering
 from typing import Any
 from uuid import UUID
 
-from doorward.gateway.policy.language import addresses, claims, numbers, syntax
+from doorward.gateway.policy.language import addresses, claims, numbers, parser, syntax
 from doorward.gateway.policy.language.types import FROM_TEXT, Type
 
 BUILTINS = "Doorward__"
@@ -118,7 +118,7 @@ def with_builtins(text: str, by_tool: Collection[str]) -> str:
     The rules named in `by_tool` take the tool's name first. oso indexes rules by it, and so does
     not try each tool's rules on every call.
     """
-    clauses, _ = syntax.parse(syntax.Source("", text))
+    clauses, _ = parser.parse(syntax.Source("", text))
     characters = [*text]
     terms = [term for clause in clauses for term in syntax.terms(clause.body)]
     for term in terms:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from doorward.gateway.policy.language import syntax
+from doorward.gateway.policy.language import parser, syntax
 from doorward.gateway.policy.language.syntax import Clause, Goal, Items, Literal, Logic, Test
 from doorward.gateway.policy.spans import Span, item_removals, replaced
 
@@ -38,7 +38,7 @@ def blanked(text: str, gone: Gone) -> str:
 
 
 def _all_cuts(text: str, gone: Gone) -> list[Span]:
-    clauses, _ = syntax.parse(syntax.Source("", text))
+    clauses, _ = parser.parse(syntax.Source("", text))
     cuts: list[Span] = []
     for clause in clauses:
         if _is_for_a_gone_action(clause, gone) or _never_holds(clause.body, clause, gone):

@@ -3,7 +3,7 @@
 import pytest
 
 from doorward.gateway.policy import PolicyError
-from doorward.gateway.policy.language import syntax
+from doorward.gateway.policy.language import parser, syntax
 from tests.support.outside import helpdesk, load
 
 
@@ -22,7 +22,7 @@ from tests.support.outside import helpdesk, load
     ],
 )
 def test_only_a_first_condition_that_names_tools_limits_a_rule(body, expected):
-    (clause,), _ = syntax.parse(syntax.Source("", f"forbid_call(actor, c) if {body};"))
+    (clause,), _ = parser.parse(syntax.Source("", f"forbid_call(actor, c) if {body};"))
     assert syntax.only_tools(clause) == expected
 
 

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.policy.files.folder import POLAR, Texts, read_folder
-from doorward.gateway.policy.language import syntax, tree
+from doorward.gateway.policy.language import parser, tree
 from doorward.gateway.policy.language.operators import OPERATORS, Operator
 from doorward.gateway.policy.language.to_text import phrase
 from doorward.gateway.policy.loading import compile_policy
@@ -25,7 +25,7 @@ ONE_BELOW = Operator(
 @pytest.fixture
 def compile_rule(monkeypatch, folder):
     monkeypatch.setitem(OPERATORS, "~", ONE_BELOW)
-    monkeypatch.setattr(syntax, "_parser", syntax._parser.__wrapped__)
+    monkeypatch.setattr(parser, "_parser", parser._parser.__wrapped__)
 
     def compile_rule(body):
         rules = {POLAR: f'allow(_actor, "read", doc: Doc) if {body};'}
