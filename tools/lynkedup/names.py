@@ -32,6 +32,7 @@ _customer = aliased(t.User)
 _agent = aliased(t.User)
 _meeting_label = t.Meeting.address + _prefixed(" with ", _customer.name)
 _of_project = _prefixed(" project ", t.Project.name)
+_invoice_number = func.coalesce(t.Invoice.external_id, _prefixed("#", t.Invoice.id))
 
 _USERS = select(t.User.id, t.User.name, t.User.email)
 _PROPERTIES = select(
@@ -72,11 +73,9 @@ _ORDERS = select(
 _INVOICES = (
     select(
         t.Invoice.id,
-        _prefixed("Invoice #", t.Invoice.id)
+        _prefixed("Invoice ", _invoice_number)
         + _prefixed(" from ", func.coalesce(t.Vendor.name, t.User.name)),
-        _prefixed("", t.Invoice.external_id)
-        + _of_project
-        + _prefixed(" vendor ", t.Order.description),
+        _prefixed("", t.Invoice.id) + _of_project + _prefixed(" vendor ", t.Order.description),
     )
     .select_from(t.Invoice)
     .outerjoin(t.Project, t.Project.id == t.Invoice.project_id)

@@ -95,6 +95,9 @@ async def test_a_vendor_is_paid_once_for_an_order(world, refused, inbox, day):
     rest = bill(40_001, order_id="drip edge")
     assert "$400.00" in await refused(409, "vendor", "submit_invoice", **rest)
 
+    for name in (f"#{filed['id']}", "INV-2006"):  # Only an imported invoice has a reference.
+        pending = await world.propose("owner", "approve_invoice_payout", invoice_id=name)
+        assert f"Invoice {name} from" in pending["preview"]
     await world.write("owner", "approve_invoice_payout", invoice_id="ABC drip edge")
     latest = (await world.read("vendor", "get_my_invoices"))["items"][0]
     assert (latest["id"], latest["status"]) == (filed["id"], "paid")
