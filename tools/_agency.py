@@ -126,6 +126,8 @@ class Agency:
     """
     phone_number: Callable[[str], str | None] = _international_number
     """Writes the number that a text came from as `Letter.to` has it, or returns None."""
+    phone: ColumnElement[Any] | None = None
+    """Selects the number that a contact is texted at, so that the inbox knows who cannot be."""
     pipelines: Sequence[Pipeline[Any]] = ()
     library: Library | None = None
     """The same as `Pack.library`, for a library whose row type and tools are the agency's."""

@@ -9,15 +9,18 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Row, Select, func, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents.identities import agency_of
+from doorward.gateway.agents.identities import agency_of, contact_row_type
 from doorward.gateway.agents.threads import UNANSWERED, WAITING
 from doorward.gateway.agents.visibility import RunVisibility, manages
 from doorward.gateway.gate.caller import Caller
+from doorward.gateway.gate.rows.resolve import as_key
 from doorward.gateway.infra.storage.agent_tables import inbound, requests
+from doorward.gateway.infra.storage.opt_outs import OPTED_OUT, opted_out_among
 from doorward.gateway.policy.decision import admit
 
 _MOST_MESSAGES = 200
 _MOST_CHARACTERS = 100_000
+_NO_NUMBER = "This contact has no phone number that can be dialled."
 
 
 class Message(BaseModel):
@@ -33,6 +36,8 @@ class Unanswered(BaseModel):
     """What the contact wrote since our last answer, the oldest first. Only one item has them."""
     earlier_messages: int = 0
     """How many more there are, which only the contact's history shows."""
+    cannot_text: str | None = None
+    """Why a reply cannot go as a text, if it cannot."""
 
 
 @dataclass(frozen=True)
@@ -97,16 +102,44 @@ async def by_carrier(
     return carried
 
 
-async def fill(db: AsyncConnection, items: Sequence[tuple[Unanswered, Thread]]) -> None:
+async def fill(
+    db: AsyncConnection, person: Caller, items: Sequence[tuple[Unanswered, Thread]]
+) -> None:
     """Gives each item of the inbox the messages of its thread."""
     if not items:
         return
     wanted = [key for _, thread in items for key in _newest_that_fit(thread)]
     rows = await db.execute(select(inbound).where(inbound.c.id.in_(wanted)))
     found = {row.id: Message.model_validate(row, from_attributes=True) for row in rows}
+    cannot_text = await _why_no_texts(db, person, [thread.contact for _, thread in items])
     for item, thread in items:
+        item.cannot_text = cannot_text.get(thread.contact)
         item.messages = [found[one.id] for one in reversed(thread.messages) if one.id in found]
         item.earlier_messages = len(thread.messages) - len(item.messages)
+
+
+async def _why_no_texts(
+    db: AsyncConnection, person: Caller, contacts: Sequence[str]
+) -> dict[str, str]:
+    """Returns the reason for each of the contacts who cannot be sent a text."""
+    agency = agency_of(person.policy)
+    if agency.phone is None:
+        return {}
+    row_type = contact_row_type(person.policy)
+    keys = [as_key(row_type, contact) for contact in contacts]
+    query = select(row_type.key, agency.phone).where(row_type.key.in_(keys))
+    reasons = {}
+    numbers = {}
+    for key, phone in await db.execute(query):
+        if phone and (number := agency.phone_number(phone)):
+            numbers[str(key)] = number
+        else:
+            reasons[str(key)] = _NO_NUMBER
+    opted_out = set(await db.scalars(opted_out_among(person.principal.org_id, [*numbers.values()])))
+    for contact, number in numbers.items():
+        if number in opted_out:
+            reasons[contact] = OPTED_OUT
+    return reasons
 
 
 def _newest_that_fit(thread: Thread) -> list[str]:

@@ -167,7 +167,7 @@ class Views:
                 items.append(_message_request(person, thread))
                 carried[items[-1].id] = thread
             await thread_views.fill(
-                db, [(one, carried[one.id]) for one in items if one.id in carried]
+                db, person, [(one, carried[one.id]) for one in items if one.id in carried]
             )
             total = first.total + len(alone)
             offset = max(cursor - total, 0)

@@ -9,6 +9,7 @@ from doorward.tools.lynkedup.contacts import calls, details, extraction, facts, 
 from doorward.tools.lynkedup.contacts import tables as t
 from doorward.tools.lynkedup.contacts.finding import (
     IS_CONTACT,
+    PHONE,
     find_candidates,
     find_contact,
     to_e164,
@@ -57,6 +58,7 @@ AGENCY = Agency(
     reply=_reply,
     mark_letter=messages.mark_letter,
     phone_number=to_e164,
+    phone=PHONE,
     receive_call=calls.record_call,
     pipelines=(*extraction.PIPELINES, *briefings.PIPELINES),
 )

@@ -1,6 +1,19 @@
 """Which phone numbers have opted out of an organisation's texts."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, Select, Table, Text, UniqueConstraint
+from collections.abc import Collection
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Integer,
+    Select,
+    Table,
+    Text,
+    UniqueConstraint,
+    func,
+    select,
+)
 
 from doorward.gateway.infra.storage.tables import metadata
 from doorward.tools import Id, UtcDateTime
@@ -26,3 +39,10 @@ def mark_of(org_id: Id, number: str) -> Select[bool]:
     of_number = (opt_outs.c.org_id == str(org_id)) & (opt_outs.c.number == number)
     query = opt_outs.select().with_only_columns(opt_outs.c.opted_out).where(of_number)
     return query.order_by(opt_outs.c.id.desc()).limit(1)
+
+
+def opted_out_among(org_id: Id, numbers: Collection[str]) -> Select[str]:
+    """Selects those of the numbers that are opted out."""
+    c = opt_outs.c
+    latest = select(func.max(c.id)).where(c.org_id == str(org_id), c.number.in_(numbers))
+    return select(c.number).where(c.id.in_(latest.group_by(c.number)), c.opted_out)

@@ -64,6 +64,8 @@ async def test_stop_withdraws_what_waits_and_start_lifts_the_mark(staff):
     assert not await is_marked(staff, MARIA)
     (notice,) = [item for item in await staff.items() if item["kind"] == "escalation"]
     assert "has opted out of texts" in notice["text"]
+    (thread,) = [item for item in await staff.items() if item["messages"]]
+    assert "opted out" in thread["cannot_text"]
     assert "opted out" in said(await staff.until(drafts["id"], "cancelled"), "cancelled")[0]
     assert "opted out" in (await staff.get(f"actions/{proposal['id']}"))["message"]
     (letter,) = await staff.items("outbox")
@@ -81,6 +83,7 @@ async def test_stop_withdraws_what_waits_and_start_lifts_the_mark(staff):
     await receive(staff, "Stop.", id="stop")  # The sender's retry.
     assert not await is_marked(staff)
     await receive(staff, "Yes")
+    assert [item["cannot_text"] for item in await staff.items() if item["messages"]] == [None]
     assert [record["action"] for record in await world.audit("sms.%")] == [
         "sms.opt_out",
         "sms.opt_in",

@@ -33,7 +33,8 @@ export function threadCard(first) {
   const field = h("textarea", { required: true, rows: 3, "aria-label": "Your reply", placeholder: "Write your own reply", oninput: keep }, typed.text);
   const channel = select({ "aria-label": "Send as", onchange: keep }, Object.entries(CHANNELS), typed.channel);
   const dismiss = h("button", { type: "button", onclick: () => settle(newestId(), "decline") }, "Send none");
-  const form = h("form.stack", { onsubmit: sendOwn }, field, h("footer", h("button.primary", "Send my reply"), channel, dismiss));
+  const noTexts = h("p.note");
+  const form = h("form.stack", { onsubmit: sendOwn }, noTexts, field, h("footer", h("button.primary", "Send my reply"), channel, dismiss));
   const element = card("Choose a reply", first, state, messages, drafts, form, notice);
   let item;
   let shown;
@@ -100,13 +101,21 @@ export function threadCard(first) {
       h("button.primary", { onclick: () => settle(requestId, "approve", { option }) }, "Send this"));
   }
 
+  /** With a reason why no text can go, the form shows it and offers only e-mail. */
+  function offerTexts(whyNot) {
+    fill(noTexts, whyNot);
+    noTexts.hidden = !whyNot;
+    channel.querySelector("[value=sms]").disabled = Boolean(whyNot);
+    if (whyNot) channel.value = "email";
+  }
+
   function update(now) {
     if (busy) return;
     if (!now) {
       if (!closed) close("closed");
       return;
     }
-    const version = JSON.stringify([now.requestId, now.messages.map(({ id }) => id)]);
+    const version = JSON.stringify([now.requestId, now.cannot_text, now.messages.map(({ id }) => id)]);
     if (version === shown) return;
     if (closed) fill(notice);
     item = now;
@@ -123,6 +132,7 @@ export function threadCard(first) {
       now.options.length && h("p.note", "These drafts answer what an outsider wrote, and that may have steered them. Check every word."),
       now.options.map(draft));
     if (!field.value) channel.value = now.messages.at(-1)?.channel ?? "sms";
+    offerTexts(now.cannot_text);
     form.hidden = false;
     for (const button of form.querySelectorAll("button")) button.disabled = false;
   }

@@ -34,3 +34,9 @@ async def test_an_edited_draft_outlasts_a_new_message_a_reload_and_a_refusal(new
     await button(card, "Send my reply").click()
     await expect(card).to_contain_text("Queued the text to John Smith")
     assert [letter["body"] for letter in await staff.delivered()] == ["Yes. Both."]
+
+    await staff.deliver("message", channel="sms", text="STOP")
+    await staff.deliver("message", channel="sms", text="Mail me the price.")
+    await expect(card.first).to_contain_text("That number has opted out")
+    await expect(card.get_by_label("Send as")).to_have_value("email")
+    await expect(card.locator("option[value=sms]")).to_have_attribute("disabled", "")
