@@ -42,6 +42,10 @@ class Listing:
                 parts += [f"**{_heading(name)}**", self._table(value, own)]
             elif rows := _as_groups(name, value):
                 parts += [f"**{_heading(name)}**", self._table(rows, own)]
+            elif isinstance(value, Mapping):
+                if pairs := self.wording.pairs(name, value, own):
+                    bullets = "\n".join(f"- {escape(pair)}" for pair in pairs)
+                    parts += [f"**{_heading(name)}**", bullets]
             elif text := self.wording.value(name, value, own):
                 facts.append(f"- {_heading(name)}: {escape(text)}")
         page = self._page(result, currencies.of("items")) if paged else []

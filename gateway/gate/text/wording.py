@@ -54,17 +54,21 @@ class Wording:
         if isinstance(value, list):
             return "; ".join(self.value(name, item, currency) for item in value)
         if isinstance(value, Mapping):
-            return self._pairs(name, value, currency)
+            return ", ".join(self.pairs(name, value, currency))
         return self._text(name, str(value))
 
-    def _pairs(self, name: str, record: Mapping[str, Any], currency: str | None) -> str:
+    def pairs(self, name: str, record: Mapping[str, Any], currency: str | None) -> list[str]:
+        """Each filled field of a record, as "Name: value". A record inside it is in brackets."""
         unit = money.CENTS if name.endswith(money.CENTS) else ""
         currencies = money.Currencies(record, currency)
-        return ", ".join(
-            f"{heading(key)}: {self.value(key + unit, item, currencies.of(key))}"
-            for key, item in record.items()
-            if item is not None
-        )
+        pairs = []
+        for key, item in record.items():
+            text = self.value(key + unit, item, currencies.of(key))
+            if text and isinstance(item, Mapping):
+                pairs.append(f"{heading(key)} ({text})")
+            elif item is not None:
+                pairs.append(f"{heading(key)}: {text}")
+        return pairs
 
     def _text(self, name: str, text: str) -> str:
         kind = self.kinds.get(name)

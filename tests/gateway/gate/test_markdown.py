@@ -42,6 +42,13 @@ def test_only_times_and_choices_are_reworded():
     )
 
 
+def test_a_record_in_a_result_is_a_list_under_its_own_heading():
+    result = {"by_status": {"hot_lead": 2, "won": {"new": 1}}, "by_city": {}, "leads": 3}
+    assert Listing().document(result) == (
+        "- Leads: 3\n\n**By status**\n\n- Hot lead: 2\n- Won (New: 1)"
+    )
+
+
 def test_text_cannot_open_a_link_a_tag_a_cell_or_a_line_or_carry_a_reference():
     assert markdown.escape("![a](b) <i>|`\n- Amount: $1\u202e DW-BCDFGHJK") == (
         r"!\[a\](b) \<i\>\|\` - Amount: $1\\u202e \[reference removed\]"

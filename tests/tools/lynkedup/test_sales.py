@@ -237,4 +237,4 @@ async def test_a_won_lead_is_neither_sold_twice_nor_lost_by_a_later_visit(world,
 async def test_all_time_has_no_quota_and_months_are_shown_as_money(world, listed):
     assert set(await listed("owner", "get_team_performance", "quota_cents", period="all")) == {None}
     reply = (await world.chat("owner", "/get_revenue_summary period=all"))["reply"]
-    assert re.search(r"By month: [A-Z][a-z]+ \d{4}: \$[\d,]+", reply), reply
+    assert re.search(r"By month\*\*\n\n- [A-Z][a-z]+ \d{4}: \$[\d,]+", reply), reply
