@@ -77,6 +77,7 @@ def alphanumerics(folded: str) -> str:
 
 
 def digits_of(folded: str) -> str:
+    """The digits of a folded text."""
     return folded.encode().translate(None, _NOT_DIGITS).decode()
 
 

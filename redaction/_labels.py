@@ -29,8 +29,8 @@ _UNKNOWN_LABEL = 7
 
 # Words, also those of camelCase and snake_case keys, numbers, and the punctuation that matters.
 _TOKEN = re.compile(
-    r"[a-z]+|[A-Z](?:[a-z]+|[A-Z]+s?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|)|[0-9]+(?:[-./,:][0-9]+)*"
-    r"|[.?!](?=\s)|[\n,;:=#}|(]|-(?=[ >])"
+    r"""(?x) [ ]? ( [a-z]++ | [A-Z](?:[a-z]++|[A-Z]+s?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|)
+    | [\n,;:=\#}|(] | [.?!](?=\s) | -(?=[ >]) | [0-9]++(?:[-./,:][0-9]+)* )"""
 )
 _STOPS = frozenset(".?!;}")
 # A key in JSON says all there is to say, unless it is as plain as "number" or "new_value".
@@ -45,6 +45,7 @@ _AFTER = re.compile(
 )
 
 
+_CUE_ENDS = PHRASE_ENDS.union(WORDS)
 _PROTECTING = frozenset(
     words for words, cue in (*WORDS.items(), *PHRASES.items()) if cue and cue not in HARMLESS
 )
@@ -151,6 +152,8 @@ def label_after(text: str, digits: int, *, named_only: bool) -> Label | None:
     if not found or (named_only and not found["names"]):
         return None
     words = words_in(found["words"])
+    if _CUE_ENDS.isdisjoint(words):
+        return None
     for index, word in enumerate(words):
         if word in WORDS or " ".join(words[index : index + 2]) in PHRASES:
             break

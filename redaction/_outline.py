@@ -104,10 +104,11 @@ class Outline(Frames):
         extra = slashes - ((slashes + 1) & -(slashes + 1)) + 1
         quote = mark[extra:]
         frame = self._frames[-1]
-        if self._is_doubled(quote):
+        after = self._ahead(9)
+        if after[:1] == quote and self._is_doubled(quote):
             quote *= 2
             self._position += 1
-        after = self._ahead(9)
+            after = self._ahead(9)
         before = self._slice(self.value_start, start)
         may_open = frame.closer != quote and _OPENS_AFTER.search(before[-12:])
         depth = self._depth_of(quote)
@@ -124,12 +125,9 @@ class Outline(Frames):
             self._push(quote).quote = ""
 
     def _is_doubled(self, quote: str) -> bool:
-        """Whether the quote is written twice, as one within a string of CSV or SQL is."""
-        after = self._ahead(2)
+        """Whether a quote and its repeat are one, as within a string of CSV or SQL."""
         frame = self._frames[-1]
-        if after[:1] != quote:
-            return False
-        opens = frame.is_bracket and after[1:].isalnum() and bool(self._depth_of(quote))
+        opens = frame.is_bracket and self._ahead(2)[1:].isalnum() and bool(self._depth_of(quote))
         return opens or frame.closer == quote * 2
 
     def _set_key(self, key: str, *, certain: bool, opens_line: bool = False) -> None:
@@ -182,12 +180,11 @@ class Outline(Frames):
         parent = self._frames[-1]
         if mark == "(" and not parent.is_bracket and self._open_sql(start):
             return
-        before = self._slice(self.value_start, start).strip()
-        after = self._ahead(1)
-        is_call = mark == "(" and self._slice(self.value_start, start)[-1:].isalnum()
-        if mark == "(" and not (is_call or after in ("'", '"') or parent.is_bracket):
+        before = self._slice(self.value_start, start)
+        is_call = mark == "(" and before[-1:].isalnum()
+        if mark == "(" and not (is_call or parent.is_bracket or self._ahead(1) in ("'", '"')):
             return
-        if before and not is_call:
+        if before.strip() and not is_call:
             self._end_bare(start)
         is_listed = parent.closer in ("]", ")") and not parent.key
         if is_listed and mark != "{" and not is_call and parent.under:
@@ -243,8 +240,8 @@ class Outline(Frames):
         if had_value:
             self._end_value(value_start, start, bare=True)
             frame.certain = False
-        is_in_prose = mark == "\n" and len(self._frames) == 1  # No indent can open or close.
-        ignores_indents = is_in_prose or frame.is_bracket or frame.closer.startswith("<")
+        is_flat = mark == "\n" and len(self._frames) == 1  # No indent can open or close.
+        ignores_indents = is_flat or frame.is_bracket or frame.closer.startswith("<")
         if ignores_indents or self._ahead(1) in ("\r", "\n"):
             if had_value:  # Otherwise the key's value may be on a later line.
                 frame.key = ""
@@ -269,9 +266,7 @@ class Outline(Frames):
         written = mark.lstrip("</").rpartition(":")[2]
         name = written.lower()
         in_cell = self._frames[-1].closer in ("<td", "<th") and name not in _TABLE
-        in_sentence = self._frames[-1].key or not self._is_blank(start)
-        is_phrase = in_sentence and name in _PHRASE and not self._depth_of(f"<{name}")
-        if in_cell or is_phrase or name in _INLINE or name in _BLOCK:
+        if in_cell or name in _INLINE or name in _BLOCK or self._is_phrase(name, start):
             self._skips_tag = True
             if name in _BLOCK:
                 self._line("\n", start)
@@ -281,6 +276,12 @@ class Outline(Frames):
                 self._close_to(depth, start)
         else:
             self._open_element(written, start)
+
+    def _is_phrase(self, name: str, start: int) -> bool:
+        """Whether a tag such as <code> marks up words within a sentence."""
+        if name not in _PHRASE or self._depth_of(f"<{name}"):
+            return False
+        return bool(self._frames[-1].key) or not self._is_blank(start)
 
     def _open_element(self, written: str, start: int) -> None:
         name = written.lower()

@@ -69,6 +69,9 @@ _START = r"[0-9](?:(?<![0-9]{2})|(?<=-[0-9]{2}-[0-9]{5})(?=[0-9]{2}-[0-9]{2}-[0-
 NUMBER = re.compile(rf"{_START}{_NUMBER}", re.VERBOSE)
 CANDIDATE = re.compile(rf"{_START}(?:{_IBAN}|{_NUMBER})", re.VERBOSE)
 
+# No candidate starts in whole words of three letters or more, but for one that follows "iban".
+PROSE = re.compile(r"(?: (?![A-Za-z]*ban)[A-Za-z][a-z]{2,}+[,.]?)++")
+
 _OPEN_STYLE = r"(?:\*{1,2}|`|~~?|</?[a-z]{0,6}>?)"
 _OPEN_GAP = rf"{_OPEN_STYLE}?(?:{_SEPARATORS}{{1,4}}{_OPEN_STYLE}?)?"
 _UNFINISHED_NUMBER = re.compile(

@@ -10,7 +10,7 @@ MAX_LINE = 4000
 MAX_HEADING = 40
 MAX_HEADING_WORDS = 5
 RULE = re.compile(r"[ |:+\t\r]*+[-=][-| :+=\t\r]*+")
-_DATA = re.compile(r"[0-9]{3}|\*{4}|\{\{")
+_NUMBER = re.compile(r"[0-9][0-9]{2}")  # A search is quicker if no repeat opens the pattern.
 _QUOTED = re.compile(r'"[^"]*+(?:"|\Z)')
 _OPEN_STRING = re.compile(r""": ?\\*["']([^"']*+)\Z""")
 _GAP = re.compile(r" {2,}")
@@ -20,6 +20,11 @@ DELIMITERS = ("|", "\t", ",", ";", "  ")
 class Cell(NamedTuple):
     heading: Cue | None
     length: int
+
+
+def _has_data(line: str) -> bool:
+    """Whether the line holds a number, or the mask or the placeholder of one."""
+    return "****" in line or "{{" in line or _NUMBER.search(line) is not None
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -63,17 +68,17 @@ class Table:
     def _end_line(self, line: str) -> None:
         last_line = self._last_line
         self._last_line = line
-        if not self._headings and _DATA.search(line):  # It is neither a row nor a header.
+        if not self._headings and _has_data(line):  # It is neither a row nor a header.
             return
         if not line.strip():
             # Exports often hold empty rows, but an empty line ends a Markdown table.
             if self._delimiter == "|" or not last_line.strip():
                 self._headings = []
         elif RULE.fullmatch(line):
-            if "|" in line and "|" in last_line and not _DATA.search(last_line):
+            if "|" in line and "|" in last_line and not _has_data(last_line):
                 self._headings = self._read_header(last_line)
         elif not last_line.strip() or not self._fits(line):
-            headings = [] if _DATA.search(line) else self._read_header(line)
+            headings = [] if _has_data(line) else self._read_header(line)
             if headings or self._delimiter not in line:
                 self._headings = headings
 

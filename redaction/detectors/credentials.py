@@ -98,8 +98,8 @@ _CLUES = (
     r"(?i:authorization)\W+(?i:basic|token)",
 )
 _CLUE = re2.compile("|".join(_CLUES).encode())
-# A secret or its label starts within no plain word, and at none that does not open with a stem.
-# A test checks the stems against `_SHAPE`, for every word of up to three letters.
+# In plain words, a secret or its label can start only where a word opens with one of these stems.
+# A new prefix or name needs its stem here. A test tries every word of three letters on `_SHAPE`.
 _STEMS = word_set(
     """acc api aut bea bot dap dck doo dop dor gho ghp ghr ghs ghu git gld glp glr gsk hoo hvb hvs
     lin npm pas ppl pri pyp ref sec ses shp snt sub whs xai xap xox"""
@@ -125,7 +125,7 @@ def names_a_secret(name: str) -> bool:
 def _may_be_in(text: str) -> bool:
     """Most texts have no word as long as a token, which is quicker to see than a clue."""
     written = text.encode("ascii", "replace")
-    if _SHORTEST_TOKEN in written.translate(_AS_ZEROS) or "://" in text or "KEY" in text:
+    if written.translate(_AS_ZEROS).find(_SHORTEST_TOKEN) >= 0 or "://" in text or "KEY" in text:
         return _CLUE.search(written) is not None
     return False
 

@@ -25,6 +25,8 @@ class Detector(Protocol):
     """Whether it reads digits, dashes and escapes as the ASCII that they stand for."""
     label: str
     """The words before a value by which it finds any value. It is empty if it reads no labels."""
+    prose: re.Pattern[str] | None
+    """This matches text in which no hit can start, whatever follows. A stream skips that text."""
 
     @property
     def may_be_in(self) -> Callable[[str], object]:
@@ -42,7 +44,6 @@ class ShapeDetector:
 
     The shape is a verbose pattern of bounded length. Its group `value`, if it has one, is the value
     and the rest is its label. `checked_length` says how much of the value to keep: 0 rejects it.
-    `prose` matches text in which no match can start, whatever follows. A stream skips that text.
     """
 
     def __init__(
@@ -59,9 +60,9 @@ class ShapeDetector:
         self.kind = kind
         self.folds = folds
         self.label = label
+        self.prose = prose
         self.may_be_in = may_be_in
         self._shape = shape
-        self._prose = prose
         self._checked_length = checked_length
 
     @cached_property
@@ -84,7 +85,7 @@ class ShapeDetector:
                 yield Hit(found.start(), start, position)
 
     def undecided_from(self, text: str, position: int) -> int:
-        if self._prose and (prose := self._prose.match(text, position)):
+        if self.prose and (prose := self.prose.match(text, position)):
             position = prose.end()
         if position == len(text):
             return position

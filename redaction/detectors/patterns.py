@@ -29,6 +29,7 @@ class OwnPattern:
 
     folds = True
     label = ""
+    prose: re.Pattern[str] | None = None
 
     def __init__(self, source: str) -> None:
         self.kind = f"match of '{source}'"

@@ -7,6 +7,7 @@ from heapq import merge
 from .._finding import Found as Found
 from .._folding import SLICE, AsciiFolder
 from .._masking import NumberSearch, finditer, splice
+from .._shapes import PROSE
 from ..keys import LONGEST_KEY
 from .detector import LOOK_BEHIND, Detector
 from .overlaps import Overlaps
@@ -70,25 +71,33 @@ class DetectionStream:
         self._searches += map(_Search, detection.detectors)
         self._waiting: list[tuple[int, Found]] = []  # Each with the rank of its search.
         self._overlaps = Overlaps(detection.patterns, detection.classes)
+        self._prose = [PROSE, *(detector.prose for detector in detection.detectors)]
+        self._is_settled = True  # Whether no search is in the middle of a value.
+        self._unread = ""  # Prose that was released, and that the searches have yet to read.
         self._held = ""
         self._released = 0
 
     def feed(self, chunk: str, *, final: bool = False) -> str:
         """Takes a chunk, and returns the masked text that no later chunk can change."""
+        if self._is_settled and not final and self._is_prose(chunk):
+            self._unread += chunk
+            self._released += len(chunk)
+            return chunk
+        unread = self._unread + chunk
+        self._unread = ""
         text = self._held + chunk
         origin = self._released
         settled = origin + len(text)
         for rank, search in enumerate(self._searches):
-            for found in search.feed(chunk, final=final):
+            for found in search.feed(unread, final=final):
                 self._waiting.append((rank, found))
-            if search.settled < settled:
-                settled = search.settled
+            settled = min(settled, search.settled)
+        self._is_settled = settled == origin + len(text)
         ready: list[Found] = []
         if self._waiting or not self._overlaps.is_idle(settled):
             ready = self._take_ready(settled)
             settled = self._overlaps.decided(settled)
-        if settled > origin:
-            self._released = settled
+        self._released = max(origin, settled)
         length = self._released - origin
         self._held = text[length:]
         return splice(text[:length], origin, ready, self._replace) if ready else text[:length]
@@ -96,6 +105,13 @@ class DetectionStream:
     def finish(self) -> str:
         """Ends the text, and returns the rest."""
         return self.feed("", final=True)
+
+    def _is_prose(self, chunk: str) -> bool:
+        """Whether no value can start in the chunk, and there is room to leave it unread."""
+        for prose in self._prose:
+            if prose is None or not prose.fullmatch(chunk):
+                return False
+        return len(self._unread) < SLICE
 
     def _take_ready(self, settled: int) -> list[Found]:
         """The values that are certain, given that no other starts before `settled`."""
@@ -135,7 +151,7 @@ class _Search:
             value = self._source[start - self.settled : end - self.settled]
             found.append(Found(detector.kind, start, end, value))
             position = hit.end
-        self._advance(position if position > undecided else undecided)
+        self._advance(max(position, undecided))
         return found
 
     def _advance(self, position: int) -> None:
