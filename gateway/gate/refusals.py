@@ -89,7 +89,7 @@ def stale(cause: str) -> Refusal:
 
 
 def still_held(decision: Decision) -> Refusal:
-    """For a call that has come back to run, and that policy holds all the same."""
+    """The refusal of a call that has come back to run, and that policy still holds."""
     if decision.reason is Check.APPROVAL:
         return NeedsApproval(decision.approvals)
     return stale("it now needs its requester's confirmation")

@@ -166,7 +166,10 @@ class Settings(BaseModel):
         return value
 
     def for_policy(self, texts: Mapping[str, str]) -> "Settings":
-        """Unless DOORWARD_PACK is set, a policy whose tools.yaml declares roles has no pack."""
+        """These settings, with the pack that suits the policy.
+
+        Unless DOORWARD_PACK is set, a policy whose tools.yaml declares roles has no pack.
+        """
         if f"{_PREFIX}PACK" in self.variables:
             return self
         has_roles = _DECLARES_ROLES.search(texts.get(_TOOLS, ""))

@@ -104,7 +104,7 @@ def _admit(
     only: frozenset[str] | None,
     client_tools: frozenset[str] | None,
 ) -> Decision:
-    """Its result is cached, so it must read nothing but its arguments."""
+    """Makes the checks of `admit`. Its result is cached, so it may read only its arguments."""
     checks = [
         _PASSED[Check.TOOL],
         # Whatever its roles, an agent or a service has only the tools that agents.yaml lists.

@@ -46,7 +46,7 @@ def identity_of(policy: Policy, principal: AnyPrincipal) -> Identity:
 
 
 def org_id_of(principal: AnyPrincipal) -> str | None:
-    """None if it is unknown."""
+    """The principal's organisation, or None if it is unknown."""
     if isinstance(principal, Principal):
         return str(principal.org_id)
     return str(principal.known["org_id"]) if "org_id" in principal.known else None

@@ -167,5 +167,5 @@ class Decision:
         return {step.role: step for step in self.trace if step.role and step.outcome != "allowed"}
 
     def step(self, check: Check) -> Step | None:
-        """None if the decision ended before this check, or the check does not apply."""
+        """The check's step, or None if the decision ended before it or it does not apply."""
         return next((step for step in self.trace if step.check is check), None)

@@ -114,7 +114,7 @@ def _nearest_grant(policy: Policy, name: str) -> Nearest | None:
 
 
 def of_refusal(refusal: Refusal) -> Finding:
-    """For arguments that are refused, or that name no one row."""
+    """The line for arguments that are refused, or that name no one row."""
     says = " ".join([refusal.message, *(f"#{candidate.id}" for candidate in refusal.candidates)])
     layer = "arguments" if refusal.reason is Reason.INVALID else "rows"
     outcome: Outcome = "denied" if refusal.reason is Reason.NOT_FOUND else "failed"
@@ -219,7 +219,7 @@ def of_readable_rows(who: PartialCaller, name: str) -> Finding:
 
 
 def of_confirmation(step: Step) -> Finding:
-    """For a call that is held, or may be."""
+    """The line for a call that is held, or may be."""
     if step.outcome == "undecided":
         says = f"it waits for a yes if {phrase(tree.negate(step.passes_if))}"
         return Finding(layer="confirmation", outcome="unknown", says=says)
@@ -228,7 +228,7 @@ def of_confirmation(step: Step) -> Finding:
 
 
 def of_approval(step: Step) -> Finding:
-    """For a call that waits for someone with the step's role, or may."""
+    """The line for a call that waits for someone with the step's role, or may."""
     says = f"it waits for approval by another person with the role {step.role}"
     if step.outcome == "undecided":
         says += f" if {phrase(tree.negate(step.passes_if))}"

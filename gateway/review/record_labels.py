@@ -32,7 +32,10 @@ class _Dated(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordLabels:
-    """It reads past the row rules, so build it only for a caller who is granted `@labels`."""
+    """Finds the labels of rows.
+
+    It reads past the row rules, so build it only for a caller who is granted `@labels`.
+    """
 
     database: Database
     policy: Policy

@@ -67,7 +67,7 @@ def catalog_of(
 
 
 def reach_of(policy: Policy, principal: Principal, service: str) -> Reach:
-    """It has the tables of which some rule could let the principal read a row."""
+    """What a principal can reach: each table of which some rule could let them read a row."""
     roots = {"actor": principal}
     conditions = _conditions(policy, principal, service)
     reached = {name: one for name, one in conditions.items() if one.may_hold(roots)}

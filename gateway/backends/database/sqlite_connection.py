@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class SqliteConnection(sqlite3.Connection):
-    """It changes no setting that SQLite stores in the file, such as the journal's mode."""
+    """A connection that changes no setting stored in the file, such as the journal's mode."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -20,5 +20,8 @@ _IN_BYTES = re.compile(NUMBERS.encode(), re.IGNORECASE)
 
 
 def without_numbers(stored: bytes) -> bytes:
-    """It takes bytes, so that text which is not UTF-8 raises no error from a hidden row."""
+    """Blanks each protected number in a stored text.
+
+    It takes bytes, so that text which is not UTF-8 raises no error from a hidden row.
+    """
     return _IN_BYTES.sub(BLANK.encode(), stored)

@@ -42,7 +42,10 @@ class Uploads:
     async def receive(
         self, caller: Caller, query: Mapping[str, str], body: Callable[[], Awaitable[bytes]]
     ) -> CallResult:
-        """Nothing is read for someone who lacks the tool, or embedded for a refused call."""
+        """Stores an uploaded file's passages, and calls the tool that adds it.
+
+        Nothing is read for someone who lacks the tool, or embedded for a refused call.
+        """
         library = caller.policy.library
         if library is None:
             raise Refusal(Reason.NOT_FOUND, "This pack and policy keep no documents.")

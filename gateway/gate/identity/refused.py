@@ -36,7 +36,7 @@ _RECORDS_PER_WINDOW = 20
 
 
 class RefusedTokens:
-    """In a minute, a worker records one refusal for each user and reason, and 20 in all.
+    """Records refused tokens. In a minute, a worker records one per user and reason, 20 in all.
 
     It logs 10 different causes for each reason, so a flood of one kind hides no other kind.
     """

@@ -38,7 +38,7 @@ class RememberedUser(BaseModel):
         )
 
     def without_roles(self) -> Principal:
-        """Enough to name the user in a record or a conversation."""
+        """A principal with no rights, which only names the user in a record or a conversation."""
         return Principal(
             id=self.id,
             org_id=self.org_id,

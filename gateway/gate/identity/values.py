@@ -13,7 +13,7 @@ _ADDRESS = re.compile(r'[^\s@<>,;:"]{1,64}@[^\s@<>,;:"]{1,189}')
 
 
 class BadValue(ValueError):
-    """Its text is ours, and safe to show."""
+    """A value that is refused. The error's text is the gateway's own, and safe to show."""
 
 
 def email(text: str) -> str:

@@ -52,7 +52,10 @@ class Alerts:
         await self._client.aclose()
 
     async def _send(self, policy: Policy, row: Row[*tuple[Any, ...]]) -> None:
-        """Moving `alert_at` on claims this try for one worker. Each wait doubles the last."""
+        """Tries once to send a request's alert. Each wait for the next try doubles the last.
+
+        The worker that moves `alert_at` forward is the one that makes this try.
+        """
         approval = Approval.model_validate_json(row.approval)
         now = datetime.now(UTC)
         age = now - approval.asked_at

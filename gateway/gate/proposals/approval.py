@@ -37,7 +37,7 @@ class AgentRun(BaseModel):
 
 
 class Approval(BaseModel):
-    """It is stored in the proposal's `approval` column, as JSON."""
+    """The state of a request for approval, stored as JSON in the proposal's `approval` column."""
 
     requester: RememberedUser
     run: AgentRun | None

@@ -42,7 +42,7 @@ class AgentRequesters(Protocol):
     """What approval needs of the agents' layer, for a call that an agent or a service made."""
 
     async def prepare(self) -> None:
-        """Is called before a transaction in which `settled` will be."""
+        """Gets ready for `settled`. It is called before that transaction opens."""
 
     async def caller(self, run: AgentRun, approver: Caller) -> Caller:
         """The agent with its present rights. It is refused if the run cannot go on."""
@@ -242,7 +242,10 @@ def _to_tell(policy: Policy, approval: Approval) -> Caller:
 
 
 def _in_no_request(principal: Principal, policy: Policy, conversation_id: str | None) -> Caller:
-    """On the channel `api`, an outcome is added to its proposal's conversation."""
+    """A caller for work that no request of theirs started.
+
+    Its channel is `api`, on which an outcome is added to its proposal's conversation.
+    """
     return Caller(principal, policy, "api", address=None, conversation_id=conversation_id)
 
 

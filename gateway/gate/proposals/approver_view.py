@@ -83,7 +83,7 @@ class ApproverView:
         return Page(items=items, total=len(waiting), next_cursor=next_cursor)
 
     async def _request(self, person: Caller, proposal_id: str) -> ApprovalRequest | None:
-        """None if it was settled meanwhile, or can no longer run."""
+        """The request for approval, or None if it was settled meanwhile or can no longer run."""
         query = select(proposals).where(proposals.c.id == proposal_id, table.IS_AWAITING_APPROVAL)
         row = (await self._database.execute(query)).first()
         if row is None:

@@ -256,7 +256,10 @@ class Confirmations:
 
 
 def _require_approvals_as_held(requests: Sequence[CallRequest]) -> None:
-    """For calls that cannot be decided yet, so that approvers need not wait for the client."""
+    """Requires the approvals that each call needed when it was held.
+
+    These calls cannot be decided again yet, and approvers should not wait for the client.
+    """
     for request in requests:
         if request.confirms and not request.approvals.keys() >= set(request.confirms.approvers):
             raise NeedsApproval(request.confirms.approvers)

@@ -91,7 +91,7 @@ def state_of(row: Row[Any]) -> str:
 
 
 def why_closed(row: Row[Any]) -> str:
-    """For a proposal that ended without running. A request for approval stores its own words."""
+    """Says why a proposal ended without running. A request for approval stores its own words."""
     return row.outcome or _WHY_CLOSED[Reason(state_of(row))]
 
 

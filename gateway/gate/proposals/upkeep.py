@@ -12,7 +12,10 @@ _INTERVAL_SECONDS = 1
 
 
 async def watch(approvals: Approvals, alerts: Alerts | None, current: Callable[[], Policy]) -> None:
-    """It asks the database nothing until a revision of the policy has named an approver."""
+    """Expires overdue requests for approval, and sends the alerts that are due.
+
+    It asks the database nothing until a revision of the policy has named an approver.
+    """
     is_in_use = False
     while True:
         policy = current()

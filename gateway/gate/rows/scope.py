@@ -114,7 +114,7 @@ class RowScope:
         self.letters.append(letter)
 
     async def has_opted_out(self, number: str) -> bool:
-        """If it has, a row rule's refusal of this call says so."""
+        """Whether the number has opted out. If so, a row rule's refusal of this call says that."""
         mark = await self.unfiltered(mark_of(self.principal.org_id, number))
         opted_out = mark is not None and bool(mark[0])
         self._found_opt_out |= opted_out

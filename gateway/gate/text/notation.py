@@ -120,7 +120,7 @@ def _quoted(text: str) -> str:
 
 
 def _visible(text: str) -> str:
-    """With an escape for each character that cannot be seen, or not be told from another."""
+    """Escapes each character that cannot be seen, or not be told from another."""
     if not text.isascii():
         text = _LETTERS.sub(lambda word: _escape_confusable(word[0]), text)
     text = _UNSEEN.sub(lambda c: _SHORT_ESCAPES.get(c[0]) or markdown.code_point(c[0]), text)

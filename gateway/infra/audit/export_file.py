@@ -58,12 +58,12 @@ class ExportFile:
             raise SetupError(f"{self.manifest_path} is damaged, or is not a manifest.") from None
 
     def save_manifest(self, manifest: Manifest) -> None:
-        """This also makes the folder's entry for a new file durable."""
+        """Writes the manifest, which also makes the folder's entry for a new file durable."""
         with replacing(self.manifest_path) as draft:
             draft.write_text(manifest.model_dump_json() + "\n")
 
     def extent(self) -> Extent | None:
-        """None if the file has no whole record. A last line that was cut is passed over."""
+        """The records that the file holds, or None. A last line that was cut is passed over."""
         with self.path.open("rb") as stream:
             opening = stream.read(64)
             self._require_export(opening)

@@ -26,7 +26,7 @@ _STORED = select(*(type_coerce(_LOG[name], NullType()).label(name) for name in (
 
 
 class BrokenChain(Exception):
-    """Its text names the first record that is wrong."""
+    """The chain fails its check. The error's text names the first record that is wrong."""
 
 
 class ArchivedMeanwhile(SetupError):

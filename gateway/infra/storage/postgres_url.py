@@ -117,7 +117,7 @@ class PostgresUrl:
         return self.parameters.get("channel_binding") == "require"
 
     def for_libpq(self) -> URL:
-        """For psycopg and PostgreSQL's own programs."""
+        """The URL as psycopg and PostgreSQL's own programs take it."""
         query = dict(self.parameters)
         query.pop("prepared_statement_cache_size", None)
         query["connect_timeout"] = str(self.connect_timeout or _DEFAULT_SECONDS)

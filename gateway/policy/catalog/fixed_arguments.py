@@ -33,7 +33,10 @@ class FixedArgument:
         return f"the claim {self.claim}"
 
     def from_claim(self, value: Any) -> Any:
-        """None if the claim is null or empty, which a service could read as "every row"."""
+        """The argument's value for a claim.
+
+        A null or empty claim gives None, since a service could read it as "every row".
+        """
         if isinstance(value, list | tuple | set | frozenset):
             value = sorted(value)
         if value in (None, []) or not str(value).strip():

@@ -93,7 +93,7 @@ def compiled(source: str) -> Pattern:
 
 
 def _with_strict_end(source: str) -> str:
-    """In Python alone, $ also matches before a final line break."""
+    """Makes $ match only at the end. Python's also matches before a final line break."""
     if source.startswith("(?m"):
         return source
     return _DOLLAR_OR_LITERAL.sub(lambda token: r"\Z" if token[0] == "$" else token[0], source)

@@ -135,12 +135,12 @@ class Fields(Strict):
 
     @cached_property
     def by_column(self) -> dict[str, str]:
-        """From "Type.column" to its class."""
+        """Maps "Type.column" to its class."""
         return {column: name for name, c in self.classes.items() for column in c.columns}
 
     @cached_property
     def by_name(self) -> dict[str, str]:
-        """From a normalised field name to its class."""
+        """Maps a normalised field name to its class."""
         return {
             normalize_name(field): name for name, c in self.classes.items() for field in c.names
         }
@@ -167,7 +167,7 @@ class Fields(Strict):
 
     @cached_property
     def by_kind(self) -> dict[str, str]:
-        """From a kind of detected value to its class in `with_default`."""
+        """Maps a kind of detected value to its class in `with_default`."""
         return {kind: name for name, c in self.with_default.items() for kind in c.kinds}
 
     @cached_property

@@ -21,7 +21,7 @@ class RefusedJsonError(ValueError):
 
 
 class JsonTooLargeError(RefusedJsonError):
-    """Its text is the limit that was passed."""
+    """A JSON text is too large. The error's text is the limit that was passed."""
 
 
 class JsonReader:

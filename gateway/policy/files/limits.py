@@ -46,7 +46,7 @@ class AgentLimits(Strict):
 
 
 class QueryLimits(Strict):
-    """For each query on a service's database."""
+    """The limits of each query on a service's database."""
 
     seconds: int = Field(default=10, strict=True, ge=1, le=300)
     """A slower query is stopped."""

@@ -26,7 +26,7 @@ _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.RegexpLike, exp.RegexpILike
 
 
 def needs_fence(query: exp.Expr, columns: Columns) -> bool:
-    """False for a single SELECT of tables whose conditions and sort keys are all leakproof.
+    """A query needs one unless it is one SELECT of tables with leakproof conditions and sort keys.
 
     Its other expressions are computed from the joined rows, which every filter has passed. But a
     planner may sort a table before a rule's join, and merge a subquery's output into a condition.

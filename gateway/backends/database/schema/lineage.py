@@ -46,7 +46,10 @@ def with_origins(found: FoundSchema) -> list[TablePin]:
 def _direct_origins(
     view: TablePin, sql: str, tables: Mapping[_Place, TablePin], dialect: Dialect
 ) -> dict[str, set[_Column]]:
-    """If the SQL cannot be followed, any column may hold any that the view could read."""
+    """Maps each column of a view to the columns that it reads.
+
+    If the SQL cannot be followed, any column may hold any that the view could read.
+    """
     try:
         by_position = _follow(sql, tables, dialect)
         return {one.name: read for one, read in zip(view.columns, by_position, strict=True)}

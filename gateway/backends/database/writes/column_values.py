@@ -104,7 +104,7 @@ class ColumnValues:
         return stored
 
     async def constant_default(self, connection: AsyncConnection) -> Any:
-        """None if it has no default, or one that only an insert would compute."""
+        """The column's default, or None if it has none or only an insert would compute it."""
         found = _CONSTANT.fullmatch(self.live.default or "")
         read = _DEFAULT_READERS.get(self.pin.kind)
         if found is None or read is None or self.pin.generated:

@@ -55,7 +55,7 @@ def sqlstate_of(error: exc.DBAPIError) -> str:
 
 
 def refusal_of(error: BaseException, row: DatabaseRow, operation: str) -> Refusal | None:
-    """None unless the database answered with a refusal, which means that it saved nothing."""
+    """The database's refusal, after which it saved nothing. Any other error gives None."""
     if not isinstance(error, exc.DBAPIError):
         return None
     code = sqlstate_of(error)
