@@ -28,6 +28,11 @@ async def can_retry(db: AsyncConnection, run: Run) -> bool:
     return True
 
 
+async def lacked_a_model(db: AsyncConnection, run: Run) -> bool:
+    failures = [event.text for event in await runs.timeline(db, run.id) if event.kind == "failed"]
+    return failures[-1:] == [runs.NO_MODEL]
+
+
 def has_claimed_call(run: Run) -> bool:
     return any(omission.state == "claimed" for omission in omissions.of(run))
 

@@ -31,6 +31,7 @@ from doorward.gateway.policy.files.agents import name_of
 LIVE = ("queued", "running", "waiting", "sleeping")
 ADVANCE = "advance"
 STOPPED = "This work stopped."
+NO_MODEL = "No language model is set."
 """How the inbox's notice of a failed run begins."""
 Run = Row[Any]
 _INHERITED = (

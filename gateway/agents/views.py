@@ -149,6 +149,7 @@ class Views:
     _database: Database
     _visibility: RunVisibility
     _trail: Trail
+    _has_model: bool
 
     async def requests(self, person: Caller, cursor: int) -> Page[Request]:
         """Lists the inbox. Strangers' messages come last, so that they bury nothing.
@@ -227,7 +228,7 @@ class Views:
             query = select(table).where(visible_work(person, table, contacts))
             query = query.order_by(table.c.created_at.desc())
             page = await _read_page(db, person, RunHeading, query, contacts, cursor)
-            await _add_what_is_left(db, person, page.items)
+            await _add_what_is_left(db, person, page.items, has_model=self._has_model)
         return page
 
     async def run(self, person: Caller, run_id: str) -> RunDetail:
@@ -240,7 +241,7 @@ class Views:
             events = () if is_closed(person, run) else await runs.timeline(db, run.id)
             timeline = [Event(**event._asdict()) for event in events]
             detail = RunDetail(**_shown_fields(person, run, contacts), timeline=timeline)
-            await _add_what_is_left(db, person, [detail])
+            await _add_what_is_left(db, person, [detail], has_model=self._has_model)
         return detail
 
     async def schedules(self, person: Caller, cursor: int) -> Page[Schedule]:
@@ -310,14 +311,15 @@ def _unassigned_request(
 
 
 async def _add_what_is_left(
-    db: AsyncConnection, person: Caller, headings: Sequence[RunHeading]
+    db: AsyncConnection, person: Caller, headings: Sequence[RunHeading], *, has_model: bool
 ) -> None:
     """Fills in `not_done` and `can_retry`, except for closed runs."""
     by_id = {heading.id: heading for heading in headings if not heading.closed}
     undelivered = await not_done.undelivered(db, by_id)
     for run in (await db.execute(select(tables.runs).where(tables.runs.c.id.in_(by_id)))).all():
         by_id[run.id].not_done = [*not_done.refused(person, run), *undelivered[run.id]]
-        by_id[run.id].can_retry = await retries.can_retry(db, run)
+        if await retries.can_retry(db, run):
+            by_id[run.id].can_retry = has_model or not await retries.lacked_a_model(db, run)
 
 
 def _shown_fields(person: Caller, row: Row[Any], contacts: Mapping[str, str]) -> dict[str, Any]:

@@ -186,8 +186,9 @@ class Gateway:
         self.webhook_key = signing_key(settings, demo=demo)
         visibility = RunVisibility(self.scopes, trail)
         unassigned = Unassigned(database, trail, keys)
+        has_model = self.model is not None
         self.webhooks = InboundWebhooks(
-            database, gate, self.limiter, runs, keys, unassigned, opt_outs
+            database, gate, self.limiter, runs, keys, unassigned, opt_outs, has_model
         )
         self.inbox = Inbox(database, visibility, self.confirmations, runs)
         self.assigning = Assigning(database, trail, unassigned, visibility, self.webhooks)
@@ -195,7 +196,7 @@ class Gateway:
         self.follow_ups = FollowUps(
             database, visibility, gate, self.proposals, self.confirmations, self.inbox, runs
         )
-        self.views = Views(database, visibility, trail)
+        self.views = Views(database, visibility, trail, has_model)
         self.recovery = Recovery(database, runs, lambda: self.policy)
         runner = Runner(
             database=database,

@@ -125,7 +125,7 @@ class Pipelines:
     async def _ask(self, transcript: Transcript, pipeline: Pipeline[Any], found: Found) -> Any:
         """Returns the model's answer as the pipeline's `output`. A bad one is asked for again."""
         if self._model is None:
-            raise Refusal(Reason.WRONG_STATE, "No language model is set.")
+            raise Refusal(Reason.WRONG_STATE, runs.NO_MODEL)
         model = await metered(self._model, self._meter, transcript.caller, pipeline.name)
         output = JsonOutput(name=pipeline.name, schema=pipeline.output.model_json_schema())
         today = f"Today is {found.now:%A %Y-%m-%d}."

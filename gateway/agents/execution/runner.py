@@ -103,7 +103,7 @@ class Runner:
             return
         caller = transcript.caller
         if self.model is None:
-            raise Refusal(Reason.WRONG_STATE, "No language model is set.")
+            raise Refusal(Reason.WRONG_STATE, runs.NO_MODEL)
         model = await metered(self.model, self.meter, caller, kind_of(run).value)
         async with self.database.read() as db:
             timeline = await runs.timeline(db, run.id)

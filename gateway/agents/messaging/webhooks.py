@@ -77,6 +77,7 @@ class InboundWebhooks:
     _keys: Keys
     _unassigned: Unassigned
     _opt_outs: OptOuts
+    _has_model: bool
 
     async def receive(self, policy: Policy, event: Inbound) -> Received:
         """Stores an event in its contact's thread, or as unassigned if it has no single contact."""
@@ -148,7 +149,7 @@ class InboundWebhooks:
             if await threads.get(db, key):
                 return Received(runs=[])
             await threads.add(db, self._runs, unanswered)
-            if not (wants_answer and await _may_draft(db, service)):
+            if not (wants_answer and self._has_model and await _may_draft(db, service)):
                 return Received(runs=[])
             await self._runs.start(db, run, "The contact wrote.")
         return Received(runs=[key])

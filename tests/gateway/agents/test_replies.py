@@ -167,16 +167,15 @@ async def test_later_drafts_replace_earlier_ones_and_a_flood_wakes_nobody(new_st
 @one_database
 async def test_with_no_model_a_person_is_told_of_the_message(new_staff):
     staff = await new_staff(env={"GROQ_API_KEY": ""})
-    assert (await staff.text("Is anyone there?"))["state"] == "failed"
-    (request,) = await staff.items()
-    assert (request["kind"], request["goal"]) == (
-        "escalation",
-        "The contact wrote: Is anyone there?",
-    )
-    assert "No language model" in request["text"]
-    await staff.text("Hello?")
+    for text in ("Is anyone there?", "Hello?"):
+        response = await staff.deliver("message", channel="sms", text=text)
+        assert response.json() == {"runs": []}
     (request,) = await staff.items()
     assert [message["text"] for message in request["messages"]] == ["Is anyone there?", "Hello?"]
+    assert request["kind"] == "message"
+
+    run = await staff.give()
+    assert (said(run, "failed"), run["can_retry"]) == (["No language model is set."], False)
 
 
 async def test_a_webhook_that_is_not_right_stores_nothing(staff):
