@@ -9,7 +9,7 @@ from doorward.tools._pack import Demo, Example, Glance, Pack, People, RowType
 from doorward.tools._pipelines import Found, Pipeline, Step
 from doorward.tools._principal import Id, Principal
 from doorward.tools._results import Item, Page, Receipt, Result
-from doorward.tools._tool import Arguments, InCents, Ref, RefersTo, Tool, tool
+from doorward.tools._tool import Arguments, InCents, NotShown, Ref, RefersTo, Tool, tool
 
 __all__ = [
     "Actor",
@@ -32,6 +32,7 @@ __all__ = [
     "Library",
     "Medium",
     "NotFound",
+    "NotShown",
     "Pack",
     "Page",
     "People",

@@ -45,6 +45,15 @@ class InCents:
     """Marks an argument whose name lacks `_cents` as money: `Annotated[int | None, InCents()]`."""
 
 
+@dataclass(frozen=True)
+class NotShown:
+    """Marks a field that means nothing to a person: `Annotated[float, NotShown()]`.
+
+    A typed command's reply leaves it out, and a preview has a check code in its place. Models and
+    programs still get it, so this protects nothing.
+    """
+
+
 A = TypeVar("A", bound=Arguments)
 R = TypeVar("R", bound=Result)
 
@@ -85,6 +94,12 @@ class Tool(Generic[A, R]):
         """The arguments that are marked `InCents`."""
         fields = self.input.model_fields
         return frozenset(name for name in fields if InCents() in fields[name].metadata)
+
+    @cached_property
+    def not_shown(self) -> frozenset[str]:
+        """The arguments that are marked `NotShown`."""
+        fields = self.input.model_fields
+        return frozenset(name for name in fields if NotShown() in fields[name].metadata)
 
 
 def tool(

@@ -125,7 +125,9 @@ def _preview(
     shown = call.request.conceal({"arguments": labelled, "do": effects})
     shown["arguments"] |= masks_for_arguments(call.caller.policy.fields, call.tool, values)
     hidden = {
-        name: values[name] for name in values if shown["arguments"].get(name) != labelled[name]
+        name: values[name]
+        for name in values
+        if name in call.tool.not_shown or shown["arguments"].get(name) != labelled[name]
     }
     code = previews.check_code(keys, call.caller.owner, hidden) if hidden else ""
     doubted = []

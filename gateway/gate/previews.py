@@ -34,10 +34,10 @@ def describe(
     doubted: Collection[str],
     code: str = "",
 ) -> str:
-    """Lists every argument in full, and then what the rehearsal did.
+    """Lists the arguments in full, and then what the rehearsal did.
 
     An argument that names a row is given as its label. `ids` has those whose label is shared.
-    `code` is the check code of the arguments that are masked, if any are.
+    `code` is the check code of the arguments that are masked or `NotShown`, if any are.
     """
     title = traits(tool).title
     heading = markdown.escape(title) if title else markdown.literal(notation.label(tool.name))
@@ -50,7 +50,8 @@ def describe(
     if effects:
         lines += ["", "This will:", *(f"- {markdown.escape(effect)}" for effect in effects)]
     if code:
-        lines += ["", f"Check code for what is masked: {code}"]
+        hidden = "not shown" if tool.not_shown else "masked"
+        lines += ["", f"Check code for what is {hidden}: {code}"]
     if doubted:
         lines += ["", _DOUBT]
     return "\n".join(lines)
@@ -65,6 +66,8 @@ def _arguments(
     currencies = money.Currencies(arguments, traits(tool).currency)
     names = {*tool_schemas.input_schema(tool).get("properties", ()), *arguments}
     for name, value in arguments.items():
+        if name in tool.not_shown and name not in doubted:
+            continue
         end = f" (#{notation.inline(ids[name], None)})" if name in ids else ""
         if name in doubted:
             end += f" {notation.DOUBTED}"

@@ -13,7 +13,7 @@ from doorward.gateway.gate.masking.secret import Secret
 from doorward.gateway.gate.media import Media
 from doorward.gateway.gate.rows.scope import Row
 from doorward.gateway.gate.text import markdown, receipts
-from doorward.gateway.gate.text.listings import Listing, labels_in
+from doorward.gateway.gate.text.listings import Listing, labels_in, not_shown_in
 from doorward.gateway.gate.text.wording import Wording, kinds_in
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.gate.trace import Stage
@@ -155,7 +155,11 @@ class CallResult:
         if traits(tool).quotes_answer:  # Another system declares no fields, and takes only ids.
             return Listing(Wording(timezone))
         output: type = tool.output
-        return Listing(Wording(timezone, kinds_in(output)), labels_in(self.caller.policy.pack))
+        return Listing(
+            wording=Wording(timezone, kinds_in(output)),
+            labels=labels_in(self.caller.policy.pack),
+            not_shown=not_shown_in(output),
+        )
 
     def decision(self) -> Decision:
         """The result as the API reports it."""

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from sqlalchemy import select
 
-from doorward.tools import Arguments, Item, Library, Page, Ref, RefersTo, Result, tool
+from doorward.tools import Arguments, Item, Library, NotShown, Page, Ref, RefersTo, Result, tool
 from doorward.tools.lynkedup.arguments import Title
 from doorward.tools.lynkedup.listing import Paged, Saved, page, select_for
 from doorward.tools.lynkedup.phrases import counted
@@ -27,7 +27,7 @@ class FiledUnder(Arguments):
 
 class NewDocument(FiledUnder):
     title: Title
-    upload_id: Annotated[str, Field(max_length=64)]
+    upload_id: Annotated[str, Field(max_length=64), NotShown()]
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
@@ -88,7 +88,7 @@ class Passage(Result):
     document: str
     page: int
     text: str
-    score: float
+    score: Annotated[float, NotShown()]
     untrusted: bool = True
 
 

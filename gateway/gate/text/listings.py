@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, get_args
+
+from pydantic import BaseModel
 
 from doorward.gateway.gate.text import money
 from doorward.gateway.gate.text.identifiers import split_identifier
 from doorward.gateway.gate.text.markdown import escape
 from doorward.gateway.gate.text.wording import REFERENCE, Wording, heading, last_word
-from doorward.tools import Pack
+from doorward.tools import NotShown, Pack
 
 _SPARSEST_TABLE = 20
 """The most cells that a table may have for each filled one. Sparser rows are listed instead."""
@@ -21,6 +24,8 @@ class Listing:
     labels: Mapping[str, str] | None = None
     """For a tool of a pack, whose commands take names for ids: see `labels_in`. With None, every
     id is shown."""
+    not_shown: frozenset[str] = frozenset()
+    """The names of the fields that are left out."""
 
     def document(self, result: Mapping[str, Any], currency: str | None = money.DOLLARS) -> str:
         """Renders plain fields as a list, then each page or list of rows as a table.
@@ -75,7 +80,8 @@ class Listing:
 
     def _shown(self, names: Iterable[str], records: Sequence[Mapping[str, Any]]) -> list[str]:
         """The fields in the order that they are shown, less each id that a name stands for."""
-        return sorted((name for name in names if not self._is_named(name, records)), key=_is_id)
+        wanted = [name for name in names if name not in self.not_shown]
+        return sorted((name for name in wanted if not self._is_named(name, records)), key=_is_id)
 
     def _is_named(self, name: str, records: Sequence[Mapping[str, Any]]) -> bool:
         """Whether every record has a name for this id, as `agent` is for `agent_id`."""
@@ -100,6 +106,24 @@ def labels_in(pack: Pack) -> dict[str, str]:
         if column and column not in ("name", "title"):
             labels["_".join([*split_identifier(row.name), "id"])] = column
     return labels
+
+
+@lru_cache(2048)
+def not_shown_in(output: type[BaseModel]) -> frozenset[str]:
+    """The fields of a result that are marked `NotShown`, at any depth, and the flag `untrusted`."""
+    names = {"untrusted"}
+    seen = set()
+    hints: list[Any] = [output]
+    while hints:
+        hint = hints.pop()
+        hints += get_args(hint)
+        if isinstance(hint, type) and issubclass(hint, BaseModel) and hint not in seen:
+            seen.add(hint)
+            for name, declared in hint.model_fields.items():
+                hints.append(declared.annotation)
+                if NotShown() in declared.metadata:
+                    names.add(name)
+    return frozenset(names)
 
 
 def _is_id(name: str) -> bool:

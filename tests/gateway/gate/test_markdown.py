@@ -1,10 +1,10 @@
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 
 from doorward.gateway.gate.text import markdown
-from doorward.gateway.gate.text.listings import Listing
+from doorward.gateway.gate.text.listings import Listing, not_shown_in
 from doorward.gateway.gate.text.wording import Wording, kinds_in
-from doorward.tools import Result
+from doorward.tools import NotShown, Page, Result
 
 
 def test_a_page_is_a_table_with_money_and_times_for_people():
@@ -47,6 +47,17 @@ def test_a_record_in_a_result_is_a_list_under_its_own_heading():
     assert Listing().document(result) == (
         "- Leads: 3\n\n**By status**\n\n- Hot lead: 2\n- Won (New: 1)"
     )
+
+
+def test_fields_for_programs_are_left_out():
+    class Hit(Result):
+        text: str
+        score: Annotated[float, NotShown()]
+        untrusted: bool
+
+    hits = {"items": [{"text": "Net 30", "score": 0.4, "untrusted": True}], "total": 1}
+    listing = Listing(not_shown=not_shown_in(Page[Hit]))
+    assert listing.document(hits) == "| Text |\n| --- |\n| Net 30 |"
 
 
 def test_text_cannot_open_a_link_a_tag_a_cell_or_a_line_or_carry_a_reference():

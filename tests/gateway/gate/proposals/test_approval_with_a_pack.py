@@ -148,6 +148,8 @@ async def test_an_upload_is_kept_for_as_long_as_it_waits_for_approval(new_world)
     rule = 'needs_approval(_a, call: Call, "ADMIN") if call.tool = "add_document";'
     world = await new_world(policy={"policies.polar": lambda text: text + rule})
     pending = (await upload(world, "owner", b"The bond.")).json()["pending_action"]
+    assert "Upload:" not in pending["preview"]
+    assert "Check code for what is not shown" in pending["preview"]
     await world.settle("owner", pending)
     await upload(world, "vendor", b"A file that nobody confirms.")
     await world.sql(f"update {uploads.name} set created_at = '2020-01-01 00:00:00.000000'")
