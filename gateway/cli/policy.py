@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from doorward.gateway.cli.options import folder_argument
 from doorward.gateway.cli.output import counted
 
 if TYPE_CHECKING:
@@ -14,9 +15,6 @@ if TYPE_CHECKING:
     from doorward.tools import Pack
 
 _LISTED = 10
-_folder = click.argument(
-    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
 _timeout = click.option(
     "--timeout",
     "seconds",
@@ -29,11 +27,11 @@ _timeout = click.option(
 
 @click.group()
 def policy() -> None:
-    """Check, test, compare and prove a policy folder."""
+    """Check, test, explain, compare and prove a policy."""
 
 
 @policy.command()
-@_folder
+@folder_argument
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 def check(folder: Path | None, strict: bool) -> None:
     """Say whether the gateway would accept the policy in FOLDER, and warn of likely mistakes.
@@ -71,7 +69,7 @@ def check(folder: Path | None, strict: bool) -> None:
 
 
 @policy.command()
-@_folder
+@folder_argument
 @click.option(
     "--junit",
     "report",
@@ -147,7 +145,7 @@ def diff(old: str, new: str, form: str, seconds: int) -> None:
 
 
 @policy.command()
-@_folder
+@folder_argument
 @_timeout
 def prove(folder: Path | None, seconds: int) -> None:
     """Show that nothing which the policy allows violates FOLDER/policies/invariants.polar."""
@@ -176,8 +174,6 @@ def _read(folder: Path | None) -> tuple["Texts", "Pack"]:
     from doorward.gateway.infra.settings import load_settings
     from doorward.gateway.policy.files.folder import read_folder
 
-    if folder is not None and not (folder / "policies.polar").exists():
-        raise click.BadParameter(f"there is no policies.polar in {folder}", param_hint="FOLDER")
     settings = load_settings()
     texts = read_folder(folder or settings.policy_folder())
     return texts, settings.for_policy(texts).load_pack()

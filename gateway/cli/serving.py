@@ -50,6 +50,7 @@ _workers = click.option(
     "--workers",
     type=click.IntRange(1, 64),
     default=1,
+    show_default=True,
     help="The number of processes. Several need PostgreSQL and Redis.",
 )
 

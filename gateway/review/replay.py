@@ -1,12 +1,11 @@
 """Replay: decides each recorded call again under another policy."""
 
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from dataclasses import replace
-from datetime import date, datetime, time
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 from sqlalchemy import ColumnElement
 from sqlalchemy import Row as AuditRow
@@ -24,19 +23,13 @@ from doorward.gateway.policy import Origins, Policy, PolicyError, clock
 from doorward.gateway.policy.bounded_cache import BoundedCache
 from doorward.gateway.policy.decision import decide_reveal
 from doorward.gateway.policy.decision_types import RequestedCall, assumed_client_tools
-from doorward.gateway.policy.language.types import Type
+from doorward.gateway.policy.language.types import FROM_ISO_TEXT, Type
 from doorward.gateway.policy.loading import compile_policy
 from doorward.gateway.review.partial_caller import PartialCaller, from_claims
 from doorward.gateway.review.reevaluation.reevaluate import reevaluate, reevaluate_fields
 from doorward.gateway.review.reevaluation.types import SAME, DecisionChange, RecordedCall
 from doorward.tools import Pack, Principal
 
-_FROM_TEXT: Mapping[str, Any] = {
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-    "time": time.fromisoformat,
-    "uuid": UUID,
-}
 _MAX_REMEMBERED = 100_000
 _DAMAGED = DecisionChange("unknown", "its record is damaged: run `doorward audit verify`")
 _DECISIVE = (
@@ -215,6 +208,6 @@ def _as_judged(value: Any, expected: Type) -> Any:
     if isinstance(value, dict):
         known = expected.fields
         return {key: _as_judged(item, known[key]) for key, item in value.items() if key in known}
-    if isinstance(value, str) and expected.kind in _FROM_TEXT:
-        return _FROM_TEXT[expected.kind](value)
+    if isinstance(value, str) and expected.kind in FROM_ISO_TEXT:
+        return FROM_ISO_TEXT[expected.kind](value)
     return value

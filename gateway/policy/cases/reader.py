@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from typing import Any, Literal
-from uuid import UUID
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -14,18 +13,12 @@ from doorward.gateway.policy.files import yaml_reader
 from doorward.gateway.policy.files.grants import FEATURES
 from doorward.gateway.policy.files.yaml_reader import Strict, parse_yaml
 from doorward.gateway.policy.language import numbers
-from doorward.gateway.policy.language.types import Schema, Type, plain
+from doorward.gateway.policy.language.types import FROM_ISO_TEXT, Schema, Type, plain
 from doorward.gateway.policy.problems import PolicyError, Problem, did_you_mean
 from doorward.gateway.policy.types import Channel, Location
 
 Outcome = Literal["allowed", "denied", "pending"]
 Asks = Literal["row", "call", "reveal", "feature"]
-_FROM_TEXT: Mapping[str, Any] = {
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-    "time": time.fromisoformat,
-    "uuid": UUID,
-}
 
 
 class _Call(Strict):
@@ -278,8 +271,8 @@ class _Reader:
         if of.kind == "list" and isinstance(value, list | tuple | set | frozenset):
             return [self._value((*where, i), v, of.item, org_id) for i, v in enumerate(value)]
         try:
-            if isinstance(value, str) and of.kind in _FROM_TEXT:
-                value = _FROM_TEXT[of.kind](value)
+            if isinstance(value, str) and of.kind in FROM_ISO_TEXT:
+                value = FROM_ISO_TEXT[of.kind](value)
             elif isinstance(value, str) and of.kind == "number" and of.column is not None:
                 value = numbers.from_text(value)  # An exact number is often written as text.
             if isinstance(value, datetime) and value.tzinfo is None:

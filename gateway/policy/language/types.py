@@ -37,6 +37,13 @@ PYTHON_TYPES: Mapping[Kind, type] = {
     "time": time,
     "uuid": UUID,
 }
+FROM_ISO_TEXT: Mapping[Kind, Callable[[str], Any]] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "uuid": UUID,
+}
+"""Parses the text of a case or an audit record. Unlike `FROM_TEXT`, it needs no offset."""
 _ANNOTATIONS: Mapping[object, Kind] = {
     **{python: kind for kind, python in PYTHON_TYPES.items()},
     Decimal: "number",
