@@ -7,16 +7,19 @@ goes.
 """
 
 import re
-from collections.abc import Callable
 
 from . import keys
 from ._frames import DECORATION, TAGS, Frames
 from ._vocabulary import word_set
 from .keys import Matters, Path
 
-# No mark, with what it looks ahead to, is longer than a stream's `LOOK_AHEAD`.
+# No mark, with what it looks ahead to, is longer than this.
+_MARK_LENGTH = 48
+
+# A search is much quicker if a set of characters opens the pattern. So this takes the first
+# character of any mark, and then steps back to read the whole mark into a group.
 _MARK = re.compile(
-    r"""(?x)
+    r"""(?x) [\n,:="'\\<>/&{}\[\]()] (?<= (?=
       (?P<line> \n [ \t]{0,40}+ (?:-[ ])? )
     | (?P<comma> , )
     | (?P<plain> (?<=\w)''?(?=\w) | \{\{[a-z_]{1,24}:[a-z]{8}\}\} | ={2,8} | :// | :: )
@@ -28,10 +31,8 @@ _MARK = re.compile(
     | (?P<data> <!\[CDATA\[ )
     | (?P<tag> </?[^\W\d][\w:.-]{0,43}+ (?=[\s/>]) )
     | (?P<tag_end> /?> )
-    | (?P<parameter> &(?=[\w%.\[\]+-]{1,44}=) )"""
+    | (?P<parameter> &(?=[\w%.\[\]+-]{1,44}=) ) ) [\s\S] )"""
 )
-# Every mark starts with one of these, and a search for a set of characters is the quickest.
-_MARK_START = re.compile(r"""[\n,:="'\\<>/&{}\[\]()]""")
 _BLOCK_SCALARS = word_set("| |- |+ > >- >+")  # In YAML, the value follows on the next lines.
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _INLINE = word_set("a b i u em strong span font small mark tt sup sub nobr")
@@ -65,22 +66,20 @@ class Outline(Frames):
         self._text = text
         self._origin = origin
         offset = self._position - origin
-        while found := _MARK_START.search(text, offset, end - origin):
-            offset = found.start()
-            start = origin + offset
-            mark = _MARK.match(text, offset)
-            if not mark:
-                offset += 1
-                continue
-            offset = mark.end()
+        limit = end - origin + _MARK_LENGTH
+        while found := _MARK.search(text, offset, limit):
+            start = origin + found.start()
+            if start >= end:
+                break
+            name = str(found.lastgroup)
+            offset = found.end(name)
             if start < self._position:  # It is the second half of a doubled quote.
                 continue
             self._position = origin + offset
-            name = mark.lastgroup
             if name == "tag":
                 self._skips_tag = False
             if not self._skips_tag or name == "tag_end":
-                _HANDLERS[name](self, mark[0], start)
+                _HANDLERS[name](self, found[name], start)
         if self._position < end:
             self._position = end
 
@@ -323,6 +322,4 @@ class Outline(Frames):
                 frame.start = self._position
 
 
-_HANDLERS: dict[str | None, Callable[[Outline, str, int], None]] = {
-    name: getattr(Outline, f"_{name}") for name in _MARK.groupindex
-}
+_HANDLERS = {name: getattr(Outline, f"_{name}") for name in _MARK.groupindex}

@@ -7,7 +7,7 @@ from itertools import product
 
 import pytest
 
-from doorward.redaction import _labels, _outline, _shapes
+from doorward.redaction import _labels, _shapes
 from doorward.redaction._folding import SLICE
 from doorward.redaction._vocabulary import PHRASES, WORDS
 from doorward.redaction.detectors import credentials
@@ -75,12 +75,6 @@ def test_a_stream_keeps_little_prose_unread():
 
 def test_every_cue_ends_in_a_word_that_is_looked_for():
     assert {cue.split()[-1] for cue in (*WORDS, *PHRASES)} <= _labels._CUE_ENDS
-
-
-def test_every_mark_starts_with_a_character_that_is_searched_for():
-    for text in mixes([*string.punctuation, *"ab1 \t\r\n", "<![CDATA["], 2000):
-        for mark in _outline._MARK.finditer(text):
-            assert _outline._MARK_START.match(mark[0]), text
 
 
 @pytest.mark.parametrize("shape", ["_SSN", "_CARD", "_DATE", "_PHONE"])
