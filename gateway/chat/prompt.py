@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -52,7 +52,7 @@ async def system(
     transcript.ledger.trust(*snapshot.lines)
     figures = _figures(snapshot.lines, placeholders)
     identity = placeholders.conceal(_identity(transcript.caller.principal))
-    sections = [pack.prompt, _instructions(pack, tools), identity]
+    sections = [pack.prompt, _instructions(pack, tuple(tools)), identity]
     if figures:
         sections.append(figures)
     for preference in snapshot.preferences:
@@ -66,10 +66,11 @@ async def system(
 
 def usual_tokens(pack: Pack) -> int:
     """The size of the prompt with a full snapshot, and with nothing of the client's."""
-    return tokens(pack.prompt + _instructions(pack, pack.tools)) + _SNAPSHOT_TOKENS
+    return tokens(pack.prompt + _instructions(pack, tuple(pack.tools))) + _SNAPSHOT_TOKENS
 
 
-def _instructions(pack: Pack, tools: Sequence[Tool[Any, Any]]) -> str:
+@lru_cache(64)
+def _instructions(pack: Pack, tools: tuple[Tool[Any, Any], ...]) -> str:
     """Only a pack's own tools find a row by words, and only a pack has a rule for cents."""
     lines = [_INSTRUCTIONS]
     if pack.tools:

@@ -18,6 +18,7 @@ INLINE_SIZE = 8192
 """Inputs up to this size, in characters, are worked on at once."""
 _VALUE_SIZE = 16
 """What any value adds to the size, since an empty one takes time too."""
+_PARTLESS = frozenset((type(None), bool, int, float))
 
 _THREADS = ThreadPoolExecutor(max_workers=4, thread_name_prefix="doorward-offload")
 
@@ -46,20 +47,23 @@ async def load_module(name: str) -> ModuleType:
 def _is_small(inputs: tuple[object, ...]) -> bool:
     """Whether the inputs are within `INLINE_SIZE`. Counting stops there, so it is always quick."""
     size = 0
-    waiting: list[Any] = list(inputs)
-    while waiting and size <= INLINE_SIZE:
-        value = waiting.pop()
+    values: list[Any] = list(inputs)
+    for value in values:  # The parts of each value join the list.
         kind: type = type(value)
-        if isinstance(value, (str, bytes)):
+        if kind in _PARTLESS:
+            continue
+        if kind is str or isinstance(value, (str, bytes)):
             size += len(value)
         elif parts_of := _parts_reader(kind):
             parts = parts_of(value)
             size += _VALUE_SIZE * len(parts)
             if size <= INLINE_SIZE:
-                waiting += parts
+                values += parts
                 if parts_of is _keys:
-                    waiting += value.values()
-    return size <= INLINE_SIZE
+                    values += value.values()
+        if size > INLINE_SIZE:
+            return False
+    return True
 
 
 @lru_cache(512)
@@ -77,6 +81,8 @@ def _parts_reader(kind: type) -> Callable[[Any], Collection[Any]] | None:
         return lambda method: [method.__self__]
     if is_dataclass(kind):
         names = [field.name for field in fields(kind)]
+        if len(names) > 1:
+            return attrgetter(*names)
         return lambda record: [getattr(record, name) for name in names]
     return None
 

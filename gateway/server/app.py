@@ -46,13 +46,14 @@ def create_app(gateway: Gateway) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gateway = gateway
-    for routes in (chatbot, news, tools, console, health):
-        app.include_router(routes.router)
-    app.include_router(mcp.router)
+    # A request is tried against the routes in this order, so the busiest come first.
     for routes in (openai_chat, responses):
         app.include_router(routes.router, prefix="/v1")
+    for routes in (chatbot, anthropic_messages, tools, mcp):
+        app.include_router(routes.router)
+    for routes in (openai_chat, responses):
         app.include_router(routes.router, prefix="/openai/v1", include_in_schema=False)
-    for routes in (anthropic_messages, agents, follow_ups, inbox, webhooks, documents, audio):
+    for routes in (news, console, health, agents, follow_ups, inbox, webhooks, documents, audio):
         app.include_router(routes.router)
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:

@@ -16,7 +16,7 @@ from sqlalchemy.sql import visitors
 from doorward.gateway.gate.masking.names import folded
 from doorward.gateway.gate.masking.placeholders import Placeholders
 from doorward.gateway.gate.provenance.addresses import Addresses
-from doorward.gateway.gate.provenance.sources import Sources, leaves
+from doorward.gateway.gate.provenance.sources import Sources
 from doorward.gateway.policy import Origins
 from doorward.gateway.policy.files.fields import Untrusted
 from doorward.tools import RowType
@@ -67,7 +67,8 @@ class Ledger:
         if tool in self._marks.tools or has_attachments or may_hide_marks:
             self.seen_untrusted = True
         else:
-            trusted = list(self._trusted_texts(result, marked))
+            trusted: list[str] = []
+            self._collect_trusted(result, marked, trusted)
             if not steered:
                 self.trust(*trusted)
 
@@ -98,22 +99,23 @@ class Ledger:
             unsourced_address=not sources.contains_addresses(list(unsourced.values())),
         )
 
-    def _trusted_texts(self, value: Any, marked: frozenset[str]) -> Iterator[str]:
-        """Yields the texts outside marked fields, and notes any untrusted content that it skips."""
-        if isinstance(value, dict) and value.get("untrusted") is True:
+    def _collect_trusted(self, value: Any, marked: frozenset[str], texts: list[str]) -> None:
+        """Adds the texts outside marked fields, and notes any untrusted content that it skips."""
+        if isinstance(value, (str, int, float)):
+            if not isinstance(value, bool):
+                texts.append(str(value))
+        elif isinstance(value, list):
+            for item in value:
+                self._collect_trusted(item, marked, texts)
+        elif isinstance(value, dict) and value.get("untrusted") is True:
             self.seen_untrusted = True
         elif isinstance(value, dict):
             for key, item in value.items():
                 if folded(key) not in marked:
-                    yield key
-                    yield from self._trusted_texts(item, marked)
+                    texts.append(key)
+                    self._collect_trusted(item, marked, texts)
                 elif item:
                     self.seen_untrusted = True
-        elif isinstance(value, list):
-            for item in value:
-                yield from self._trusted_texts(item, marked)
-        else:
-            yield from map(str, leaves(value))
 
 
 def _may_hide_marked_fields(data: Any, marked: frozenset[str]) -> bool:

@@ -94,8 +94,7 @@ def may_contain(
     def matches(pattern: str) -> ColumnElement[bool]:
         if dialect == "sqlite":  # SQLite's REGEXP would call Python for each row.
             return padded.bool_op("GLOB")(f"*{pattern}*")
-        escaped = re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", pattern)
-        return padded.regexp_match(escaped)
+        return padded.regexp_match(_in_ascii(pattern))
 
     numbers = []
     others = []
@@ -111,6 +110,11 @@ def may_contain(
     if not others:
         return and_(*numbers)
     return and_(*numbers, or_(and_(*others), matches(_IRREGULAR), matches(_INITIALS)))
+
+
+def _in_ascii(pattern: str) -> str:
+    """The pattern with escapes of a fixed length. PostgreSQL's hex escape takes any length."""
+    return pattern.encode("ascii", "backslashreplace").decode().replace("\\x", "\\u00")
 
 
 def _whole_word(word: str) -> str:

@@ -9,6 +9,7 @@ _NAMING_FIELDS = (
     *("title", "subject", "summary", "label", "number", "address", "email", "username", "login"),
 )
 _NAME_PARTS = (("first_name", "last_name"), ("firstName", "lastName"))
+_LABELS = (*_NAME_PARTS, *((name,) for name in _NAMING_FIELDS))
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ def label_in(row: Mapping[str, Any]) -> Label | None:
 
     A bare number is no label, since it may be an account's.
     """
-    for fields in (*_NAME_PARTS, *((name,) for name in _NAMING_FIELDS)):
+    for fields in _LABELS:
+        if fields[0] not in row:
+            continue
         parts = [row.get(name) for name in fields]
         if all(isinstance(part, str) and any(map(str.isalpha, part)) for part in parts):
             return Label(" ".join(map(str, parts)), fields)

@@ -81,15 +81,16 @@ class JsonReader:
         """Refuses a value that is nested too deep, or that a database cannot store."""
         if depth > self._max_depth:
             raise self._too_deep()
-        if isinstance(value, dict):
+        if isinstance(value, str):
+            if UNSTORABLE.search(value):
+                raise RefusedJsonError(f"{self._quote(name)} holds a NUL or a lone surrogate")
+        elif isinstance(value, dict):
+            self.check("".join(value), "a key", depth)
             for key, item in value.items():
-                self.check(key, "a key", depth)
                 self.check(item, key, depth + 1)
         elif isinstance(value, list):
             for item in value:
                 self.check(item, name, depth + 1)
-        elif isinstance(value, str) and UNSTORABLE.search(value):
-            raise RefusedJsonError(f"{self._quote(name)} holds a NUL or a lone surrogate")
         elif isinstance(value, float) and not math.isfinite(value):
             raise RefusedJsonError(f"{self._quote(name)} is NaN or infinite")
         elif isinstance(value, int) and not -(2**63) <= value < 2**63 and self._int64:
