@@ -1,6 +1,8 @@
 """Proves policies/invariants.polar: nothing that the policy allows may be a violation."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,9 +13,10 @@ from doorward.gateway.policy.files.folder import AGENTS, INVARIANTS
 from doorward.gateway.policy.language import tree
 from doorward.gateway.policy.language.checker import compile_rules
 from doorward.gateway.policy.language.to_python import predicate
+from doorward.gateway.policy.language.types import Type
 from doorward.gateway.policy.problems import Problem
 from doorward.gateway.policy.proofs.access_formulas import Access, AccessFormulas, Kind
-from doorward.gateway.policy.proofs.agent_invariants import agent_invariants
+from doorward.gateway.policy.proofs.agent_invariants import Violations, agent_invariants
 from doorward.gateway.policy.proofs.solver import SECONDS, Given, Solver, Undecided
 from doorward.gateway.policy.proofs.witnesses import witnesses
 
@@ -94,14 +97,45 @@ def _given(formulas: AccessFormulas, access: Access) -> tree.Expr:
     return tree.one_of(call.then("unsourced_address"), [False])
 
 
+def _broken(formulas: AccessFormulas, access: Access, condition: tree.Expr) -> tree.Expr:
+    allowed = formulas.allows(access)
+    if allowed is False:
+        return False
+    return tree.all_of([formulas.expand(condition), allowed, _given(formulas, access)])
+
+
+def _not_refuted_together(
+    solver: Solver, formulas: AccessFormulas, violations: Violations
+) -> Iterator[tuple[Access, tree.Expr, tree.Expr]]:
+    """Leaves out the violations that one question refutes, and gives the rest with their formulas.
+
+    That question is asked of all that read only the actor, and of all about one row type or tool.
+    """
+    groups: dict[Type | None, dict[int, tree.Expr]] = defaultdict(dict)
+    for at, (access, condition) in enumerate(violations):
+        broken = _broken(formulas, access, condition)
+        roots = formulas.roots(access)
+        reads_more = any(path.root in ("row", "call") for path in tree.paths(broken))
+        target = roots.get("row") or roots.get("call")
+        groups[target if reads_more else None][at] = broken
+    left: dict[int, tree.Expr] = {}
+    for target, group in groups.items():
+        roots = {"actor": formulas.schema.principal}
+        if target:
+            roots = formulas.roots(violations[min(group)][0])
+        with suppress(Undecided):
+            either = tree.any_of(dict.fromkeys(group.values()))
+            if len(group) > 1 and not solver.is_possible(either, roots):
+                continue
+        left |= group
+    for at in sorted(left):
+        yield *violations[at], left[at]
+
+
 def _prove(solver: Solver, formulas: AccessFormulas, invariant: Invariant) -> Proof:
     undecided = None
-    for access, condition in invariant.violations:
-        allowed = formulas.allows(access)
-        if allowed is False:
-            continue
+    for access, condition, broken in _not_refuted_together(solver, formulas, invariant.violations):
         try:
-            broken = tree.all_of([formulas.expand(condition), allowed, _given(formulas, access)])
             if witness := next(witnesses(solver, formulas, access, broken), None):
                 answer = formulas.answer(access, witness.given)
                 if not (answer.allowed and _violates(formulas, access, condition, witness.given)):

@@ -25,6 +25,8 @@ from doorward.gateway.policy.proofs.to_smt import (
 
 SECONDS = 30.0
 _MAX_ROUNDS = 200
+_SIMPLE_ROUNDS = 2
+"""After these, Z3 is asked for small ids, which keep the lists of an example short."""
 _MAX_PENDING = 5_000
 _VALUES: Mapping[str, Callable[[Any], object]] = {
     "boolean": bool,
@@ -60,14 +62,17 @@ class Solver:
         self._deadline = time.monotonic() + seconds
 
     def solve(
-        self, expr: tree.Expr, roots: Mapping[str, Type], prefer: tree.Expr = True
+        self, expr: tree.Expr, roots: Mapping[str, Type], prefer: tree.Expr | None = True
     ) -> Given | None:
-        """Finds values for which `expr` holds, checked in Python. None proves that none exist."""
+        """Finds values for which `expr` holds, checked in Python. None proves that none exist.
+
+        It looks for readable values that meet `prefer`. With None, any values will do.
+        """
         if expr is False:
             return None
         encoding = Encoding(roots)
         encoding.state(encoding.formula(expr, encoding.roots))
-        preferred = encoding.formula(prefer, encoding.roots)
+        preferred = None if prefer is None else encoding.formula(prefer, encoding.roots)
         for universal, handle in list(encoding.pending()):
             encoding.apply(universal, handle)
         if encoding.strings:  # What Z3 keeps of earlier strings slows it down.
@@ -79,10 +84,10 @@ class Solver:
             self._send("(pop)")
 
     def is_possible(self, expr: tree.Expr, roots: Mapping[str, Type]) -> bool:
-        return expr if isinstance(expr, bool) else self.solve(expr, roots) is not None
+        return expr if isinstance(expr, bool) else self.solve(expr, roots, None) is not None
 
-    def _refine(self, expr: tree.Expr, encoding: Encoding, preferred: str) -> Given | None:
-        for _ in range(_MAX_ROUNDS):
+    def _refine(self, expr: tree.Expr, encoding: Encoding, preferred: str | None) -> Given | None:
+        for round_number in range(_MAX_ROUNDS):
             pending = [(u, h, encoding.concerns(u, h)) for u, h in encoding.pending()]
             if len(pending) > _MAX_PENDING:
                 break
@@ -91,6 +96,13 @@ class Solver:
             encoding.unsent.clear()
             if not self._is_satisfiable(guesses, encoding.path_ties):
                 return None
+            is_simple = round_number < _SIMPLE_ROUNDS and not pending and not encoding.strings
+            if preferred is None and is_simple:
+                try:
+                    if (found := self._checked(expr, encoding)) is not None:
+                        return found
+                except _Unstated:
+                    continue
             broken = [(u, h) for u, h, concerns in pending if self._is_true(concerns)]
             # A solution is real if no list has an item that its universals have not met.
             closed = both(
@@ -106,8 +118,8 @@ class Solver:
             positive = both(*(f"(<= 1 {term})" for term in encoding.integers))
             try:
                 for preference in (
-                    both(preferred, small),
-                    both(preferred, positive),
+                    both(preferred or "true", small),
+                    both(preferred or "true", positive),
                     small,
                     "true",
                 ):
@@ -129,14 +141,21 @@ class Solver:
         try:
             if not self._is_satisfiable(guesses, encoding.path_ties):
                 return None
+            if (found := self._checked(expr, encoding)) is not None:
+                return found
+        finally:
+            self._send("(pop)")
+        raise Undecided("Z3's example does not hold when it is evaluated")
+
+    def _checked(self, expr: tree.Expr, encoding: Encoding) -> Given | None:
+        """Z3's last solution, if `expr` holds for it in Python."""
+        try:
             read = {name: self.read(encoding, root) for name, root in encoding.roots.items()}
             if predicate(expr)({name: value for name, (value, _) in read.items()}):
                 return {name: given for name, (_, given) in read.items()}
         except (OverflowError, TypeError, AttributeError):  # A nil that only one revision has.
             pass
-        finally:
-            self._send("(pop)")
-        raise Undecided("Z3's example does not hold when it is evaluated")
+        return None
 
     def read(self, encoding: Encoding, symbol: Symbol) -> tuple[Any, Any]:
         """Gives a symbol's value, and a copy that keeps only the fields which are then read."""
