@@ -119,6 +119,7 @@ def measure(quick, peers):
             urls = {size: f"{place}/trail_{size}" for size in sizes}
             took = asyncio.run(_measure(urls, 5 if quick else 11))
             for name in _queries(small):
-                work = f"{name}, of {large:,} records on {backend}"
+                group = f"The console, with {large:,} records on {backend}"
                 against = f"{small:,} records"
-                yield Row(work, "ms", took[name, large], against, took[name, small], within=2)
+                times = {"ours": took[name, large], "against": against, "theirs": took[name, small]}
+                yield Row(f"{group}: {name}", "ms", **times, within=2, group=group)

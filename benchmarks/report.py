@@ -1,26 +1,23 @@
-"""Writes a run's table and plot into docs/reference/performance.md."""
+"""Writes a run's table into docs/reference/performance.md."""
 
-import json
 import os
 import platform
 import re
 import subprocess
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.processes import ROOT, expect, peer, program
-from benchmarks.results import table
+from benchmarks.processes import ROOT, expect, program
+from benchmarks.results import table, worst_of_each_group
 
 _BEGIN = "<!-- `make bench` writes from here -->"
 _END = "<!-- to here -->"
 _PEERS = ("litellm", "oso", "pycasbin", "cedarpy", "presidio-analyzer")
-_PLOT = "Each result's margin over its target"
 _QUICK = "**This is a quick run, with small sizes and few rounds. Its figures are rough.**"
 
 
-def _output(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
+def _output(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
     expect(done.returncode == 0, f"{command[0]} to succeed", done.stderr)
     return done.stdout
 
@@ -41,17 +38,9 @@ def _setting(minutes):
 
 
 def write(rows, minutes, quick):
-    aimed = [row for row in rows if row.margin]
-    drawn = {
-        "title": _PLOT + (", in a quick run" if quick else ""),
-        "rows": list(map(asdict, aimed)),
-    }
-    plot = peer("python"), "-m", "benchmarks.plot", "docs/images/performance.png"
-    _output(*plot, input=json.dumps(drawn))
-
     page = ROOT / "docs/reference/performance.md"
     before, _, rest = page.read_text().partition(_BEGIN)
     expect(_END in rest, f"{_BEGIN} and {_END} in {page.name}")
-    image = f"![{_PLOT}](../images/performance.png)"
-    parts = [_BEGIN, *([_QUICK] if quick else []), _setting(minutes), table(rows), image, _END]
+    caveat = [_QUICK] if quick else []
+    parts = [_BEGIN, *caveat, _setting(minutes), table(worst_of_each_group(rows)), _END]
     page.write_text(before + "\n\n".join(parts) + rest.partition(_END)[2])

@@ -1,7 +1,7 @@
 # ruff: noqa: RUF001
 """A row of the table: our figure, the figure that it is compared with, and the target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,9 @@ class Row:
     plus: float | None = None
     """The target, if ours must exceed theirs by less than this."""
     beside: str = ""
+    group: str = ""
+    """Of the rows that share a group, the manual shows only the worst, which is the one with the
+    least margin."""
 
     @property
     def margin(self):
@@ -55,6 +58,21 @@ class Row:
         ours = f"{figure(self.ours)} {self.unit}" + (f" ({self.beside})" if self.beside else "")
         theirs = "" if self.theirs is None else f"{self.against}: {figure(self.theirs)} {self.unit}"
         return self.work, ours, theirs, self.result, self.target
+
+
+def worst_of_each_group(rows):
+    """The rows for the manual. Each group stands where its first row did."""
+    kept = {}
+    for position, row in enumerate(rows):
+        key = row.group or position
+        if key not in kept or row.margin < kept[key].margin:
+            kept[key] = row
+    return [_as_worst(row) if row.group else row for row in kept.values()]
+
+
+def _as_worst(row):
+    case = row.work.replace(row.group, "").strip(",: ")
+    return replace(row, work=f"{row.group}, at worst: {case}")
 
 
 def figure(value):

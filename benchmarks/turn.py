@@ -168,7 +168,7 @@ def _rows(load, cases, routes):
         work, _, _, less = CASES[case]
         if route in _HELD_TO_CHAT_COMPLETIONS:
             theirs = load.medians((case, "OpenAI"))[0]
-            target = {"against": "OpenAI route", "within": 1.2}
+            target = {"against": "OpenAI route", "within": 1.2, "group": f"{route} route"}
         else:
             theirs = load.medians((case, "proxy"))[0]
             target = {"against": "LiteLLM", "less": less}
@@ -179,9 +179,16 @@ def _rows(load, cases, routes):
         yield cpu(work, "client-call", against="A read tool", theirs=theirs, within=1.2)
     if "first-turn" in cases:
         yield cpu("A user's first turn, with its snapshot", ("first-turn", routes[0]))
-    for route in routes if "first-word" in cases else ():
-        (ours,) = load.medians(("first-word", route))
-        (direct,) = load.medians("direct")
-        yield Row(f"First streamed word, {route} route", "ms", ours, "The model", direct, plus=10)
-    if proxy := load.medians(("first-word", "proxy"))[0]:
-        yield Row(f"First streamed word, {route} route", "ms", ours, "LiteLLM", proxy)
+    if "first-word" in cases:
+        yield from _first_word_rows(load, routes)
+
+
+def _first_word_rows(load, routes):
+    (direct,) = load.medians("direct")
+    waits = {route: load.medians(("first-word", route))[0] for route in routes}
+    work = "The first streamed word"
+    for route, wait in waits.items():
+        yield Row(f"{work}, {route} route", "ms", wait, "The model", direct, plus=10, group=work)
+    (proxy,) = load.medians(("first-word", "proxy"))
+    if proxy and "OpenAI" in waits:
+        yield Row(f"{work}, OpenAI route", "ms", waits["OpenAI"], "LiteLLM", proxy)

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import script, stack, turn
 from benchmarks.clients import Bare, Native
 from benchmarks.processes import Failed
-from benchmarks.results import Row
+from benchmarks.results import Row, worst_of_each_group
 from tests.support import servers
 
 
@@ -31,3 +31,14 @@ def test_turns_are_checked_and_charged_to_each_server():
 def test_a_target_is_met_or_missed(target, met, missed):
     assert Row("", "ms", met, "", 10, **target).target.endswith(": met")
     assert Row("", "ms", missed, "", 10, **target).target.endswith(": **missed**")
+
+
+def test_the_manual_shows_the_worst_row_of_a_group():
+    delays = {"Delay: bodies": 5, "Delay: answers": 30, "Delay: replies": 20}
+    rows = [Row(work, "ms", ms, "", 10, within=1, group="Delay") for work, ms in delays.items()]
+    shown = worst_of_each_group([*rows, Row("Other", "ms", 1), Row("Other", "ms", 2)])
+    assert [(row.work, row.ours) for row in shown] == [
+        ("Delay, at worst: answers", 30),
+        ("Other", 1),
+        ("Other", 2),
+    ]

@@ -9,6 +9,8 @@ from benchmarks.results import Row
 from benchmarks.stalls import cases, gateway
 from benchmarks.stalls.probe import probing
 
+_DELAY = "One request's delay of others"
+_MEMORY = "One request's memory"
 _DELAY_MS = 100
 _MEMORY_MB = 50
 
@@ -33,8 +35,8 @@ def measure(quick, peers):
                 costs = list(_costs(worker, user, other, named, rounds=1 if quick else 3))
             slowest = max(costs, key=lambda cost: cost.delay_ms)
             largest = max(costs, key=lambda cost: cost.memory_mb)
-            yield _row(f"{group}: delay", "ms", slowest.delay_ms, _DELAY_MS, slowest.case)
-            yield _row(f"{group}: memory", "MB", largest.memory_mb, _MEMORY_MB, largest.case)
+            yield _row(_DELAY, f"{group}, {slowest.case}", "ms", slowest.delay_ms, _DELAY_MS)
+            yield _row(_MEMORY, f"{group}, {largest.case}", "MB", largest.memory_mb, _MEMORY_MB)
 
 
 def _costs(worker, user, other, named, rounds):
@@ -53,5 +55,5 @@ def _costs(worker, user, other, named, rounds):
         yield cost
 
 
-def _row(work, unit, found, limit, case):
-    return Row(work, unit, found, "The limit", limit, within=1, beside=case)
+def _row(group, case, unit, found, limit):
+    return Row(f"{group}: {case}", unit, found, "The limit", limit, within=1, group=group)
