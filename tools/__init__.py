@@ -3,12 +3,13 @@
 from doorward.tools._agency import Actor, Agency, AgencyContext, Letter, LetterState, Medium
 from doorward.tools._columns import UtcDateTime
 from doorward.tools._context import Context, Reader
-from doorward.tools._errors import InvalidArguments, NotFound, ToolError, WrongState
+from doorward.tools._errors import Conflict, InvalidArguments, NotFound, ToolError, WrongState
 from doorward.tools._library import Excerpt, Index, Library, Upload
 from doorward.tools._pack import Demo, Example, Glance, Pack, People, RowType
 from doorward.tools._pipelines import Found, Pipeline, Step
 from doorward.tools._principal import Id, Principal
 from doorward.tools._results import Item, Page, Receipt, Result
+from doorward.tools._schema_rules import given, schema_rules
 from doorward.tools._tool import Arguments, InCents, NotShown, Ref, RefersTo, Tool, tool
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Agency",
     "AgencyContext",
     "Arguments",
+    "Conflict",
     "Context",
     "Demo",
     "Example",
@@ -50,5 +52,7 @@ __all__ = [
     "Upload",
     "UtcDateTime",
     "WrongState",
+    "given",
+    "schema_rules",
     "tool",
 ]

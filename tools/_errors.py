@@ -6,7 +6,11 @@ class ToolError(Exception):
 
 
 class InvalidArguments(ToolError):
-    """The arguments are well formed but make no sense together, or name a time that has passed."""
+    """The arguments are well formed but make no sense together."""
+
+
+class Conflict(InvalidArguments):
+    """They fit the schema, but conflict with a stored row, the clock or each other's values."""
 
 
 class NotFound(ToolError):

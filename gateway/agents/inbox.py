@@ -24,7 +24,7 @@ from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.proposals.answers import Confirmed
 from doorward.gateway.gate.proposals.confirmation import Confirmations
 from doorward.gateway.gate.tool_traits import traits
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.errors import Reason, Refusal, conflict
 from doorward.gateway.infra.storage import agent_tables as tables
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.policy.problems import did_you_mean
@@ -252,7 +252,7 @@ def _goal_and_steps(person: Caller, order: Order) -> dict[str, Any]:
     if order.template is not None:
         if order.kind != "plan" or order.template not in templates:
             hint = did_you_mean(order.template, templates) or "."
-            raise Refusal(Reason.INVALID, f"template names no plan{hint}")
+            raise conflict(f"template names no plan{hint}")
         steps = [step.model_dump() for step in templates[order.template]]
         return {"goal": goal or order.template.replace("_", " "), "data": {"steps": steps}}
     if order.kind == "briefing" and order.contact is None:
@@ -279,5 +279,5 @@ def _chosen_option(request: Row[Any], position: int | None) -> dict[str, Any]:
     if position is None and len(options) == 1:
         position = 0
     if position is None or not 0 <= position < len(options):
-        raise Refusal(Reason.INVALID, "option must be the position of one of its options.")
+        raise conflict("option must be the position of one of its options.")
     return options[position]

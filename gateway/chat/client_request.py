@@ -24,6 +24,7 @@ from doorward.gateway.chat.messages import (
 from doorward.gateway.chat.model_request import ModelSettings, ToolChoice, ToolDefinition
 from doorward.gateway.chat.question import MAX_MESSAGE, ClientStep, HistoryEntry, Question
 from doorward.gateway.gate.caller import Caller
+from doorward.gateway.infra.errors import conflict
 from doorward.gateway.infra.keys import Keys
 
 Ignored = str
@@ -69,7 +70,7 @@ def accept(request: ClientRequest, caller: Caller, keys: Keys) -> Accepted:
     asked = entries[start]
     parts = asked.content if isinstance(asked, UserMessage) and asked.attachments else ()
     if not (text.strip() or parts):
-        raise invalid_messages("the last one is blank")
+        raise conflict("messages: the last one is blank.")
     if len(text) > MAX_MESSAGE and not request.plain:
         raise invalid_messages(f"the last one is over {MAX_MESSAGE} characters")
 
@@ -161,7 +162,9 @@ def _start_of_turn(
             start -= 1
         if 0 <= start < len(entries) - 1 and isinstance(entries[start], UserMessage):
             return start
-    raise invalid_messages("the last one must be the user's, or the result of a call that we sent")
+    raise conflict(
+        "messages: the last one must be the user's, or the result of a call that we sent."
+    )
 
 
 def _attachment_count(messages: Sequence[Message]) -> int:

@@ -38,7 +38,7 @@ from doorward.gateway.gate.rate_limits import Limiter
 from doorward.gateway.gate.references import strip_references
 from doorward.gateway.gate.text import markdown
 from doorward.gateway.infra.audit.trail import Trail
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.errors import Refusal, conflict
 from doorward.gateway.infra.keys import Keys
 from doorward.gateway.infra.offload import offload
 from doorward.tools import Pack
@@ -356,5 +356,5 @@ async def _for_client(
 def _page_tools(caller: Caller, page: str) -> frozenset[str]:
     pages = caller.policy.pages
     if page not in pages:
-        raise Refusal(Reason.INVALID, f"page: the policy has {', '.join(pages) or 'none'}.")
+        raise conflict(f"page: the policy has {', '.join(pages) or 'none'}.")
     return pages[page]

@@ -17,7 +17,9 @@ def input_schema(tool: Tool[Any, Any]) -> dict[str, Any]:
     if pinned is not None:
         return dict(pinned)
     model: type[Arguments] = tool.input
-    return model.model_json_schema()
+    schema = model.model_json_schema()
+    schema.pop("allOf", None)  # It holds `schema_rules`, and providers refuse it at the top.
+    return schema
 
 
 @lru_cache(2048)

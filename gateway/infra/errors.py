@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from doorward.gateway.policy import Location
-from doorward.tools import InvalidArguments, NotFound, WrongState
+from doorward.tools import Conflict, InvalidArguments, NotFound, WrongState
 
 
 class Reason(StrEnum):
@@ -122,6 +122,14 @@ class ServiceError(Refusal):
         self.unmasked = unmasked
 
 
+def conflict(message: str) -> Refusal:
+    """Refuses a request that fits its schema, for a reason that no schema can state."""
+    no_retry = {"x-should-retry": "false"}  # The SDKs would send it again after a 409.
+    refusal = Refusal(Reason.INVALID, message, headers=no_retry)
+    refusal.status = 409
+    return refusal
+
+
 def cite(rule: Location | None) -> str | None:
     return None if rule is None else str(rule)
 
@@ -140,6 +148,8 @@ def as_refusal(error: Exception) -> Refusal:
     """
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, Conflict):
+        return conflict(str(error))
     for kind, reason in _TOOL_ERRORS.items():
         if isinstance(error, kind):
             return Refusal(reason, str(error))

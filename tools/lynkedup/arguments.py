@@ -48,15 +48,36 @@ def _as_24_hour_time(text: str) -> str:
     raise ValueError('give a time such as "14:00" or "2pm"')
 
 
-Day = Annotated[date, AfterValidator(_plausible)]
+# The patterns state the usual spellings. The validators and handlers also read others.
+_DAY = (
+    "20([0-9]{2}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)"
+    "|(0[13578]|1[02])-31)|([02468][048]|[13579][26])-02-29)"
+)
+_CLOCK = (
+    "^(([01][0-9]|2[0-3]|[089])[:.][0-5][0-9]|(0?[1-9]|1[0-2])([:.][0-5][0-9])? ?[AaPp][Mm]|noon)$"
+)
+PERIOD = (
+    "^(all|today|yesterday|[WMQY]TD|[wmqy]td|last [1-9][0-9]{0,2} days"
+    "|(this|last) (week|month|quarter|year)( to date)?"
+    "|((Q[1-4]|January|February|March|April|May|June|July|August|September|October|November"
+    rf"|December) )?20[0-9]{{2}}|{_DAY}(\.\.{_DAY})?)$"
+)
+
+Day = Annotated[date, Field(json_schema_extra={"pattern": f"^{_DAY}$"}), AfterValidator(_plausible)]
 Clock = Annotated[
     str,
-    Field(max_length=20, description="Local, as 14:00 or 2pm"),
+    Field(
+        max_length=20, description="Local, as 14:00 or 2pm", json_schema_extra={"pattern": _CLOCK}
+    ),
     AfterValidator(_as_24_hour_time),
 ]
 Period = Annotated[
     str,
-    Field(max_length=40, description="MTD, QTD, YTD, last month, Q1 2026, all or DATE..DATE"),
+    Field(
+        max_length=40,
+        description="MTD, QTD, YTD, last month, Q1 2026, all or DATE..DATE",
+        json_schema_extra={"pattern": PERIOD},
+    ),
 ]
 Cents = Annotated[int, Field(ge=1, le=MAX_CENTS)]
 Title = Annotated[str, Field(min_length=1, max_length=200)]

@@ -6,7 +6,19 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from sqlalchemy import select
 
-from doorward.tools import Arguments, Item, Library, NotShown, Page, Ref, RefersTo, Result, tool
+from doorward.tools import (
+    Arguments,
+    Item,
+    Library,
+    NotShown,
+    Page,
+    Ref,
+    RefersTo,
+    Result,
+    given,
+    schema_rules,
+    tool,
+)
 from doorward.tools.lynkedup.arguments import Title
 from doorward.tools.lynkedup.listing import Paged, Saved, page, select_for
 from doorward.tools.lynkedup.phrases import counted
@@ -26,6 +38,8 @@ class FiledUnder(Arguments):
 
 
 class NewDocument(FiledUnder):
+    model_config = schema_rules({"oneOf": [given(name) for name in FiledUnder.model_fields]})
+
     title: Title
     upload_id: Annotated[str, Field(max_length=64), NotShown()]
 

@@ -8,6 +8,7 @@ from sqlalchemy import case, func, select
 
 from doorward.tools import (
     Arguments,
+    Conflict,
     InvalidArguments,
     Item,
     Page,
@@ -15,6 +16,8 @@ from doorward.tools import (
     RefersTo,
     Result,
     WrongState,
+    given,
+    schema_rules,
     tool,
 )
 from doorward.tools.lynkedup.approvals import Flow, require_pending
@@ -115,6 +118,8 @@ class LineItem(Arguments):
 
 
 class NewInvoice(Arguments):
+    model_config = schema_rules({"oneOf": [given("project_id"), given("order_id")]})
+
     project_id: Annotated[Ref | None, A_PROJECT] = None
     order_id: Annotated[Ref | None, RefersTo(Order, prefer=Order.status != "cancelled")] = None
     amount_cents: Cents
@@ -127,7 +132,7 @@ async def submit_invoice(ctx: Ctx, args: NewInvoice) -> Saved:
     """Submit an invoice for the owner's approval. Contractors give project_id, vendors order_id."""
     lines_cents = sum(line.amount_cents for line in args.line_items)
     if lines_cents != args.amount_cents:
-        raise InvalidArguments(
+        raise Conflict(
             f"The line items come to {dollars(lines_cents)}, not {dollars(args.amount_cents)}."
         )
     if args.project_id is not None and args.order_id is None:

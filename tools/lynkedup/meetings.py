@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from doorward.tools import (
     Arguments,
+    Conflict,
     InCents,
     InvalidArguments,
     Item,
@@ -15,6 +16,8 @@ from doorward.tools import (
     Ref,
     RefersTo,
     WrongState,
+    given,
+    schema_rules,
     tool,
 )
 from doorward.tools.lynkedup.arguments import MAX_CENTS, Clock, Day, Notes, any_spelling
@@ -136,9 +139,9 @@ async def schedule_meeting(ctx: Ctx, args: Booking) -> Saved:
     agent_id = args.agent_id or lead.agent_id
     customer_id = args.customer_id or lead.customer_id
     if agent_id is None:
-        raise InvalidArguments(f"{lead.address} has no agent yet, so give agent_id.")
+        raise Conflict(f"{lead.address} has no agent yet, so give agent_id.")
     if lead.customer_id not in (None, customer_id):
-        raise InvalidArguments(f"That person is not the customer at {lead.address}.")
+        raise Conflict(f"That person is not the customer at {lead.address}.")
     agent = await require_active_user(ctx, "FIELD_AGENT", agent_id)
     customer = await require_active_user(ctx, "CUSTOMER", customer_id) if customer_id else None
 
@@ -162,6 +165,14 @@ async def schedule_meeting(ctx: Ctx, args: Booking) -> Saved:
 
 
 class Report(Arguments):
+    model_config = schema_rules(
+        {"anyOf": [given("meeting_id"), given("property_id")]},
+        {
+            "if": given("outcome", const="sold"),
+            "then": given("deal_value", type="integer", minimum=1, maximum=MAX_CENTS),
+        },
+    )
+
     meeting_id: Annotated[Ref | None, A_MEETING] = None
     property_id: Annotated[Ref | None, RefersTo(Property)] = None
     outcome: Annotated[
@@ -219,7 +230,7 @@ async def _meeting_to_log(ctx: Ctx, args: Report) -> Meeting:
     if args.meeting_id is not None:
         meeting = await ctx.get(Meeting, args.meeting_id)
         if args.property_id not in (None, meeting.property_id):
-            raise InvalidArguments("That meeting is at another property.")
+            raise Conflict("That meeting is at another property.")
         require_open(meeting)
     elif args.property_id is not None:
         lead = await ctx.get(Property, args.property_id)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 from sqlalchemy import ColumnElement, select
 
-from doorward.tools import Arguments, InvalidArguments, Item, NotFound, Page, Ref, RefersTo, tool
+from doorward.tools import (
+    Arguments,
+    Conflict,
+    Item,
+    NotFound,
+    Page,
+    Ref,
+    RefersTo,
+    tool,
+)
 from doorward.tools.lynkedup.listing import Paged, count_of, fetch, page, select_for
 from doorward.tools.lynkedup.phrases import titled
 from doorward.tools.lynkedup.principal import Ctx
@@ -32,7 +41,7 @@ async def require_active_user(ctx: Ctx, role: Role, user_id: int | str) -> User:
         select(User).where(User.id == user_id, has_role(role), ~User.suspended)
     )
     if user is None:
-        raise InvalidArguments(f"That person is not an active {titled(role).lower()}.")
+        raise Conflict(f"That person is not an active {titled(role).lower()}.")
     return user
 
 

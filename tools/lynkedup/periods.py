@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, SQLColumnExpression
 
-from doorward.tools import InvalidArguments
+from doorward.tools import Conflict, InvalidArguments
 from doorward.tools.lynkedup.arguments import FIRST_DAY, LAST_DAY
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -31,7 +31,7 @@ class Span:
 
     def __post_init__(self) -> None:
         if self.start > self.end:
-            raise InvalidArguments("The period ends before it starts.")
+            raise Conflict("The period ends before it starts.")
         if self.start < FIRST_DAY or self.end > LAST_DAY:
             raise InvalidArguments(f"A period lies between {FIRST_DAY} and {LAST_DAY}.")
 
@@ -137,7 +137,7 @@ def _month_number(day: date) -> int:
 def future_instant(day: date, clock: str, now: datetime) -> datetime:
     instant = datetime.combine(day, time.fromisoformat(clock), now.tzinfo)
     if instant.astimezone(UTC).astimezone(now.tzinfo).time() != instant.time():
-        raise InvalidArguments("The clocks go forward then, so that time does not exist.")
+        raise Conflict("The clocks go forward then, so that time does not exist.")
     if instant <= now:
-        raise InvalidArguments(f"That time has passed. Today is {now.date()}.")
+        raise Conflict(f"That time has passed. Today is {now.date()}.")
     return instant

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 
-from doorward.tools import InvalidArguments
+from doorward.tools import Conflict
 
 _MAX_NOTES = 10_000
 
@@ -36,5 +36,5 @@ def with_note(notes: str | None, note: str | None) -> str | None:
     """Appends a note to the old ones, which it never replaces."""
     joined = "\n".join(text for text in (notes, note) if text)
     if note and len(joined) > _MAX_NOTES:
-        raise InvalidArguments(f"The notes would pass {_MAX_NOTES:,} characters.")
+        raise Conflict(f"The notes would pass {_MAX_NOTES:,} characters.")
     return joined or None

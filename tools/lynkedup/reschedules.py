@@ -4,7 +4,7 @@ from typing import Annotated
 
 from sqlalchemy import select
 
-from doorward.tools import Arguments, InvalidArguments, Ref, RefersTo, WrongState, tool
+from doorward.tools import Arguments, Conflict, Ref, RefersTo, WrongState, tool
 from doorward.tools.lynkedup.approvals import Flow, require_pending
 from doorward.tools.lynkedup.arguments import Clock, Day, Reason
 from doorward.tools.lynkedup.listing import Saved
@@ -33,7 +33,7 @@ async def request_meeting_reschedule(ctx: Ctx, args: NewTime) -> Saved:
     meeting = await ctx.get(Meeting, args.meeting_id)
     require_open(meeting)
     if proposed_at == meeting.starts_at:
-        raise InvalidArguments("The meeting is already at that time.")
+        raise Conflict("The meeting is already at that time.")
     waiting = select(RescheduleRequest.id).where(
         RescheduleRequest.meeting_id == meeting.id, _PENDING
     )

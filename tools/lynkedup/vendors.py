@@ -3,11 +3,12 @@
 from datetime import date, timedelta
 from typing import Annotated, Literal
 
+from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
 
 from doorward.tools import (
     Arguments,
-    InvalidArguments,
+    Conflict,
     Item,
     Page,
     Ref,
@@ -16,7 +17,7 @@ from doorward.tools import (
     WrongState,
     tool,
 )
-from doorward.tools.lynkedup.arguments import FIRST_DAY, Day, Notes, Period
+from doorward.tools.lynkedup.arguments import FIRST_DAY, PERIOD, Day, Notes, Period
 from doorward.tools.lynkedup.listing import (
     Paged,
     Query,
@@ -177,7 +178,7 @@ class Spending(Paged):
     vendor_id: Annotated[Ref | None, RefersTo(Vendor)] = None
     start_date: Day | None = None
     end_date: Day | None = None
-    period: Period | None = None
+    period: Annotated[Period, Field(json_schema_extra={"pattern": f"^$|{PERIOD}"})] | None = None
 
 
 @tool("read", target=Vendor)
@@ -210,5 +211,5 @@ def _span(ctx: Ctx, args: Spending) -> Span:
         return Span(start, args.end_date or max(start, ctx.now.date()))
     span = parse_period(args.period, ctx.now)
     if args.start_date not in (None, span.start) or args.end_date not in (None, span.end):
-        raise InvalidArguments("Give either period, or start_date and end_date.")
+        raise Conflict("Give either period, or start_date and end_date.")
     return span

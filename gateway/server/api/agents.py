@@ -11,6 +11,7 @@ from doorward.gateway.agents.inbox import Kind, Order
 from doorward.gateway.agents.replies import Replied
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.policy.files.grants import INBOX
+from doorward.gateway.server.api.request_schemas import NOT_BLANK
 from doorward.gateway.server.dependencies import (
     ApiCaller,
     Cursor,
@@ -19,7 +20,7 @@ from doorward.gateway.server.dependencies import (
     require_permission,
     takes,
 )
-from doorward.tools import Medium, Page, Ref
+from doorward.tools import Medium, Page, Ref, given, schema_rules
 
 router = APIRouter(prefix="/api/v1", tags=["agents"])
 _Name = Annotated[str, Field(max_length=64)]
@@ -39,6 +40,16 @@ class Body(BaseModel):
 
 
 class NewRun(Body):
+    model_config = schema_rules(
+        {
+            "if": given("kind", const="briefing"),
+            "then": given("contact"),
+            "else": {
+                "anyOf": [given("template"), given("prompt", type="string", pattern=NOT_BLANK)]
+            },
+        }
+    )
+
     kind: Kind = "task"
     agent: _Name | None = None
     prompt: Annotated[str, Field(max_length=2000)] | None = None
@@ -51,7 +62,7 @@ class Reply(Body):
 
 
 class OwnReply(Body):
-    text: Annotated[str, Field(max_length=60_000, pattern=r"\S")]
+    text: Annotated[str, Field(max_length=60_000, pattern=NOT_BLANK)]
     channel: Medium | None = None
     """By default, the one by which the contact wrote last."""
 

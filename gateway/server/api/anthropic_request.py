@@ -18,7 +18,8 @@ from doorward.gateway.chat.model_request import (
 from doorward.gateway.chat.question import MAX_HISTORY
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.server.api.openai_request import PLAIN_MODEL
-from doorward.gateway.server.api.wire import Wire, refuse_provider_tool, unread
+from doorward.gateway.server.api.wire import Level, Wire, refuse_provider_tool, unread
+from doorward.tools import given, schema_rules
 
 _MEDIUM_BUDGET = 4096
 _HIGH_BUDGET = 16_384
@@ -58,13 +59,17 @@ class InputMessage(Wire):
 
 
 class InputTool(Wire):
-    type: str | None = None
+    type: Annotated[str, Field(json_schema_extra={"enum": ["custom", ""]})] | None = None
     name: str = ""
     description: str | None = None
     input_schema: dict[str, Any] = Field(default_factory=dict)
 
 
 class InputToolChoice(Wire):
+    model_config = schema_rules(
+        {"if": given("type", const="tool"), "then": given("name", minLength=1)}
+    )
+
     type: Literal["auto", "any", "tool", "none"]
     name: str = ""
     disable_parallel_tool_use: bool | None = None
@@ -81,7 +86,7 @@ class OutputFormat(Wire):
 
 
 class OutputConfig(Wire):
-    effort: Annotated[str, Field(pattern=r"^[a-z]{1,20}$")] | None = None
+    effort: Level | None = None
     format: OutputFormat | None = None
 
 
@@ -92,7 +97,7 @@ class CountRequest(Wire):
     messages: list[InputMessage] = Field(min_length=1, max_length=MAX_HISTORY, fail_fast=True)
     system: str | Annotated[list[Block], Field(fail_fast=True)] | None = None
     tools: Annotated[list[InputTool], Field(fail_fast=True)] | None = None
-    mcp_servers: list[Any] | None = None
+    mcp_servers: Annotated[list[Any], Field(json_schema_extra={"maxItems": 0})] | None = None
     """Refused, since the provider would call them."""
 
 

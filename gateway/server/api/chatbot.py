@@ -14,6 +14,8 @@ from doorward.gateway.chat.question import MAX_HISTORY, MAX_MESSAGE, HistoryEntr
 from doorward.gateway.gate.proposals.store import PendingAction
 from doorward.gateway.gate.references import REFERENCE
 from doorward.gateway.gate.results import Decision
+from doorward.gateway.infra.errors import conflict
+from doorward.gateway.server.api.request_schemas import NOT_BLANK
 from doorward.gateway.server.api.sse import answer_of, stream_of
 from doorward.gateway.server.dependencies import (
     ApiCaller,
@@ -24,11 +26,13 @@ from doorward.gateway.server.dependencies import (
     takes,
 )
 from doorward.gateway.server.errors import Error, as_json
-from doorward.tools import Page
+from doorward.tools import Page, given, schema_rules
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 
-_Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE)]
+_Text = Annotated[
+    str, Field(min_length=1, max_length=MAX_MESSAGE, json_schema_extra={"pattern": NOT_BLANK})
+]
 _Id = Annotated[str, Field(max_length=200)]
 _EVENTS = {Delta: "delta", Decision: "call", Answer: "done", Error: "error"}
 
@@ -46,14 +50,8 @@ class Selection(BaseModel):
 class MessageRequest(BaseModel):
     """Give `message`, or its other name, `content`."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        json_schema_extra={
-            "anyOf": [
-                {"required": [name], "properties": {name: {"type": "string"}}}
-                for name in ("message", "content")
-            ]
-        },
+    model_config = ConfigDict(extra="forbid") | schema_rules(
+        {"anyOf": [given("message"), given("content")]}
     )
 
     message: _Text | None = None
@@ -71,7 +69,7 @@ class MessageRequest(BaseModel):
         if not (self.message or self.content or "").strip():
             raise ValueError("message: it is missing or blank")
         if self.message and self.content and self.message != self.content:
-            raise ValueError("message and content differ: send one of them")
+            raise conflict("message and content differ: send one of them.")
         return self
 
 

@@ -8,9 +8,11 @@ from doorward.gateway.backends.documents.extract_text import MAX_BYTES
 from doorward.gateway.backends.documents.places import Place, places_of
 from doorward.gateway.infra.strict_json import parse_query
 from doorward.gateway.server.api.tools import Proposed, Returned, answer
-from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, read_body, takes_a_file
+from doorward.gateway.server.dependencies import ApiCaller, GatewayDep, read_body
 
 router = APIRouter(prefix="/api/v1", tags=["documents"])
+_WITH_TEXT = {"type": "string", "pattern": r"^[^\x00]*[0-9A-Za-z][^\x00]*$"}
+_FILES = {"text/plain": {"schema": _WITH_TEXT}, "application/pdf": {}}
 
 
 @router.get("/documents/places")
@@ -24,7 +26,7 @@ async def list_places(caller: ApiCaller, gateway: GatewayDep) -> list[Place]:
     "/documents",
     response_model=Returned,
     responses={202: {"model": Proposed, "description": "It waits for a yes"}},
-    openapi_extra=takes_a_file("application/pdf", "text/plain"),
+    openapi_extra={"requestBody": {"required": True, "content": _FILES}},
 )
 async def upload_document(
     request: Request,

@@ -14,11 +14,19 @@ from doorward.gateway.chat.model_request import (
 )
 from doorward.gateway.chat.question import MAX_HISTORY
 from doorward.gateway.infra.errors import Reason, Refusal
-from doorward.gateway.server.api.wire import Wire, refuse_provider_tool, unread
+from doorward.gateway.server.api.wire import Level, Wire, refuse_provider_tool, unread
+from doorward.tools import given, schema_rules
 
 DEFAULT_MODEL = "doorward"
 PLAIN_MODEL = "doorward-plain"
 _PROVIDER_TOOL_FIELDS = ("web_search_options", "search_settings", "compound_custom")
+_OF_THE_CLIENT: dict[str, Any] = {
+    "not": {
+        "type": "object",
+        **given("type", type="string", **{"not": {"enum": ["function", "custom"]}}),
+    }
+}
+"""The schema of a tool that no provider would run."""
 
 
 class Image(BaseModel):
@@ -71,6 +79,10 @@ class JsonSchema(BaseModel):
 
 
 class ResponseFormat(Wire):
+    model_config = schema_rules(
+        {"if": given("type", const="json_schema"), "then": given("json_schema")}
+    )
+
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchema | None = None
 
@@ -93,12 +105,16 @@ class ChosenTools(BaseModel):
 class CompletionRequest(Wire):
     """Any other field is accepted, is not passed on, and is named in `doorward.ignored`."""
 
+    model_config = schema_rules(
+        {"properties": {name: {"type": "null"} for name in _PROVIDER_TOOL_FIELDS}}
+    )
+
     model: Annotated[str, Field(max_length=200)] | None = None
     messages: list[ClientMessage] = Field(min_length=1, max_length=MAX_HISTORY, fail_fast=True)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = None
-    tools: list[Any] | None = None
+    tools: list[Annotated[Any, Field(json_schema_extra=_OF_THE_CLIENT)]] | None = None
     functions: list[Any] | None = None
     """The older form of `tools`, which is not read."""
     tool_choice: Literal["auto", "none", "required"] | ChosenTool | ChosenTools | None = None
@@ -114,8 +130,8 @@ class CompletionRequest(Wire):
     stop: str | Annotated[list[str], Field(fail_fast=True)] | None = None
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
-    reasoning_effort: str | None = None
-    verbosity: str | None = None
+    reasoning_effort: Level | None = None
+    verbosity: Level | None = None
     # These are named in `ignored` unless they have their defaults.
     modalities: list[str] | None = None
     service_tier: str | None = None

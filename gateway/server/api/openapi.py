@@ -11,6 +11,7 @@ from doorward.gateway.backends.external.client_tools import runs_in_client
 from doorward.gateway.gate import tool_schemas
 from doorward.gateway.gate.tool_traits import traits
 from doorward.gateway.policy.catalog.external_tool import fixed_of
+from doorward.gateway.server.api.request_schemas import NOT_BLANK, state_json_limits
 from doorward.gateway.server.api.tools import Proposed
 from doorward.tools import Pack, Tool
 
@@ -37,14 +38,19 @@ def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
         ref_template="#/components/schemas/data.{model}",
     )
     spec["components"]["schemas"] |= {f"data.{name}": s for name, s in shared["$defs"].items()}
+    read = [schemas[model, "validation"] for model in inputs]
+    state_json_limits(read, spec["components"]["schemas"])
     for operation, model in bodies:
         body = {"required": True, **_json(schemas[model, "validation"])}
         operation["requestBody"] = body | operation.get("requestBody", {})
     listing = spec["paths"]["/api/v1/tools"]["get"]
     for tool in tools:
         spec["paths"][f"/api/v1/tools/{tool.name}"] = {"post": _operation(tool, schemas, listing)}
+    if pack.library:
+        upload = spec["paths"]["/api/v1/documents"]["post"]
+        upload["parameters"] = [_upload_query(pack.library.add)]
     answered = spec["paths"]["/api/v1/chatbot/message"]["post"]["responses"]["200"]
-    answered["links"] = _links("conversation_id", "read_conversation", "delete_conversation")
+    answered["links"] = _links("conversation_id", read_conversation="id", delete_conversation="id")
     return spec
 
 
@@ -68,16 +74,29 @@ def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) ->
                 "description": "It waits for a yes, or for an approval",
                 **_json(schemas[Proposed, "serialization"]),
                 "links": _links(
-                    "pending_action/id", "read_action", "confirm_action", "cancel_action"
+                    "pending_action/id", read_action="id", confirm_action="id_or_reference"
                 ),
             },
         },
     }
 
 
-def _links(field: str, *operations: str) -> dict[str, Any]:
-    given = {"id": f"$response.body#/{field}"}
-    return {name: {"operationId": name, "parameters": given} for name in operations}
+def _upload_query(add: Tool[Any, Any]) -> dict[str, Any]:
+    """The query string of an upload holds the arguments of the tool, but for the upload's id."""
+    schema = add.input.model_json_schema()
+    names = [name for name in schema["properties"] if name != "upload_id"]
+    text = {"type": "string", "maxLength": 200, "pattern": NOT_BLANK}
+    schema["properties"] = dict.fromkeys(names, text)
+    schema["required"] = [name for name in schema["required"] if name in names]
+    return {"name": "arguments", "in": "query", "required": True, "explode": True, "schema": schema}
+
+
+def _links(field: str, **parameters: str) -> dict[str, Any]:
+    """A link to each named operation, which gives a field of the answer as that parameter."""
+    return {
+        operation: {"operationId": operation, "parameters": {name: f"$response.body#/{field}"}}
+        for operation, name in parameters.items()
+    }
 
 
 def _json(schema: object) -> dict[str, Any]:

@@ -18,10 +18,17 @@ from doorward.gateway.chat.model_request import (
 from doorward.gateway.chat.question import MAX_HISTORY
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.server.api.openai_request import PLAIN_MODEL
-from doorward.gateway.server.api.wire import Wire, refuse_provider_tool, unread
+from doorward.gateway.server.api.wire import Level, Wire, refuse_provider_tool, unread
+from doorward.tools import given, schema_rules
 
-_Level = Annotated[str, Field(pattern=r"^[a-z]{1,20}$")]
 _READ_ITEMS = ("message", "function_call", "function_call_output", "item_reference")
+_UNSUPPORTED = {
+    "background": "a response is made while its request is open",
+    "conversation": "continue a conversation with `previous_response_id`",
+    "prompt": "the gateway has no stored prompts, so send `instructions`",
+}
+"""The fields without which an answer would not be what was asked for."""
+_EMPTY: list[Any] = [None, False, 0, "", [], {}]
 
 
 class InputPart(Wire):
@@ -41,6 +48,22 @@ _Parts = str | Annotated[list[InputPart], Field(fail_fast=True)] | None
 
 
 class InputItem(Wire):
+    model_config = schema_rules(
+        {
+            "anyOf": [
+                given("role"),
+                given("type", type="string", minLength=1, **{"not": {"const": "message"}}),
+                {
+                    "required": ["id"],
+                    "properties": {
+                        "id": {"type": "string", "minLength": 1},
+                        "type": {"enum": [None, ""]},
+                    },
+                },
+            ]
+        }
+    )
+
     type: str | None = None
     id: str | None = None
     role: Literal["system", "developer", "user", "assistant"] | None = None
@@ -60,7 +83,7 @@ class InputItem(Wire):
 
 
 class FunctionName(Wire):
-    type: str
+    type: Annotated[str, Field(json_schema_extra={"const": "function"})]
     name: str = ""
 
 
@@ -72,11 +95,14 @@ class FunctionTool(FunctionName):
 class ChosenTools(FunctionName):
     """One function, or `allowed_tools` with its `mode` and `tools`."""
 
+    type: Annotated[str, Field(json_schema_extra={"enum": ["function", "allowed_tools"]})]
     mode: Literal["auto", "required"] = "auto"
     tools: list[FunctionName] = Field(default_factory=list, fail_fast=True)
 
 
 class TextFormat(Wire):
+    model_config = schema_rules({"if": given("type", const="json_schema"), "then": given("schema")})
+
     type: Literal["text", "json_object", "json_schema"]
     name: str = "output"
     description: str | None = None
@@ -86,15 +112,17 @@ class TextFormat(Wire):
 
 class TextConfig(Wire):
     format: TextFormat | None = None
-    verbosity: _Level | None = None
+    verbosity: Level | None = None
 
 
 class Reasoning(Wire):
-    effort: _Level | None = None
+    effort: Level | None = None
 
 
 class ResponsesRequest(Wire):
     """Any other field is named in `ignored`."""
+
+    model_config = schema_rules({"properties": {name: {"enum": _EMPTY} for name in _UNSUPPORTED}})
 
     model: Annotated[str, Field(max_length=200)] | None = None
     input: str | Annotated[list[InputItem], Field(max_length=MAX_HISTORY, fail_fast=True)]
@@ -121,14 +149,6 @@ class ResponsesRequest(Wire):
     def references(self) -> list[str]:
         """The ids of the earlier output that the input names in place of holding it."""
         return [item.id or "" for item in self.items if item.kind == "item_reference"]
-
-
-_UNSUPPORTED = {
-    "background": "a response is made while its request is open",
-    "conversation": "continue a conversation with `previous_response_id`",
-    "prompt": "the gateway has no stored prompts, so send `instructions`",
-}
-"""The fields without which an answer would not be what was asked for."""
 
 
 def decode(

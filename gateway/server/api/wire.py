@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from doorward.gateway.infra.errors import Reason, Refusal
 from doorward.gateway.infra.strict_json import quotable
@@ -12,6 +12,9 @@ from doorward.gateway.infra.strict_json import quotable
 _MOST_NAMED = 32
 _DATED_NAME = re.compile(r"[a-z_]{1,48}_20[0-9]{6}")
 """Anthropic's tools end in a date, which `quotable` would mask."""
+
+Level = Annotated[str, Field(pattern=r"^[a-z]{1,16}$")]
+"""A reasoning effort or a verbosity, such as "low"."""
 
 
 class Wire(BaseModel):

@@ -69,7 +69,7 @@ async def test_a_page_narrows_the_assistant_and_never_widens_it(staff):
     )
     assert [c["reason"] for c in done["calls"]] == ["confirmed"]
     unknown = await world.send("agent", "Hi", page="nowhere")
-    assert (unknown.status_code, "leads" in unknown.text) == (422, True)
+    assert (unknown.status_code, "leads" in unknown.text) == (409, True)
 
 
 async def test_a_members_wishes_reach_their_own_prompt_alone(world):
@@ -222,7 +222,7 @@ async def test_an_order_that_cannot_be_followed_starts_nothing(staff):
     await staff.post("runs", 404, agent="intake", prompt="x")
     await staff.post("runs", 404, agent="helper", prompt="x", contact=MARIA)
     await staff.post("runs", 422, agent="helper", prompt=" ")
-    await staff.post("runs", 422, agent="helper", kind="plan", template="estimate_followup")
+    await staff.post("runs", 409, agent="helper", kind="plan", template="estimate_followup")
     await staff.post("runs", 422, kind="briefing")
     await staff.of("vendor").post("runs", 403, agent="helper", prompt="x")
     assert await staff.world.sql("select * from doorward_runs") == []

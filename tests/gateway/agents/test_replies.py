@@ -62,7 +62,7 @@ async def test_a_text_gets_three_drafts_and_only_the_approved_one_is_sent(staff)
         assert await staff.of(stranger).items() == []
         await staff.of(stranger).post(f"inbox/{request['id']}/approve", 404, option=0)
     await staff.of("customer").post(f"inbox/{request['id']}/approve", 403, option=0)
-    await staff.post(f"inbox/{request['id']}/approve", 422)
+    await staff.post(f"inbox/{request['id']}/approve", 409)
 
     assert (await staff.settle("approve", option=1))["state"] == "done"
     await staff.post(f"inbox/{request['id']}/approve", 409, option=0)

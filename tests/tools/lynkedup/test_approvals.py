@@ -38,7 +38,7 @@ async def test_a_meeting_moves_only_once_approved(world, listed, refused, inbox,
     assert "78 Pine St" in left
     await refused(409, "owner", "approve_reschedule_request", request_id=filed["id"])
     await refused(409, "owner", "deny_reschedule_request", request_id=filed["id"], reason="No.")
-    assert "already at" in await refused(422, "agent", "request_meeting_reschedule", **asked)
+    assert "already at" in await refused(409, "agent", "request_meeting_reschedule", **asked)
 
 
 async def test_a_denied_reschedule_leaves_the_meeting_and_can_be_asked_again(world, inbox, day):
@@ -120,7 +120,7 @@ async def test_a_denied_invoice_is_never_paid(world, refused, inbox):
 
 async def test_an_invoice_adds_up_and_has_one_subject(world, refused):
     wrong_sum = bill(500, project_id="Riverside") | {"amount_cents": 501}
-    assert "$5.00, not $5.01" in await refused(422, "contractor", "submit_invoice", **wrong_sum)
+    assert "$5.00, not $5.01" in await refused(409, "contractor", "submit_invoice", **wrong_sum)
     await refused(422, "contractor", "submit_invoice", **bill(500))
     await refused(409, "vendor", "submit_invoice", **bill(500, order_id="copper valleys"))
     await world.sql("insert into user_roles (org_id, user_id, role) values (1, 8, 'OWNER')")

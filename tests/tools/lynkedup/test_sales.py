@@ -152,7 +152,7 @@ async def test_a_sale_completes_the_named_meeting_and_counts_as_revenue(world, r
     assert "deal_value" in await refused(422, "agent", "log_meeting_outcome", meeting_id=1, **sale)
     sale["deal_value"] = 3_000_000_000  # Past 32 bits.
     await refused(422, "agent", "log_meeting_outcome", **sale)
-    await refused(422, "agent", "log_meeting_outcome", meeting_id=1, property_id=1, **sale)
+    await refused(409, "agent", "log_meeting_outcome", meeting_id=1, property_id=1, **sale)
 
     receipt = await world.write("agent", "log_meeting_outcome", meeting_id="John Smith", **sale)
     assert (receipt["id"], receipt["status"]) == (1, "completed")
@@ -202,7 +202,8 @@ async def test_a_booking_that_makes_no_sense_is_refused(world, refused, day):
         ({"agent_id": "John Smith"}, "not an active field agent"),
         ({"property_id": "342 Aspen Ln"}, "no agent yet"),
     ):
-        assert cause in await refused(422, "admin", "schedule_meeting", **booking | change)
+        status = 422 if cause in ("date", "time") else 409
+        assert cause in await refused(status, "admin", "schedule_meeting", **booking | change)
 
     booking |= {"property_id": "342 Aspen Ln", "agent_id": "Marcus"}
     await world.write("admin", "schedule_meeting", **booking)

@@ -59,7 +59,7 @@ async def test_a_task_is_completed_and_reopened(world, refused, day):
     await refused(409, "contractor", "update_task_status", task_id=1, status="todo")
     await refused(404, "subcontractor", "update_task_status", task_id=13, status="done")
     await world.sql("update project_tasks set notes = :long where id = 12", long="x" * 9_999)
-    assert "10,000" in await refused(422, "contractor", "update_task_status", **done)
+    assert "10,000" in await refused(409, "contractor", "update_task_status", **done)
 
 
 async def test_expenditure_counts_what_was_paid_between_both_ends(world, listed, refused, day):
@@ -74,8 +74,8 @@ async def test_expenditure_counts_what_was_paid_between_both_ends(world, listed,
         ("Lone Star Metals", 172_000, 1),
     ]
     assert (await world.read("owner", "get_vendor_expenditure"))["total_cents"] == 1_867_000
-    await refused(422, "owner", "get_vendor_expenditure", period="Q2 2026", **first_quarter)
-    await refused(422, "owner", "get_vendor_expenditure", start_date=day(1), end_date=day(0))
+    await refused(409, "owner", "get_vendor_expenditure", period="Q2 2026", **first_quarter)
+    await refused(409, "owner", "get_vendor_expenditure", start_date=day(1), end_date=day(0))
     await refused(422, "owner", "get_vendor_expenditure", start_date="0001-01-01")
 
 

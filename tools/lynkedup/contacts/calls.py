@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 from sqlalchemy import select
 
-from doorward.tools import InvalidArguments, Item, Page, Ref, RefersTo, tool
+from doorward.tools import Conflict, Item, Page, Ref, RefersTo, tool
 from doorward.tools.lynkedup.arguments import FIRST_DAY, Title
 from doorward.tools.lynkedup.contacts.finding import About, PagedAbout, add, contact, newest
 from doorward.tools.lynkedup.contacts.tables import ContactCall
@@ -50,7 +50,7 @@ async def record_call(ctx: Ctx, args: EndedCall) -> Saved:
     about = await contact(ctx, args)
     ended = min(args.ended_at or ctx.now, ctx.now)
     if ended.date() <= FIRST_DAY:
-        raise InvalidArguments(f"ended_at must be after {FIRST_DAY}.")
+        raise Conflict(f"ended_at must be after {FIRST_DAY}.")
     values = args.model_dump(exclude={"contact_id"}) | {"ended_at": ended, "untrusted": True}
     known = select(ContactCall).where(ContactCall.external_id == args.external_id)
     row = await ctx.db.scalar(known) or await add(ctx, ContactCall, about, **values)

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from sqlalchemy import select
 
-from doorward.tools import InvalidArguments, Item, Page, Receipt, tool
+from doorward.tools import InvalidArguments, Item, Page, Receipt, given, schema_rules, tool
 from doorward.tools.lynkedup import vocabulary as words
 from doorward.tools.lynkedup.arguments import any_spelling
 from doorward.tools.lynkedup.contacts.finding import (
@@ -75,8 +75,13 @@ async def get_contact_details(ctx: Ctx, args: About) -> Details:
     )
 
 
+_PHONE = r"^(\+[0-9]{8,15}|(\+?1[ .-]?)?\(?[0-9]{3}\)?[ .-]?[0-9]{3}[ .-]?[0-9]{4})$"
+
+
 class Changes(About):
-    phone: Annotated[str, Field(max_length=30)] | None = None
+    model_config = schema_rules({"anyOf": [given(name) for name in _PROFILE_FIELDS]})
+
+    phone: Annotated[str, Field(max_length=30, json_schema_extra={"pattern": _PHONE})] | None = None
     preferred_channel: Annotated[words.Channel, any_spelling(text="sms", phone="call")] | None = (
         None
     )

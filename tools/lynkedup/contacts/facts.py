@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, ValidationInfo
 from sqlalchemy import select
 
-from doorward.tools import InvalidArguments, Item, Page, tool
+from doorward.tools import Conflict, Item, Page, tool
 from doorward.tools.lynkedup.arguments import Day, any_spelling
 from doorward.tools.lynkedup.contacts.finding import About, PagedAbout, add, contact, newest
 from doorward.tools.lynkedup.contacts.tables import ContactFact
@@ -25,7 +25,7 @@ def _labelled(value: str, info: ValidationInfo) -> str:
     if sum(character.isdigit() for character in value) < 6 or value.startswith(label):
         return value
     if len(label + value) >= _LONGEST:
-        raise ValueError(f"with its topic, it must be under {_LONGEST} characters")
+        raise Conflict(f"value: with its topic, it must be under {_LONGEST} characters.")
     return f"{label} {value}"
 
 
@@ -68,7 +68,7 @@ async def update_contact_memory(ctx: Ctx, args: NewFact) -> Saved:
     about = await contact(ctx, args)
     since = args.true_from or ctx.now.date()
     if since > ctx.now.date():
-        raise InvalidArguments("true_from is in the future.")
+        raise Conflict("true_from is in the future.")
     same = (ContactFact.contact_id == about.id) & (ContactFact.topic == args.topic)
     query = select(ContactFact).where(same).order_by(ContactFact.true_from, ContactFact.id)
     known = (await ctx.db.scalars(query)).all()

@@ -7,7 +7,16 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import Update, select, update
 
-from doorward.tools import InvalidArguments, Item, Letter, LetterState, Medium, Page, Receipt, tool
+from doorward.tools import (
+    Conflict,
+    Item,
+    Letter,
+    LetterState,
+    Medium,
+    Page,
+    Receipt,
+    tool,
+)
 from doorward.tools.lynkedup.arguments import Title
 from doorward.tools.lynkedup.contacts.finding import (
     PHONE,
@@ -93,7 +102,7 @@ async def send_sms(ctx: Ctx, args: Sms) -> Saved:
     phone = await ctx.db.scalar(select(PHONE).select_from(User).where(User.id == to.id))
     number = to_e164(phone)
     if number is None:
-        raise InvalidArguments(f"{to.name} has no phone number that can be dialled.")
+        raise Conflict(f"{to.name} has no phone number that can be dialled.")
     return await _send(ctx, to, Letter(medium="sms", to=number, body=args.body, contact_id=to.id))
 
 

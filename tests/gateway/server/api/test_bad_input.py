@@ -39,7 +39,8 @@ async def test_a_wrong_field_is_named_and_its_value_is_not_echoed(office):
     ]:
         response = await office.request("ann", "POST", path, json=body)
         message = response.json()["error"]["message"]
-        assert (response.status_code, message[: len(cause)]) == (422, cause)
+        status = 409 if cause.endswith("differ") else 422
+        assert (response.status_code, message[: len(cause)]) == (status, cause)
         assert "secret" not in message
 
 

@@ -154,5 +154,6 @@ async def test_what_cannot_be_answered_is_refused_with_its_cause(office):
         ([user("Hi")], {"n": 2}, "n: "),
     ]:
         response = await post(office, messages, **fields)
-        assert (response.status_code, cause in response.text) == (422, True)
+        status = 409 if cause == "blank" else 422
+        assert (response.status_code, cause in response.text) == (status, True)
     assert office.model.requests == []

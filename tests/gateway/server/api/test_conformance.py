@@ -33,15 +33,20 @@ async def test_a_whole_number_is_an_integer_however_it_is_written(office):
         (
             "/api/v1/chatbot/message",
             [{"message": "Hi"}, {"content": "Hi"}, {"message": None, "content": "Hi"}],
-            [{}, {"message": None}, {"message": None, "content": None}],
+            [{}, {"message": None}, {"message": None, "content": None}, {"message": "\x1c"}],
         ),
         (
             "/api/v1/tools/get_all_properties",
             [{"cursor": cursor} for cursor in (None, "", "20", "9" * 9)],
             [{"cursor": cursor} for cursor in ("abc", "-1", "9" * 10, "1\n")],
         ),
+        (
+            "/api/v1/tools/get_revenue_summary",
+            [{"period": period} for period in ("YTD", "last month", "Q1 2026", "2024-02-29")],
+            [{"period": period} for period in ("", "soon", "1999", "2026-02-29", "\0")],
+        ),
     ],
-    ids=["message", "cursor"],
+    ids=["message", "cursor", "period"],
 )
 async def test_the_schema_and_the_route_agree_on_a_body(world, path, good, bad):
     schema = await validator(world, path)
