@@ -823,6 +823,20 @@ KNOCKOUTS = [
         "organisations_are_kept_apart_along_foreign_keys",
     ),
     Knockout(
+        "4 the fuzzer looks for no protected value",
+        "gateway/cli/fuzz/command.py",
+        '    "no_protected_value",\n',
+        "",
+        "the_fuzzer_finds_a_protected_value",
+    ),
+    Knockout(
+        "4 the fuzzer passes a 5xx",
+        "gateway/cli/fuzz/command.py",
+        '    "not_a_server_error",\n',
+        "",
+        "the_fuzzer_finds_a_protected_value",
+    ),
+    Knockout(
         "4 a key is no label",
         "gateway/gate/masking/text.py",
         "under=() if is_harmless else path",

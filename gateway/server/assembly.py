@@ -126,6 +126,7 @@ class Gateway:
         outbox = Outbox(database, trail, runs, MessageTransports(settings), pack.agency, opt_outs)
         self.outbox = outbox
         indexer = DocumentIndexer(database, Embedder(settings))
+        self.indexer = indexer
         effects = AgentEffects(database, runs, outbox)
         gate = Gate(
             database=database,

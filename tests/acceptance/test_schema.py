@@ -1,7 +1,7 @@
 """schemathesis against the running gateway, over every operation in its own /openapi.json.
 
-`doorward fuzz` runs on SQLite. The other tests give its runner real rows and every check, on
-PostgreSQL, which is the stricter about values. `make fuzz` runs longer, and as every role.
+`doorward fuzz` runs on SQLite. Two tests give its runner a real row for each tool, on PostgreSQL
+if it has pgvector, since that is the stricter about values. `make fuzz` runs longer.
 """
 
 import asyncio
@@ -9,7 +9,6 @@ import json
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -21,16 +20,15 @@ from tests.acceptance import walk
 from tests.acceptance.added import ADDED
 from tests.acceptance.expected import USERS, email
 from tests.fuzz.effort import SCALE, SEED
+from tests.support import servers
 from tests.support.world import NO_LIMITS
 
-# All checks run, and `schema_hooks.py` narrows positive_data_acceptance. Two stay idle:
+# All checks run, but two stay idle:
 # max_response_time, which would measure the machine, and object_level_authorization, which needs
 # a file of peer logins. `test_walk.py` tries each user on the rows of the others instead.
 CONFIG = f"""
 seed = {SEED}
 checks.enabled = true
-# A NUL is refused in any string, by design. `test_bad_input.py` holds that.
-generation.allow-x00 = false
 """
 # The coverage phase sends thousands of boundary values, so only `make fuzz` runs it.
 OF_A_ROLE = f"""
@@ -42,12 +40,6 @@ generation.max-examples = {5 * SCALE}
 phases.coverage.enabled = {str(SCALE > 1).lower()}
 phases.stateful.generation.max-examples = {40 * SCALE}
 """
-OF_LINKS = f"""
-generation.mode = "positive"
-generation.max-examples = {10 * SCALE}
-phases.coverage.enabled = false
-phases.fuzzing.enabled = false
-"""
 ROLES = {role: user for user, (role, _) in reversed(USERS.items())}
 TOOLS = "/api/v1/tools"
 # The users with the fewest tools have no colleague or document in the examples, no daily report
@@ -57,7 +49,8 @@ RAN = {"granted", "needs_confirmation"}  # A held write has run its handler too,
 CALLS = "select actor, new_value from audit_logs where action = 'tool.call'"
 CONSOLE_OUTCOMES = "select outcome from audit_logs where action like 'console.%'"
 
-on_postgresql = pytest.mark.parametrize("backend", ["pgvector"], indirect=True)
+STRICTEST = "pgvector" if servers.find_pgvector() else "sqlite"
+on_strictest = pytest.mark.parametrize("backend", [STRICTEST], indirect=True)
 
 
 @pytest.fixture
@@ -100,7 +93,9 @@ async def with_examples(world, users):
     change = {"property_id": named["property_id", "second"]["id"], "status": "hot_lead"}
     for how in ("confirm", "cancel"):
         pending = await world.propose("owner", "update_lead_status", **change)
-        (parameter,) = spec["paths"][f"/api/v1/actions/{{id}}/{how}"]["post"]["parameters"]
+        (parameter,) = spec["paths"][f"/api/v1/actions/{{id_or_reference}}/{how}"]["post"][
+            "parameters"
+        ]
         parameter["example"] = pending["id"]
     return spec
 
@@ -115,14 +110,22 @@ async def fuzz(world, folder, spec, settings, user, users):
     rows = await world.rows()
     ours, rivals = walk.protected(rows, 1), walk.protected(rows, 2)
     hidden = {runner.ANYONE_ELSE: ours | rivals, bearers.get("owner", "nobody"): rivals - ours}
-    (folder / "openapi.json").write_text(json.dumps(spec))
     earlier = len(await world.audit("tool.call"))
 
-    hooks = str(Path(__file__).with_name("schema_hooks.py"))
-    arguments = ["openapi.json", "--url", world.url]
-    outcome = await runner.run(folder, arguments, config=config, hidden=hidden, hooks=hooks)
+    arguments = ["--url", world.url]
+    outcome = await runner.run(folder, spec, arguments, config=config, hidden=hidden)
     assert outcome.passed, outcome.report
     return (await world.audit("tool.call"))[earlier:]
+
+
+def run_command(role, only, tmp_path, arguments):
+    """Runs `doorward fuzz` on the shipped policy, and gives the folder that it kept."""
+    kept = tmp_path / "kept"
+    command = ["fuzz", str(packaged_policy()), f"--role={role}", f"--keep={kept}", f"--seed={SEED}"]
+    command += [f"--only={text}" for text in only]
+    result = CliRunner().invoke(main, [*command, *arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return kept / role
 
 
 # The run over all tools calls each one as the role with the fewest, so these two roles stand for
@@ -143,18 +146,13 @@ async def test_the_command_passes_on_the_shipped_policy(world, tmp_path, role):
     pack = world.gateway.policy.pack
     granted = await tools_of(world, user)
     refused = [tool for tool in pack.tools_by_name if tool not in granted]
-    tools = {*granted, *refused[:SCALE]} - {pack.library.add.name, pack.library.search.name}
+    tools = {*granted, *refused[:SCALE]}
     paths = (await world.http.get("/openapi.json")).json()["paths"]
     routes = [path for path in paths if not path.startswith(TOOLS)]
     only = [f"GET {TOOLS}", *routes, *(f"{TOOLS}/{tool}" for tool in tools)]
-    kept = tmp_path / "kept"
-    arguments = ["fuzz", str(packaged_policy()), f"--role={role}", f"--keep={kept}"]
-    arguments += [f"--seed={SEED}", f"--examples={SCALE}"]
-    arguments += [f"--only={text}" for text in only]
-    result = await asyncio.to_thread(CliRunner().invoke, main, arguments, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    kept = await asyncio.to_thread(run_command, role, only, tmp_path, [f"--examples={SCALE}"])
 
-    with closing(sqlite3.connect(kept / role / "doorward.db")) as database:
+    with closing(sqlite3.connect(kept / "doorward.db")) as database:
         calls = database.execute(CALLS).fetchall()
         opened = {outcome for (outcome,) in database.execute(CONSOLE_OUTCOMES)}
     assert {actor for actor, _ in calls} == {email(user)}
@@ -162,7 +160,7 @@ async def test_the_command_passes_on_the_shipped_policy(world, tmp_path, role):
     assert opened == {"allowed" if role in ("OWNER", "AUDITOR") else "denied"}
 
 
-@on_postgresql
+@on_strictest
 @pytest.mark.repeats
 @pytest.mark.parametrize("role", sorted(ROLES))
 async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp_path, role):
@@ -180,7 +178,7 @@ async def test_a_role_gets_no_5xx_and_no_value_that_is_hidden_from_it(world, tmp
     assert opened == {"allowed" if role in ("OWNER", "AUDITOR") else "denied"}
 
 
-@on_postgresql
+@on_strictest
 async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     users = await callers(world) | dict.fromkeys(BY_THE_OWNER, "owner")
     spec = await with_examples(world, users)
@@ -198,13 +196,9 @@ async def test_the_gateway_keeps_to_its_schema(world, tmp_path):
     assert await world.audit("console.explain")
 
 
-@on_postgresql
-async def test_the_schemas_links_can_be_followed(world, tmp_path):
+def test_the_schemas_links_can_be_followed(tmp_path):
     """Among all operations, chance seldom starts at one whose answer has a link to follow."""
-    spec = (await world.http.get("/openapi.json")).json()
     linked = ("/chatbot/message", "/conversations/", "/actions/", "/set_member_personalization")
-    spec["paths"] = {
-        path: item for path, item in spec["paths"].items() if any(part in path for part in linked)
-    }
-    await fuzz(world, tmp_path, spec, OF_LINKS, "owner", {})
-    assert re.search(r"API Links: +[1-9]\d* covered", (tmp_path / "report.txt").read_text())
+    arguments = ["--strict", "--phase=stateful", f"--examples={10 * SCALE}"]
+    kept = run_command("OWNER", linked, tmp_path, arguments)
+    assert re.search(r"API Links: +[1-9]\d* covered", (kept / "report.txt").read_text())

@@ -44,11 +44,15 @@ def program(name):
 
 
 def with_pgvector():
+    return find_pgvector() or missing("pgvector")
+
+
+def find_pgvector():
     """The folder of the programs of a PostgreSQL that has pgvector. PGVECTOR_BIN can name one."""
     if named := os.environ.get("PGVECTOR_BIN"):
         return named
     found = sorted(Path("/usr/share/postgresql").glob("*/extension/vector.control"))
-    return f"/usr/lib/postgresql/{found[-1].parts[-3]}/bin" if found else missing("pgvector")
+    return f"/usr/lib/postgresql/{found[-1].parts[-3]}/bin" if found else None
 
 
 def free_port():

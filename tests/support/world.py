@@ -8,18 +8,17 @@ import asyncio
 import json
 import re
 import shutil
-import socket
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 import httpx
 import pytest
-import uvicorn
 from sqlalchemy import text
 
 from doorward.gateway.cli.demo_data import seed_once
+from doorward.gateway.cli.fuzz.loopback import serving
 from doorward.gateway.infra.settings import load_settings, packaged_policy
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.migrate import migrate
@@ -163,25 +162,6 @@ def copy_policy(folder, changes=None, *, own=None):
             new += "\n" + _SHIPPED_TOTALS  # The shipped rules read them.
         (folder / name).write_text(new)
     return folder
-
-
-@asynccontextmanager
-async def serving(app):
-    """Run an application on this event loop, and give its URL."""
-    server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False)
-    )
-    server.capture_signals = nullcontext
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        task = asyncio.create_task(server.serve([listener]))
-        try:
-            while not (server.started or task.done()):  # noqa: ASYNC110
-                await asyncio.sleep(0.001)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await task
 
 
 @pytest.fixture(scope="session")

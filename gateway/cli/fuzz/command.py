@@ -12,13 +12,15 @@ from typing import Any
 import click
 
 from doorward.gateway.cli.fuzz import runner
+from doorward.gateway.cli.fuzz.examples import with_examples
 from doorward.gateway.cli.fuzz.scratch import scratch_gateway
+from doorward.gateway.cli.fuzz.scratch_policy import scratch_policy
+from doorward.gateway.cli.options import folder_argument
 from doorward.gateway.cli.output import counted
 from doorward.gateway.infra.settings import SetupError, load_settings
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
-from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.files.folder import POLAR, read_folder
+from doorward.gateway.policy.files.folder import read_folder
 from doorward.gateway.policy.loading import compile_policy
 from doorward.tools import Pack
 
@@ -30,8 +32,7 @@ _CHECKS = (
     "response_schema_conformance",
     "no_protected_value",
 )
-_TOOL = "POST /api/v1/tools/"
-_UPLOAD = "POST /api/v1/documents"
+_TOOLS = "/api/v1/tools/"
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,19 @@ class _Options:
     seed: int
     examples: int
     only: Sequence[str]
-    thorough: bool
+    phases: Sequence[str]
+    strict: bool
+    skipped: Sequence[str]
 
 
 @click.command()
-@click.argument(
-    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+@folder_argument
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    help="A role to fuzz as. By default, each role. It can be repeated.",
 )
-@click.option("--role", "roles", multiple=True, help="A role to fuzz as. By default, each role.")
 @click.option("--seed", type=click.IntRange(0), help="Repeat a run. By default, a new seed.")
 @click.option(
     "--examples",
@@ -61,7 +67,20 @@ class _Options:
     metavar="TEXT",
     help="Fuzz only the operations whose method and path hold this, such as /tools/ or GET.",
 )
-@click.option("--thorough", is_flag=True, help="Also try boundary values and chains of requests.")
+@click.option(
+    "--phase",
+    "phases",
+    type=click.Choice(["examples", "fuzzing", "coverage", "stateful"]),
+    multiple=True,
+    default=["examples", "fuzzing"],
+    help="What to send. By default, the first two. The others are boundary values, and chains of "
+    "requests. It can be repeated.",
+)
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Make every check of schemathesis, such as that a request which fits the schema is taken.",
+)
 @click.option(
     "--keep",
     type=click.Path(file_okay=False, path_type=Path),
@@ -73,12 +92,10 @@ def fuzz(
     """Fuzz the policy in FOLDER as each of its roles, on scratch data.
 
     It fails on a 5xx, an answer outside /openapi.json, or a protected value that the role may not
-    see. Stand-ins on loopback answer for your model and your OpenAPI services.
+    see. Stand-ins answer for your model, your services and your databases.
     """
     if find_spec("schemathesis") is None:
         raise SetupError("`doorward fuzz` needs schemathesis. Install doorward[fuzz].")
-    if folder is not None and not (folder / POLAR).exists():
-        raise click.BadParameter(f"there is no {POLAR} in {folder}", param_hint="FOLDER")
     if keep is not None and keep.exists():
         raise click.BadParameter(f"{keep} exists already", param_hint="--keep")
     settings = load_settings()
@@ -88,45 +105,38 @@ def fuzz(
     known = policy.pack.roles
     if not set(roles) <= set(known):
         raise click.BadParameter(f"the roles are {', '.join(known)}", param_hint="--role")
-    options = _Options(seed=secrets.randbelow(10**6) if seed is None else seed, **rest)
+    if seed is None:
+        seed = secrets.randbelow(10**6)
+    options = _Options(seed=seed, skipped=_postgresql_queries(policy), **rest)
 
     click.echo(f"Fuzzing revision {policy.revision} with --seed {options.seed}.")
-    for reason, operations in _skipped(policy).items():
-        names = ", ".join(operation.removeprefix(_TOOL) for operation in operations)
-        click.echo(f"Skipped, since they need {reason}: {names}.")
+    policy = scratch_policy(policy, pack)
+    if options.skipped:
+        click.echo(f"Skipped, since their SQL needs PostgreSQL: {', '.join(options.skipped)}.")
     passed = {}
     with TemporaryDirectory(prefix="doorward-fuzz-") as temporary:
         for role in dict.fromkeys(roles or known):
             place = (keep or Path(temporary)) / role
             passed[role] = asyncio.run(_fuzz_as(role, policy, pack, place, options))
     if all(outcome is None for outcome in passed.values()):
-        raise SetupError("Nothing was fuzzed. Give the pack a `Demo` with a user of each role.")
+        raise SetupError("Nothing was fuzzed. Give the pack `People`, or a `Demo` with users.")
     if failed := [role for role, outcome in passed.items() if outcome is False]:
         click.echo(f"Failed as {', '.join(failed)}. Repeat it with --seed {options.seed}.")
         raise click.exceptions.Exit(1)
     click.echo("No 5xx, no answer outside the schema and no protected value was found.")
 
 
-def _skipped(policy: Policy) -> dict[str, list[str]]:
-    """The operations that have no stand-in, by what they need."""
-    skipped: dict[str, list[str]] = {}
-    for tool in policy.pack.tools:
-        if isinstance(tool, DatabaseTool):
-            skipped.setdefault("your database", []).append(_TOOL + tool.name)
-        elif isinstance(tool, OutsideTool) and tool.via == "mcp":
-            skipped.setdefault("your MCP server", []).append(_TOOL + tool.name)
-    if library := policy.library:
-        tools = [_TOOL + library.add.name, _TOOL + library.search.name]
-        skipped["the embedding model"] = [*tools, _UPLOAD]
-    return skipped
+def _postgresql_queries(policy: Policy) -> list[str]:
+    """The named queries that are written for PostgreSQL, since a scratch database is SQLite."""
+    tools = [tool for tool in policy.pack.tools if isinstance(tool, DatabaseTool)]
+    return [tool.name for tool in tools if tool.sql and tool.database.dialect == "postgresql"]
 
 
-def _operations(policy: Policy, schema: dict[str, Any], only: Sequence[str]) -> list[str]:
-    skipped = {name for names in _skipped(policy).values() for name in names}
+def _operations(schema: dict[str, Any], skipped: Sequence[str], only: Sequence[str]) -> list[str]:
     names: list[str] = []
     for path, methods in schema["paths"].items():
-        names += (f"{method.upper()} {path}" for method in methods)
-    names = [name for name in names if name not in skipped]
+        if path.removeprefix(_TOOLS) not in skipped:
+            names += (f"{method.upper()} {path}" for method in methods)
     for text in only:
         if not any(text in name for name in names):
             message = f'no operation that can be fuzzed has "{text}" in its method and path'
@@ -143,21 +153,22 @@ async def _fuzz_as(
     except OSError as error:
         raise SetupError(f"{folder}: {error.strerror}.") from None
     async with scratch_gateway(policy, pack, folder) as scratch:
-        operations = _operations(policy, scratch.schema, options.only)
+        operations = _operations(scratch.schema, options.skipped, options.only)
         login = await scratch.log_in(role)
         if login is None:
-            click.echo(f"{role}: skipped, since the pack has no demo user with this role.")
+            click.echo(f"{role}: skipped, since the pack has no `People`, and no such demo user.")
             return None
         click.echo(f"{role}: {counted(len(operations), 'operation')} as {login.user}... ", nl=False)
-        phases = "examples,coverage,fuzzing,stateful" if options.thorough else "examples,fuzzing"
+        checks = "all" if options.strict else ",".join(_CHECKS)
         outcome = await runner.run(
             folder,
+            with_examples(scratch.schema, policy),
             [
-                f"{scratch.url}/openapi.json",
+                f"--url={scratch.url}",
                 f"--seed={options.seed}",
                 f"--max-examples={options.examples}",
-                f"--phases={phases}",
-                f"--checks={','.join(_CHECKS)}",
+                f"--phases={','.join(options.phases)}",
+                f"--checks={checks}",
                 *(f"--include-name={name}" for name in operations),
             ],
             config=f'headers.Authorization = "{login.bearer}"\n',

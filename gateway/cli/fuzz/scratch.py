@@ -1,22 +1,24 @@
 """A gateway on scratch data. Its settings are made here, and none comes from the environment."""
 
-import asyncio
 import secrets
 import shlex
-import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast
 
-import uvicorn
-from starlette.types import ASGIApp
+from sqlalchemy import Table, insert, select
+from sqlalchemy.orm import class_mapper
 
 from doorward.gateway.backends.external.settings import variable
 from doorward.gateway.cli.demo_data import seed_once
-from doorward.gateway.cli.fuzz.stand_in import NAME, planted, sample, stand_in
+from doorward.gateway.cli.fuzz.loopback import serving
+from doorward.gateway.cli.fuzz.planted import NAME, planted, sample
+from doorward.gateway.cli.fuzz.scratch_database import create_database
+from doorward.gateway.cli.fuzz.scratch_policy import JWT_SECRET
+from doorward.gateway.cli.fuzz.stand_in import StandInEmbedder, stand_in
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.identity.claims import declared, implied_org
 from doorward.gateway.infra.keys import SECRET_KEY
@@ -24,14 +26,10 @@ from doorward.gateway.infra.settings import Settings, load_settings
 from doorward.gateway.infra.storage.migrate import migrate
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.files.identity import Identity, Issuer
-from doorward.gateway.policy.files.limits import Rate
 from doorward.gateway.server.app import create_app
 from doorward.gateway.server.assembly import Gateway
-from doorward.tools import Pack
+from doorward.tools import Pack, People
 
-_JWT_SECRET = "DOORWARD_JWT_SECRET"  # noqa: S105 - the name of a variable
-_NO_LIMIT = 1_000_000
 _SHORTEST = 8
 """A shorter protected value could turn up in an answer by chance."""
 
@@ -51,22 +49,41 @@ class Scratch:
     schema: dict[str, Any]
 
     async def log_in(self, role: str) -> Login | None:
-        """Returns None if the pack has no demo user with this role."""
+        """Returns None if the pack has no demo user with this role, and no way to add a user."""
         gateway = self.gateway
-        claims: dict[str, object] = {}
-        users = list(gateway.pack.demo.users) if gateway.pack.demo else []
-        if gateway.pack.is_empty:
+        pack = gateway.pack
+        if pack.is_empty:
             claims = {name: sample(of) for name, of in declared(gateway.policy).items()}
-            claims["roles"] = [role]
-            users = [NAME]
-        for user in users:
-            token = gateway.tokens.issue(user, timedelta(days=7), claims=claims)
-            if not gateway.pack.is_empty and not await gateway.callers.find(user, "api", None):
-                continue
-            caller = await gateway.callers.of_token(token, "api", None)
-            if role in caller.principal.assigned_roles:
-                return Login(user=user, bearer=f"Bearer {token}", hidden=await self._hidden(caller))
-        return None
+            return await self._log_in_as(NAME, claims | {"roles": [role]})
+        for user in pack.demo.users if pack.demo else ():
+            caller = await gateway.callers.find(user, "api", None)
+            if caller and role in caller.principal.assigned_roles:
+                return await self._log_in_as(user, {})
+        if pack.people is None:
+            return None
+        return await self._log_in_as(await self._add_user(pack.people, role), {})
+
+    async def _log_in_as(self, user: str, claims: dict[str, object]) -> Login:
+        token = self.gateway.tokens.issue(user, timedelta(days=7), claims=claims)
+        caller = await self.gateway.callers.of_token(token, "api", None)
+        return Login(user=user, bearer=f"Bearer {token}", hidden=await self._hidden(caller))
+
+    async def _add_user(self, people: People, role: str) -> str:
+        """Adds a user with the role to the first organisation, and returns their address."""
+        email = f"{NAME}@doorward.example"
+        organisations = class_mapper(people.organisation).local_table
+        async with self.gateway.database.write() as db:
+
+            async def add(model: type, **values: object) -> object:
+                table = cast(Table, class_mapper(model).local_table)
+                return await db.scalar(insert(table).values(values).returning(table.c.id))
+
+            org_id = await db.scalar(select(organisations.c.id).order_by(organisations.c.id))
+            if org_id is None:
+                org_id = await add(people.organisation, name=NAME, timezone="UTC")
+            user_id = await add(people.user, org_id=org_id, name=NAME, email=email, suspended=False)
+            await add(people.role, org_id=org_id, user_id=user_id, role=role)
+        return email
 
     async def _hidden(self, caller: Caller) -> set[str]:
         """Values of a class that no rule reveals to the caller, or of another organisation."""
@@ -102,10 +119,17 @@ class Scratch:
 
 @asynccontextmanager
 async def scratch_gateway(policy: Policy, pack: Pack, folder: Path) -> AsyncIterator[Scratch]:
-    """Serves the policy on loopback, with a new SQLite database in `folder`."""
-    async with _serving(stand_in(policy)) as stand_in_url:
+    """Serves a policy on loopback, with new SQLite databases in `folder`.
+
+    The policy is one that `scratch_policy` gave.
+    """
+    org_id = implied_org(policy.identity.issuers[0])
+    for service, database in policy.databases.items():
+        create_database(_database_file(folder, service), policy, database, org_id)
+    async with serving(stand_in(policy)) as stand_in_url:
         settings = _settings(policy, folder, stand_in_url)
-        gateway = Gateway(settings, pack, _for_fuzzing(policy), demo=False)
+        gateway = Gateway(settings, pack, policy, demo=False)
+        gateway.indexer.embedder = StandInEmbedder(settings)
         try:
             await migrate(gateway.database, pack)
             if pack.demo:
@@ -114,35 +138,15 @@ async def scratch_gateway(policy: Policy, pack: Pack, folder: Path) -> AsyncIter
             await gateway.close()
             raise
         app = create_app(gateway)
-        async with _serving(app) as url:
+        async with serving(app) as url:
             yield Scratch(gateway=gateway, url=url, schema=app.openapi())
-
-
-def _for_fuzzing(policy: Policy) -> Policy:
-    """The policy with no rate limits, and with one local issuer, so that no keys are fetched."""
-    issuer = Issuer.model_validate(
-        {
-            "issuer": "doorward-fuzz",
-            "audience": "doorward",
-            "algorithms": ["HS256"],
-            "secret_env": _JWT_SECRET,
-            "local": True,
-        }
-    )
-    if policy.pack.is_empty:
-        org_id = implied_org(policy.identity.issuers[0])
-        issuer = issuer.model_copy(update={"organisations": (org_id,)})
-    rates = policy.limits.default.model_copy(update=dict.fromkeys(get_args(Rate), _NO_LIMIT))
-    limits = policy.limits.model_copy(update={"default": rates, "roles": {}})
-    return replace(policy, identity=Identity(issuers=(issuer,)), limits=limits)
 
 
 def _settings(policy: Policy, folder: Path, stand_in_url: str) -> Settings:
     variables = {
         SECRET_KEY: secrets.token_urlsafe(36),
-        _JWT_SECRET: secrets.token_urlsafe(36),
+        JWT_SECRET: secrets.token_urlsafe(36),
         "DOORWARD_DATA_DIR": str(folder),
-        "DOORWARD_EMBEDDING_DIR": str(folder),  # It holds no model, and so none is downloaded.
         "DOORWARD_MODEL": "stand-in",
         "DOORWARD_MODEL_URL": f"{stand_in_url}/model",
         "DOORWARD_VOICE_URL": f"{stand_in_url}/model",
@@ -153,7 +157,8 @@ def _settings(policy: Policy, folder: Path, stand_in_url: str) -> Settings:
     for tool in policy.pack.tools:
         if not isinstance(tool, OutsideTool) or tool.via == "client":
             continue
-        variables[variable(tool.service, "URL")] = service_url
+        mcp_url = f"{stand_in_url}/mcp/{tool.service}"
+        variables[variable(tool.service, "URL")] = mcp_url if tool.via == "mcp" else service_url
         variables[variable(tool.service, "SIGNING_KEY")] = secrets.token_urlsafe(36)
         if operation := tool.pin.operation:
             if operation.server:
@@ -164,22 +169,10 @@ def _settings(policy: Policy, folder: Path, stand_in_url: str) -> Settings:
         variables[variable(service, "SERVERS")] = " ".join(pairs)
     for service, pairs in headers.items():
         variables[variable(service, "HEADERS")] = shlex.join(pairs)
+    for service in policy.databases:
+        variables[variable(service, "URL")] = f"sqlite:///{_database_file(folder, service)}"
     return load_settings(variables)
 
 
-@asynccontextmanager
-async def _serving(app: ASGIApp) -> AsyncIterator[str]:
-    """Runs an application on this event loop, and gives its URL."""
-    config = uvicorn.Config(app, log_config=None, log_level="error", proxy_headers=False)
-    server = uvicorn.Server(config)
-    server.capture_signals = nullcontext  # type: ignore[method-assign, assignment]
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        task = asyncio.create_task(server.serve([listener]))
-        try:
-            while not (server.started or task.done()):  # noqa: ASYNC110
-                await asyncio.sleep(0.001)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await task
+def _database_file(folder: Path, service: str) -> Path:
+    return folder / f"service-{service}.db"

@@ -1,7 +1,8 @@
-"""Answers on loopback in place of the model, the speech provider and every OpenAPI service."""
+"""Stand-ins for the models, the speech provider, and every OpenAPI service and MCP server."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import jwt
 from starlette.applications import Starlette
@@ -9,50 +10,27 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from doorward.gateway.backends.documents.embedding import DIMENSIONS, Embedder
 from doorward.gateway.backends.external.settings import PRINCIPAL_HEADER
+from doorward.gateway.cli.fuzz.planted import NAME, NOTE, canary, sample
 from doorward.gateway.policy import Policy
-from doorward.gateway.policy.catalog.external_tool import OutsideTool
-from doorward.gateway.policy.language.types import Type
+from doorward.gateway.policy.catalog.external_tool import OutsideTool, Pin
+from doorward.gateway.policy.files.folder import PINS
+from doorward.gateway.policy.files.tools_lock import parse_pins
 
-NAME = "fuzz"
-"""The user's id, and every text in a claim or a row, so that rules which compare them hold."""
-_SAMPLES: dict[str, object] = {
-    "text": NAME,
-    "integer": 1,
-    "number": 1,
-    "boolean": False,
-    "date": "2030-01-02",
-    "datetime": "2030-01-02T03:04:05Z",
-}
-_SSN = "536-90-4417"
 _METHODS = ["GET", "QUERY", "POST", "PUT", "PATCH", "DELETE"]
-
-
-def sample(of: Type) -> Any:
-    """A value of a declared type, as JSON holds it."""
-    if of.kind == "record":
-        return {name: sample(field) for name, field in of.fields.items()}
-    if of.kind == "list":
-        return [sample(of.item)]
-    return _SAMPLES.get(of.kind)
-
-
-def planted(policy: Policy) -> dict[str, str]:
-    """The protected values that a service's answer holds, each with its class."""
-    values = {_canary(name): name for name in policy.fields.classes}
-    values[_SSN] = policy.fields.by_kind["ssn"]
-    return values
-
-
-def _canary(field_class: str) -> str:
-    return f"protected-{field_class}-value"
+_MCP_SERVER = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {"tools": {}},
+    "serverInfo": {"name": "stand-in", "version": "1"},
+}
 
 
 def _answer(policy: Policy, tool: OutsideTool, org_id: str) -> object:
     """One row of the tool's type, with a field for each name that fields.yaml protects."""
-    row: dict[str, object] = {"fuzz_note": f"The SSN is {_SSN}."}
+    row: dict[str, object] = {"fuzz_note": NOTE}
     for class_name, field_class in policy.fields.classes.items():
-        row |= dict.fromkeys(field_class.names, _canary(class_name))
+        row |= dict.fromkeys(field_class.names, canary(class_name))
     if tool.rows is None:
         return row
     for name, of in policy.schema.rows[tool.rows.type_name].fields.items():
@@ -82,20 +60,56 @@ async def _transcribe(request: Request) -> Response:
     return JSONResponse({"text": "Hello."})
 
 
+class StandInEmbedder(Embedder):
+    """Gives every text the same vector, so that no model is loaded and every passage matches."""
+
+    async def embed(self, texts: Sequence[str]) -> list[Any]:
+        import numpy as np
+
+        return [np.full(DIMENSIONS, DIMENSIONS**-0.5, "<f4") for _ in texts]
+
+
+def mcp_definition(name: str, pin: Pin) -> dict[str, Any]:
+    """How the stand-in lists a pinned tool."""
+    return {"name": pin.remote_name or name, "inputSchema": pin.input_schema}
+
+
 def stand_in(policy: Policy) -> Starlette:
-    async def serve(request: Request) -> Response:
+    pins = parse_pins(PINS, policy.texts[PINS]).services if PINS in policy.texts else {}
+
+    def answer_to(token: str) -> object:
+        """The gateway's token says which tool is calling."""
+        claim = jwt.decode(token, options={"verify_signature": False})
+        tool = cast(OutsideTool, policy.pack.tools_by_name[claim["tool"]])
+        return _answer(policy, tool, claim["org_id"])
+
+    async def serve_openapi(request: Request) -> Response:
         await request.body()
-        # The gateway's claim says which tool is calling.
-        claim = jwt.decode(request.headers[PRINCIPAL_HEADER], options={"verify_signature": False})
-        tool = policy.pack.tools_by_name.get(claim["tool"])
-        if not isinstance(tool, OutsideTool) or tool.via != "openapi":
-            return Response(status_code=404)
-        return JSONResponse(_answer(policy, tool, claim["org_id"]))
+        return JSONResponse(answer_to(request.headers[PRINCIPAL_HEADER]))
+
+    async def serve_mcp(request: Request) -> Response:
+        message = await request.json()
+        if "id" not in message:  # It is a notification.
+            return Response(status_code=202)
+        reply = {"jsonrpc": "2.0", "id": message["id"]}
+        match message["method"]:
+            case "initialize":
+                reply["result"] = _MCP_SERVER
+            case "tools/list":
+                listed = pins[request.path_params["service"]].items()
+                reply["result"] = {"tools": [mcp_definition(name, pin) for name, pin in listed]}
+            case "tools/call":
+                answer = answer_to(message["params"]["_meta"]["doorward/principal"])
+                reply["result"] = {"content": [{"type": "text", "text": json.dumps(answer)}]}
+            case _:
+                reply["error"] = {"code": -32601, "message": "Method not found"}
+        return JSONResponse(reply)
 
     return Starlette(
         routes=[
             Route("/model/chat/completions", _complete, methods=["POST"]),
             Route("/model/audio/transcriptions", _transcribe, methods=["POST"]),
-            Route("/service{path:path}", serve, methods=_METHODS),
+            Route("/service{path:path}", serve_openapi, methods=_METHODS),
+            Route("/mcp/{service}", serve_mcp, methods=["POST"]),
         ]
     )
