@@ -867,8 +867,8 @@ KNOCKOUTS = [
     Knockout(
         "4 nine typed digits reach the provider",
         "gateway/gate/masking/placeholders.py",
-        "return self.numbers.conceal(self._replace_masks(text, typed))",
-        "return self._replace_masks(text, typed)",
+        "concealed = self.numbers.conceal(self._replace_masks(masked, typed))",
+        "concealed = self._replace_masks(masked, typed)",
         "nine_typed_digits_in_a_clients_history",
     ),
     Knockout(

@@ -109,8 +109,8 @@ def accept(request: ClientRequest, caller: Caller, keys: Keys) -> Accepted:
 def _declared_client_tools(request: ClientRequest, caller: Caller) -> frozenset[str]:
     if request.plain:
         return frozenset()
-    declared = frozenset(tool.name for tool in caller.policy.pack.tools if runs_in_client(tool))
-    return declared.intersection(tool.name for tool in request.tools)
+    declared = caller.policy.pack.tools_by_name
+    return frozenset(tool.name for tool in request.tools if runs_in_client(declared.get(tool.name)))
 
 
 def _system_prompt(messages: Sequence[Message]) -> str:
