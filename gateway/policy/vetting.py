@@ -6,22 +6,17 @@ Vetting loads oso and Z3, so a worker has another process do it (`server/reload/
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
 
 from doorward.gateway.policy.cases.reader import Case
 from doorward.gateway.policy.cases.runner import Result, SqlCheck, replay
 from doorward.gateway.policy.engine import Policy
-from doorward.gateway.policy.files.folder import INVARIANTS, POLAR, Texts, read_folder
+from doorward.gateway.policy.files.folder import INVARIANTS, POLAR, Texts
 from doorward.gateway.policy.forks import forked
 from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.policy.loading import compile_with_cases
 from doorward.gateway.policy.problems import PolicyError, Problem
 from doorward.gateway.policy.proofs.prove import prove
 from doorward.tools import Pack
-
-
-def load_policy(folder: Path, pack: Pack) -> Policy:
-    return vet(read_folder(folder), pack)
 
 
 def vet(

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from doorward.gateway.policy.vetting import load_policy
 from tests.support import office as office_pack
 from tests.support import servers
 from tests.support.guides import CHECKOUT
+from tests.support.policies import load_policy
 from tests.support.scripted import Pause, call, calls, echo, say
 from tests.support.shell import Shell
 from tests.support.world import NO_LIMITS, SECRETS, World, copy_policy

@@ -15,7 +15,8 @@ import uvicorn
 
 from doorward.gateway.infra.settings import load_settings
 from doorward.gateway.infra.storage.migrate import migrate
-from doorward.gateway.policy.vetting import load_policy
+from doorward.gateway.policy.files.folder import read_folder
+from doorward.gateway.policy.vetting import vet
 from doorward.gateway.server.app import create_app
 from doorward.gateway.server.assembly import Gateway
 
@@ -28,7 +29,7 @@ async def serve(gateway, listener):
 def main():
     settings = load_settings()
     pack = settings.load_pack()
-    policy = load_policy(Path.cwd(), pack)
+    policy = vet(read_folder(Path.cwd()), pack)
     listener = socket.create_server(("127.0.0.1", int(sys.argv[-1])))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -6,7 +6,7 @@ import textwrap
 import yaml
 
 from doorward.gateway.infra.settings import load_settings, packaged_policy
-from doorward.gateway.policy.vetting import load_policy
+from tests.support.policies import load_policy
 from tests.support.world import LIMITS_OF_ANY_PACK
 
 NO_PACK = {"DOORWARD_PACK": "none"}

@@ -23,11 +23,12 @@ from doorward.gateway.infra.settings import load_settings, packaged_policy
 from doorward.gateway.infra.storage.database import Database
 from doorward.gateway.infra.storage.migrate import migrate
 from doorward.gateway.policy.files.folder import read_folder
-from doorward.gateway.policy.vetting import load_policy, vet
+from doorward.gateway.policy.vetting import vet
 from doorward.gateway.server.app import create_app
 from doorward.gateway.server.assembly import Gateway
 from tests.support import office as office_pack
 from tests.support import servers
+from tests.support.policies import load_policy
 from tests.support.scripted import ScriptedModel
 
 SECRETS = {"DOORWARD_SECRET_KEY": "k" * 40, "DOORWARD_JWT_SECRET": "j" * 64}

@@ -6,8 +6,8 @@ import pytest
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.policy.decision import admit
 from doorward.gateway.policy.decision_types import RequestedCall
-from doorward.gateway.policy.vetting import load_policy
 from tests.gateway.policy.office import pack
+from tests.support.policies import load_policy
 
 FOLDER = Path(__file__).parent / "folder"
 

@@ -5,8 +5,8 @@ import pytest
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.policy.cases.defaults import principal_of
 from doorward.gateway.policy.files.folder import FIELDS, PINS, TOOLS
-from doorward.gateway.policy.vetting import load_policy
 from tests.support import office, outside
+from tests.support.policies import load_policy
 from tests.support.world import copy_policy
 
 

@@ -4,8 +4,8 @@ from click.testing import CliRunner
 from doorward.gateway.cli.policy import policy as commands
 from doorward.gateway.infra.settings import SetupError
 from doorward.gateway.policy import PolicyError
-from doorward.gateway.policy.vetting import load_policy
 from tests.gateway.policy.office import pack
+from tests.support.policies import load_policy
 
 
 def files(folder):

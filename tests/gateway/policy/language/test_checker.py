@@ -5,8 +5,8 @@ import pytest
 
 from doorward.gateway.policy import PolicyError
 from doorward.gateway.policy.language import oso_reference
-from doorward.gateway.policy.vetting import load_policy
 from tests.gateway.policy.office import pack
+from tests.support.policies import load_policy
 
 ROW = 'allow(_actor: Principal, "read", _doc: Doc) if '
 CALL = "forbid_call(_actor: Principal, call: Call) if "
