@@ -7,12 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from doorward.gateway.agents.approvals import RunRequesters
-from doorward.gateway.agents.assigning import Assigning
 from doorward.gateway.agents.effects import AgentEffects
 from doorward.gateway.agents.execution.pipelines import Pipelines
 from doorward.gateway.agents.execution.runner import Runner
-from doorward.gateway.agents.follow_ups import FollowUps
-from doorward.gateway.agents.inbox import Inbox
+from doorward.gateway.agents.inbox.actions import Inbox
+from doorward.gateway.agents.inbox.assigning import Assigning
+from doorward.gateway.agents.inbox.follow_ups import FollowUps
+from doorward.gateway.agents.inbox.replies import Replies
+from doorward.gateway.agents.inbox.views import Views
+from doorward.gateway.agents.inbox.visibility import RunVisibility
 from doorward.gateway.agents.jobs import Jobs
 from doorward.gateway.agents.messaging.opt_outs import OptOuts
 from doorward.gateway.agents.messaging.outbox import DELIVER, Outbox
@@ -20,12 +23,9 @@ from doorward.gateway.agents.messaging.transports import MessageTransports
 from doorward.gateway.agents.messaging.unassigned import Unassigned
 from doorward.gateway.agents.messaging.webhooks import InboundWebhooks, signing_key
 from doorward.gateway.agents.recovery import Recovery
-from doorward.gateway.agents.replies import Replies
 from doorward.gateway.agents.runs import ADVANCE, Runs
 from doorward.gateway.agents.schedules import SYNC, WAKE, Scheduler
 from doorward.gateway.agents.tools.executor import BuiltinExecutor
-from doorward.gateway.agents.views import Views
-from doorward.gateway.agents.visibility import RunVisibility
 from doorward.gateway.backends.database.connections import ServiceDatabases
 from doorward.gateway.backends.database.reads.executor import DatabaseReadExecutor
 from doorward.gateway.backends.database.schema.drift import log_drift

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from doorward.gateway.agents import views
 from doorward.gateway.agents.identities import agency_of
-from doorward.gateway.agents.inbox import Kind, Order
-from doorward.gateway.agents.replies import Replied
+from doorward.gateway.agents.inbox import models, views
+from doorward.gateway.agents.inbox.actions import Kind, Order
+from doorward.gateway.agents.inbox.replies import Replied
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.policy.files.grants import INBOX
 from doorward.gateway.server.api.request_schemas import NOT_BLANK
@@ -76,13 +76,13 @@ class Settled(BaseModel):
 
 
 @router.get("/agents")
-async def list_agents(caller: InboxCaller) -> views.Staff:
+async def list_agents(caller: InboxCaller) -> models.Staff:
     """The agents to which you can give work, and the plan templates."""
     return views.staff(caller)
 
 
 @router.post("/runs", status_code=201, openapi_extra=takes(NewRun))
-async def start_run(request: Request, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+async def start_run(request: Request, caller: InboxCaller, gateway: GatewayDep) -> models.RunDetail:
     """Give an agent a task, a plan to draw up or follow, or a briefing to write."""
     order = Order(**dict(await read_model(request, NewRun)))
     await gateway.limiter.charge_message(caller)
@@ -92,19 +92,19 @@ async def start_run(request: Request, caller: InboxCaller, gateway: GatewayDep) 
 @router.get("/runs")
 async def list_runs(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
-) -> Page[views.RunHeading]:
+) -> Page[models.RunHeading]:
     """List the runs that you may see."""
     return await gateway.views.runs(caller, cursor)
 
 
 @router.get("/runs/{id}")
-async def read_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+async def read_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> models.RunDetail:
     """Show a run, with its timeline and what it left `not_done`."""
     return await gateway.views.run(caller, id)
 
 
 @router.post("/runs/{id}/cancel")
-async def cancel_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+async def cancel_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> models.RunDetail:
     """Stop a run."""
     await gateway.inbox.cancel(caller, id)
     return await gateway.views.run(caller, id)
@@ -146,7 +146,7 @@ async def reply_to_contact(
 @router.get("/schedules")
 async def list_schedules(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
-) -> Page[views.Schedule]:
+) -> Page[models.Schedule]:
     """List the schedules that you may see."""
     return await gateway.views.schedules(caller, cursor)
 
@@ -161,6 +161,6 @@ async def stop_schedule(id: str, caller: InboxCaller, gateway: GatewayDep) -> Se
 @router.get("/outbox")
 async def list_letters(
     caller: InboxCaller, gateway: GatewayDep, cursor: Cursor = 0
-) -> Page[views.Sent]:
+) -> Page[models.Sent]:
     """List outgoing messages. Each reading is recorded in the audit trail."""
     return await gateway.views.outbox(caller, cursor)

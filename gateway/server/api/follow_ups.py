@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from doorward.gateway.agents import views
-from doorward.gateway.agents.follow_ups import FollowUp
+from doorward.gateway.agents.inbox import models
+from doorward.gateway.agents.inbox.follow_ups import FollowUp
 from doorward.gateway.server.api.agents import Body, InboxCaller
 from doorward.gateway.server.dependencies import GatewayDep, read_model, takes
 
@@ -19,7 +19,7 @@ class TakeOver(Body):
 
 
 @router.post("/runs/{id}/retry")
-async def retry_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> views.RunDetail:
+async def retry_run(id: str, caller: InboxCaller, gateway: GatewayDep) -> models.RunDetail:
     """Try a run again that has failed or waits out an outage. None of its writes is repeated.
 
     It works where `can_retry` is true, which is not so once the agent has written in that step.

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 from sqlalchemy import Row
 
-from doorward.gateway.agents import views
+from doorward.gateway.agents.inbox import models
+from doorward.gateway.agents.inbox.visibility import not_yours
 from doorward.gateway.agents.messaging import unassigned
-from doorward.gateway.agents.visibility import not_yours
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.proposals.approver_view import ApprovalRequest
 from doorward.gateway.policy.decision import decide_permission
@@ -29,7 +29,7 @@ from doorward.gateway.server.dependencies import (
 from doorward.tools import Page
 
 router = APIRouter(prefix="/api/v1", tags=["inbox"])
-Item = ApprovalRequest | views.Request
+Item = ApprovalRequest | models.Request
 _OPTIONAL_BODY = {"requestBody": {"required": False}}
 
 

@@ -8,7 +8,8 @@ import pytest
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 
-from doorward.gateway.agents import thread_views, threads
+from doorward.gateway.agents import threads
+from doorward.gateway.agents.inbox import thread_views
 from doorward.gateway.infra.storage import migrate
 from tests.support.agents import JOHN, LIMITS, edit, one_database, said
 from tests.support.scripted import call

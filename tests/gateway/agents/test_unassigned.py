@@ -3,7 +3,8 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from doorward.gateway.agents import retention, views
+from doorward.gateway.agents import retention
+from doorward.gateway.agents.inbox import views
 from doorward.gateway.agents.messaging import unassigned
 from tests.support.agents import AGENTS, JOHN, MARIA, PHONES, edit, one_database
 from tests.support.scripted import call

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from doorward.gateway.agents.inbox.visibility import RunVisibility, has_id, not_yours
 from doorward.gateway.agents.messaging.unassigned import RESOURCE, WAITING, Unassigned
 from doorward.gateway.agents.messaging.webhooks import InboundWebhooks
-from doorward.gateway.agents.visibility import RunVisibility, has_id, not_yours
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.text import markdown
 from doorward.gateway.infra.audit.trail import Trail

@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Row, Select, func, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents.identities import agency_of, contact_row_type
+from doorward.gateway.agents.inbox.visibility import RunVisibility, manages
 from doorward.gateway.agents.threads import UNANSWERED, WAITING
-from doorward.gateway.agents.visibility import RunVisibility, manages
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.rows.resolve import as_key
 from doorward.gateway.infra.storage.agent_tables import inbound, requests

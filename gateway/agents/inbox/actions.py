@@ -10,14 +10,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import approvals, plans, refused_calls, runs, schedules, threads
 from doorward.gateway.agents.identities import acting, caller_for
-from doorward.gateway.agents.omissions import tool_in_words
-from doorward.gateway.agents.runs import LIVE, Run, RunKind, Runs
-from doorward.gateway.agents.visibility import (
+from doorward.gateway.agents.inbox.visibility import (
     RunVisibility,
     has_id,
     manages,
     require_not_closed,
 )
+from doorward.gateway.agents.omissions import tool_in_words
+from doorward.gateway.agents.runs import LIVE, Run, RunKind, Runs
 from doorward.gateway.chat.metering import require
 from doorward.gateway.gate.caller import Caller, Work
 from doorward.gateway.gate.masking.values import Masker

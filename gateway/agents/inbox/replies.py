@@ -9,10 +9,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from doorward.gateway.agents import threads
 from doorward.gateway.agents.identities import agency_of
+from doorward.gateway.agents.inbox.models import Draft
+from doorward.gateway.agents.inbox.thread_views import visible_threads
+from doorward.gateway.agents.inbox.visibility import RunVisibility, has_id, not_yours
 from doorward.gateway.agents.runs import Runs
-from doorward.gateway.agents.thread_views import visible_threads
-from doorward.gateway.agents.views import Draft
-from doorward.gateway.agents.visibility import RunVisibility, has_id, not_yours
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.proposals.confirmation import Confirmations

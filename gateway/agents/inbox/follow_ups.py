@@ -11,18 +11,19 @@ from pydantic import BaseModel
 from sqlalchemy import Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from doorward.gateway.agents import not_done, omissions, retries, runs, schedules
+from doorward.gateway.agents import omissions, retries, runs, schedules
 from doorward.gateway.agents.identities import agency_of, require_enabled
-from doorward.gateway.agents.inbox import Inbox, Order
-from doorward.gateway.agents.omissions import Omission, tool_in_words
-from doorward.gateway.agents.runs import Run, Runs
-from doorward.gateway.agents.visibility import (
+from doorward.gateway.agents.inbox import not_done
+from doorward.gateway.agents.inbox.actions import Inbox, Order
+from doorward.gateway.agents.inbox.visibility import (
     RunVisibility,
     has_id,
     not_yours,
     require_not_closed,
     visible_messages,
 )
+from doorward.gateway.agents.omissions import Omission, tool_in_words
+from doorward.gateway.agents.runs import Run, Runs
 from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.gate import Gate
 from doorward.gateway.gate.masking.placeholders import Placeholders

@@ -1,0 +1,1 @@
+"""What people see of agents' work, and what they can do about it."""
