@@ -192,12 +192,12 @@ async def update_lead_status(ctx: Ctx, args: StatusChange) -> Saved:
     return Saved(summary=summary, id=lead.id, status=lead.status)
 
 
-class Assignment(OneProperty):
+class AgentAssignment(OneProperty):
     agent_id: AgentRef
 
 
 @tool("write", target=Property, action="assign")
-async def assign_property_to_agent(ctx: Ctx, args: Assignment) -> Saved:
+async def assign_property_to_agent(ctx: Ctx, args: AgentAssignment) -> Saved:
     """Assign or reassign a property, with its open meetings."""
     lead = await ctx.get(Property, args.property_id)
     agent = await require_active_user(ctx, "FIELD_AGENT", args.agent_id)

@@ -23,7 +23,7 @@ _MOST_CHARACTERS = 100_000
 _NO_NUMBER = "This contact has no phone number that can be dialled."
 
 
-class Message(BaseModel):
+class ThreadMessage(BaseModel):
     id: str
     channel: str
     text: str
@@ -32,7 +32,7 @@ class Message(BaseModel):
 
 
 class Unanswered(BaseModel):
-    messages: list[Message] = []
+    messages: list[ThreadMessage] = []
     """What the contact wrote since our last answer, the oldest first. Only one item has them."""
     earlier_messages: int = 0
     """How many more there are, which only the contact's history shows."""
@@ -110,7 +110,7 @@ async def fill(
         return
     wanted = [key for _, thread in items for key in _newest_that_fit(thread)]
     rows = await db.execute(select(inbound).where(inbound.c.id.in_(wanted)))
-    found = {row.id: Message.model_validate(row, from_attributes=True) for row in rows}
+    found = {row.id: ThreadMessage.model_validate(row, from_attributes=True) for row in rows}
     cannot_text = await _why_no_texts(db, person, [thread.contact for _, thread in items])
     for item, thread in items:
         item.cannot_text = cannot_text.get(thread.contact)

@@ -11,7 +11,7 @@ from doorward.gateway.policy.language import tree
 from doorward.tools import Library
 
 
-class Choice(BaseModel):
+class PlaceChoice(BaseModel):
     id: str
     name: str
 
@@ -19,7 +19,7 @@ class Choice(BaseModel):
 class Place(BaseModel):
     argument: str
     noun: str
-    only: Choice | None
+    only: PlaceChoice | None
     """The one row of this kind that you may read, if there is no other."""
 
 
@@ -62,7 +62,7 @@ async def places_of(scopes: RowScopes, db: AsyncConnection, caller: Caller) -> l
             row_type = caller.policy.pack.rows_by_model[library.add.refs[argument].model]
             assert row_type.names is not None  # noqa: S101
             rows = await scope.db.execute(row_type.names.limit(2))
-            choices = [Choice(id=str(row[0]), name=masker.text(str(row[1]))) for row in rows]
+            choices = [PlaceChoice(id=str(row[0]), name=masker.text(str(row[1]))) for row in rows]
             if choices:
                 only = choices[0] if len(choices) == 1 else None
                 places.append(Place(argument=argument, noun=row_type.noun, only=only))

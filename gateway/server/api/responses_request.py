@@ -92,7 +92,7 @@ class FunctionTool(FunctionName):
     parameters: dict[str, Any] | None = None
 
 
-class ChosenTools(FunctionName):
+class ChosenFunctions(FunctionName):
     """One function, or `allowed_tools` with its `mode` and `tools`."""
 
     type: Annotated[str, Field(json_schema_extra={"enum": ["function", "allowed_tools"]})]
@@ -131,7 +131,7 @@ class ResponsesRequest(Wire):
     store: bool | None = None
     stream: bool | None = None
     tools: Annotated[list[FunctionTool], Field(fail_fast=True)] | None = None
-    tool_choice: Literal["auto", "none", "required"] | ChosenTools | None = None
+    tool_choice: Literal["auto", "none", "required"] | ChosenFunctions | None = None
     parallel_tool_calls: bool | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -262,7 +262,7 @@ def _settings(body: ResponsesRequest) -> ModelSettings:
     )
 
 
-def _tool_choice(choice: Literal["auto", "none", "required"] | ChosenTools) -> ToolChoice:
+def _tool_choice(choice: Literal["auto", "none", "required"] | ChosenFunctions) -> ToolChoice:
     if isinstance(choice, str):
         return ToolChoice(mode=choice)
     if choice.type != "allowed_tools":

@@ -37,7 +37,7 @@ async def get_contact_calls(ctx: Ctx, args: WhichCalls) -> Page[PastCall]:
     return await newest(ctx, args, PastCall, ContactCall.id == args.call_id)
 
 
-class EndedCall(About):
+class CallToRecord(About):
     external_id: Title
     ended_at: AwareDatetime | None = None
     seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
@@ -45,7 +45,7 @@ class EndedCall(About):
 
 
 @tool("write", target=ContactCall, action="create")
-async def record_call(ctx: Ctx, args: EndedCall) -> Saved:
+async def record_call(ctx: Ctx, args: CallToRecord) -> Saved:
     """Store a call with a contact, once."""
     about = await contact(ctx, args)
     ended = min(args.ended_at or ctx.now, ctx.now)

@@ -35,7 +35,7 @@ class Address(Item):
     agent_id: int | None
 
 
-class Visit(Item):
+class ComingVisit(Item):
     of = Meeting
     id: int
     address: str
@@ -50,7 +50,7 @@ class Details(Contact):
     language: words.Language | None = None
     opted_out_of_texts: bool
     properties: list[Address]
-    meetings: list[Visit]
+    meetings: list[ComingVisit]
 
 
 async def _profile(ctx: Ctx, about: User) -> ContactProfile | None:
@@ -65,13 +65,13 @@ async def get_contact_details(ctx: Ctx, args: About) -> Details:
     chosen = {name: getattr(profile, name, None) for name in _PROFILE_FIELDS}
     homes = select_for(Address).where(Property.customer_id == about.id).order_by(Property.id)
     coming = (Meeting.customer_id == about.id) & (Meeting.status == "scheduled")
-    visits = select_for(Visit).where(coming).order_by(Meeting.starts_at)
+    visits = select_for(ComingVisit).where(coming).order_by(Meeting.starts_at)
     number = to_e164(chosen["phone"] or about.phone)
     return Details(
         **dict(Contact.model_validate(about)) | {name: v for name, v in chosen.items() if v},
         opted_out_of_texts=number is not None and await ctx.has_opted_out(number),
         properties=await fetch(ctx, Address, homes.limit(20)),
-        meetings=await fetch(ctx, Visit, visits.limit(20)),
+        meetings=await fetch(ctx, ComingVisit, visits.limit(20)),
     )
 
 

@@ -44,12 +44,12 @@ class Fact(Item):
     untrusted: bool
 
 
-class Memory(PagedAbout):
+class MemoryQuery(PagedAbout):
     include_superseded: bool = False
 
 
 @tool("read", target=ContactFact)
-async def get_contact_memory(ctx: Ctx, args: Memory) -> Page[Fact]:
+async def get_contact_memory(ctx: Ctx, args: MemoryQuery) -> Page[Fact]:
     """Facts about a contact, with when each was true, and when (`at`) it was learned."""
     if args.include_superseded:
         return await newest(ctx, args, Fact)

@@ -53,3 +53,10 @@ async def test_the_schema_and_the_route_agree_on_a_body(world, path, good, bad):
     for body in good + bad:
         status = (await world.request("owner", "POST", path, json=body)).status_code
         assert (schema.is_valid(body), status) == ((True, 200) if body in good else (False, 422))
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_no_schema_is_named_after_its_module(world):
+    """Pydantic does that to two models of one name, and a generated client inherits it."""
+    schemas = (await world.http.get("/openapi.json")).json()["components"]["schemas"]
+    assert [name for name in schemas if "doorward__" in name] == []
