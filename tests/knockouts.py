@@ -207,6 +207,13 @@ KNOCKOUTS = [
         "stale_or_forged_record_skips_no_check",
     ),
     Knockout(
+        "7 a record of vetting holds for other tools",
+        "gateway/server/reload/vetted.py",
+        "[self._settings.pack, declared]",
+        "self._settings.pack",
+        "stale_or_forged_record_skips_no_check",
+    ),
+    Knockout(
         "8 the gateway names a role",
         "gateway/gate/tool_schemas.py",
         "_KEPT = ",
