@@ -1,6 +1,7 @@
 """`doorward fuzz`. It exits 1 on a finding and 2 on misuse."""
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -113,6 +114,7 @@ def fuzz(
     policy = scratch_policy(policy, pack)
     if options.skipped:
         click.echo(f"Skipped, since their SQL needs PostgreSQL: {', '.join(options.skipped)}.")
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # Some requests are no valid HTTP.
     passed = {}
     with TemporaryDirectory(prefix="doorward-fuzz-") as temporary:
         for role in dict.fromkeys(roles or known):
@@ -158,7 +160,8 @@ async def _fuzz_as(
         if login is None:
             click.echo(f"{role}: skipped, since the pack has no `People`, and no such demo user.")
             return None
-        click.echo(f"{role}: {counted(len(operations), 'operation')} as {login.user}... ", nl=False)
+        count = counted(len(operations), "operation")
+        click.echo(f"{role}: {count} as the user {login.user}... ", nl=False)
         checks = "all" if options.strict else ",".join(_CHECKS)
         outcome = await runner.run(
             folder,

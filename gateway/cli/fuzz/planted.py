@@ -5,8 +5,8 @@ from typing import Any
 from doorward.gateway.policy import Policy
 from doorward.gateway.policy.language.types import Type
 
-NAME = "fuzz"
-"""The user's id, and every text in a claim or a row, so that rules which compare them hold."""
+NAME = "1"
+"""The user's id, and every text and number in a claim or a row, so that rules find them equal."""
 UUID = "00000000-0000-4000-8000-000000000001"
 SAMPLES: dict[str, object] = {
     "text": NAME,

@@ -70,7 +70,7 @@ class Scratch:
 
     async def _add_user(self, people: People, role: str) -> str:
         """Adds a user with the role to the first organisation, and returns their address."""
-        email = f"{NAME}@doorward.example"
+        email = "fuzz@doorward.example"
         organisations = class_mapper(people.organisation).local_table
         async with self.gateway.database.write() as db:
 
