@@ -1,7 +1,8 @@
 """Runs a single statement on PostgreSQL in one round trip, as its own transaction.
 
 Every request runs a few. Through SQLAlchemy's engine, even in autocommit mode, each costs six times
-the CPU, which adds 12 to 53% to a turn. docs/reference/performance.md has the measurement.
+the CPU, which adds 12 to 53% to a turn. Those are medians of interleaved rounds with and without
+this path.
 """
 
 import asyncio
