@@ -16,7 +16,7 @@ from doorward.gateway.gate.caller import Caller
 from doorward.gateway.gate.masking.names import HIDDEN, PLACEHOLDER, ClassMatch, ClassNames
 from doorward.gateway.gate.masking.values import Masker
 from doorward.gateway.gate.tool_traits import traits
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.errors import Refusal, conflict
 from doorward.gateway.infra.strict_json import quotable_path
 from doorward.gateway.policy.files.fields import LAST4, Fields
 from doorward.redaction.keys import LONGEST_KEY
@@ -198,7 +198,7 @@ def _refusal(tool: Tool[Any, Any], path: Path, fault: str) -> Refusal:
     advice = _ADVICE_FOR_A_PUT if path[0] in traits(tool).replaced_fields else _ADVICE
     name = quotable_path(path)
     message = f"The argument {name} {fault}. Writing it would replace the real value. {advice}"
-    return Refusal(Reason.INVALID, message)
+    return conflict(message)
 
 
 def _within_text(quoted: QuotedMask) -> Refusal:
@@ -207,4 +207,4 @@ def _within_text(quoted: QuotedMask) -> Refusal:
         f"The argument {name} has a mask within its text. Writing it could replace "
         "the real value. Give the text with the value itself, or without the mask."
     )
-    return Refusal(Reason.INVALID, message)
+    return conflict(message)

@@ -19,7 +19,7 @@ from doorward.gateway.gate.held_call import HeldCall
 from doorward.gateway.gate.overwrites import refuse_hidden_values
 from doorward.gateway.gate.rows.hooks import RowScopes
 from doorward.gateway.infra.audit.labels import label_in
-from doorward.gateway.infra.errors import Reason, Refusal, as_refusal
+from doorward.gateway.infra.errors import Reason, Refusal, as_refusal, conflict
 from doorward.gateway.policy.catalog.database_rows import DatabaseRow
 from doorward.gateway.policy.catalog.database_tool import DatabaseTool
 from doorward.gateway.policy.catalog.external_tool import DataReceipt
@@ -170,7 +170,7 @@ def _refuse_masks(call: ValidCall, write: RowWrite, change: Change) -> None:
                 f"The argument {name} is how its hidden value is shown to you. Writing it would "
                 "replace the real value. Leave it out, or give the value itself."
             )
-            raise Refusal(Reason.INVALID, message)
+            raise conflict(message)
     if call.quoted_masks:
         refuse_hidden_values(call.caller.policy.fields, call.quoted_masks, change.old)
 

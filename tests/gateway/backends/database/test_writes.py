@@ -267,7 +267,7 @@ async def test_nothing_cascades_into_rows_that_nobody_judged(shop):
 async def test_a_mask_is_never_written_over_its_value(shop):
     for change in ({"ssn": "***-**-4417"}, {"wage": None}, {"name": "It is ***-**-4417."}):
         status, message = await refused(shop, "edit_account", id=1, **change)
-        assert status == 422
+        assert status == 409
         assert "replace the real value" in message
 
 

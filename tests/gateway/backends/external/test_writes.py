@@ -82,7 +82,7 @@ async def desk(new_desk):
 
 
 def message(response):
-    assert response.status_code == 422, response.text
+    assert response.status_code == 409, response.text
     return response.json()["error"]["message"]
 
 

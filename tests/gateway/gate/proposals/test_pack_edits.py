@@ -79,7 +79,7 @@ async def test_a_proposal_that_was_stored_with_every_null_still_confirms(editor)
 async def test_a_text_that_was_read_masked_is_not_written_back(editor):
     (note,) = (await editor.read("ann", "list_notes"))["items"]
     refused = await editor.call("ann", "edit_note", note_id=1, text=note["text"] + " Done.")
-    assert refused.status_code == 422
+    assert refused.status_code == 409
     assert "The argument text has a mask" in refused.json()["error"]["message"]
     await editor.write("ann", "add_note", folder_id="taxes", text=note["text"])  # It is new.
     await editor.write("ann", "edit_note", note_id=1, text="The card ****0000 was declined.")
