@@ -23,8 +23,10 @@ class Observer:
             try:
                 from doorward.gateway.infra.telemetry.traces import Traces
             except ImportError:
-                message = "OTEL_EXPORTER_OTLP_ENDPOINT is set, so install doorward[otel]."
-                raise SetupError(message) from None
+                raise SetupError(
+                    "OTEL_EXPORTER_OTLP_ENDPOINT is set, which needs OpenTelemetry. In Doorward's "
+                    "checkout, run `pip install '.[otel]'`."
+                ) from None
             self._traces = Traces(settings.otlp_endpoint, settings.otel_service)
 
     def call(self, result: CallResult) -> None:

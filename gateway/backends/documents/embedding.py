@@ -23,7 +23,7 @@ _BATCH = 4
 
 def require_extra() -> None:
     if not all(map(find_spec, ("fastembed", "pgvector", "pypdf"))):
-        message = "Documents are not set up. The operator must install doorward[documents]."
+        message = "Documents are not set up. The operator must install the documents extra."
         raise Refusal(Reason.WRONG_STATE, message)
 
 

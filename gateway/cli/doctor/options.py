@@ -52,7 +52,7 @@ async def _documents(settings: Settings) -> _Found:
     try:
         require_extra()
     except Refusal:
-        return "off", "Install doorward[documents] to upload and search."
+        return "off", "To upload and search, run `pip install '.[documents]'` in the checkout."
     try:
         async with stored(settings) as (database, _), database.read() as db:
             if not (database.is_sqlite or (await db.exec_driver_sql(_PGVECTOR)).scalar()):

@@ -96,7 +96,10 @@ def fuzz(
     see. Stand-ins answer for your model, your services and your databases.
     """
     if find_spec("schemathesis") is None:
-        raise SetupError("`doorward fuzz` needs schemathesis. Install doorward[fuzz].")
+        raise SetupError(
+            "`doorward fuzz` needs schemathesis. In Doorward's checkout, run "
+            "`pip install '.[fuzz]'`."
+        )
     if keep is not None and keep.exists():
         raise click.BadParameter(f"{keep} exists already", param_hint="--keep")
     settings = load_settings()

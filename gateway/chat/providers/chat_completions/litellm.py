@@ -21,8 +21,9 @@ def _import_litellm(name: str) -> Any:
         import litellm
     except ImportError:
         raise ValueError(
-            f"DOORWARD_MODEL names {name}, which needs litellm: install doorward[litellm]. For "
-            "Groq, start the name with groq/. For a server of your own, set DOORWARD_MODEL_URL."
+            f"DOORWARD_MODEL names {name}, which needs litellm. In Doorward's checkout, run "
+            "`pip install '.[litellm]'`. For Groq, start the name with groq/. For a server of your "
+            "own, set DOORWARD_MODEL_URL."
         ) from None
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True

@@ -28,7 +28,7 @@ def test_with_nothing_set_there_is_no_model(model):
         ({"model": "a", "url": f"{URL}/chat/completions"}, "without /chat/completions"),
         ({"groq_key": KEY, "groq_url": "http://127.0.0.1:1/openai/v1/"}, "without /openai/v1"),
         ({"model": "one/a,two/b", "key": KEY}, "DOORWARD_MODEL_KEY would go to more than one"),
-        ({"model": "vendor/a"}, r"install doorward\[litellm\]"),
+        ({"model": "vendor/a"}, r"pip install '\.\[litellm\]'"),
     ],
 )
 def test_incomplete_settings_name_the_variable_and_no_key(settings, message, monkeypatch):

@@ -44,7 +44,7 @@ from tests.support.strict_providers import DeepSeek, OpenRouter
 
 # Otherwise importing it fetches a price list and loads `.env`.
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")
-pytest.importorskip("litellm", reason="litellm is an extra: install doorward[litellm]")
+pytest.importorskip("litellm", reason="litellm is an extra: pip install '.[litellm]'")
 pytestmark = pytest.mark.filterwarnings(
     "ignore::pydantic.PydanticDeprecationWarning", "ignore:.*`ReadOnly` qualifier"
 )
