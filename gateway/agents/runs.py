@@ -31,8 +31,8 @@ from doorward.gateway.policy.files.agents import name_of
 LIVE = ("queued", "running", "waiting", "sleeping")
 ADVANCE = "advance"
 STOPPED = "This work stopped."
-NO_MODEL = "No language model is set."
 """How the inbox's notice of a failed run begins."""
+NO_MODEL = "No language model is set."
 Run = Row[Any]
 _INHERITED = (
     "org_id",

@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from doorward.gateway.infra.errors import Reason, Refusal
+from doorward.gateway.infra.errors import Reason, Refusal, conflict
 from doorward.gateway.policy.files.json_reader import (
     JsonReader,
     JsonTooLargeError,
     RefusedJsonError,
 )
 from doorward.redaction import mask
+from doorward.tools import Conflict
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
@@ -103,8 +104,10 @@ def validate(model: type[M], data: object, *, strict: bool = True) -> M:
     try:
         return model.model_validate_json(json.dumps(data), strict=strict)
     except ValidationError as error:
-        problems = _problems(error)
-    raise Refusal(Reason.INVALID, problems)  # Raised here, it keeps no input of the error alive.
+        refusal = Refusal(Reason.INVALID, _problems(error))
+    except Conflict as error:  # A pack's validator raised it.
+        refusal = conflict(str(error))
+    raise refusal  # Raised here, it keeps no input of the error alive.
 
 
 def _problems(error: ValidationError) -> str:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -34,6 +35,19 @@ class Basis:
     pack_digest: str
 
 
+def states_of(files: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """A state changes with any write, even one that restores the time of modification.
+
+    A missing file is left out.
+    """
+    states: dict[str, tuple[int, ...]] = {}
+    for file in files:
+        with suppress(OSError):
+            found = Path(file).stat()
+            states[file] = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    return states
+
+
 def vet_in_subprocess(texts: Texts, pack: str) -> Basis:
     with closing(VettingProcess(pack)) as process:
         return process.vet(texts)
@@ -42,13 +56,15 @@ def vet_in_subprocess(texts: Texts, pack: str) -> Basis:
 class VettingProcess:
     """Starts when it is needed, and stays for five minutes, since one edit often follows another.
 
-    The next revision then waits for no imports.
+    The next revision then waits for no imports. The process is replaced if a file that it read has
+    changed, since its verdict would be about code that is no longer installed.
     """
 
     def __init__(self, pack: str) -> None:
         self._pack = pack
         self._child: subprocess.Popen[bytes] | None = None
         self._started_ns = 0
+        self._states: dict[str, tuple[int, ...]] = {}
         self._timer: Timer | None = None
 
     def vet(self, texts: Texts) -> Basis:
@@ -74,7 +90,8 @@ class VettingProcess:
 
     def _ask(self, texts: Texts) -> Any:
         self._stop_timer()
-        if self._child is None or self._child.poll() is not None:
+        is_stale = states_of(self._states) != self._states
+        if self._child is None or self._child.poll() is not None or is_stale:
             self.close()
             self._started_ns = time.time_ns()
             self._child = subprocess.Popen(  # noqa: S603 - this very module
@@ -88,6 +105,7 @@ class VettingProcess:
         child.stdin.write(json.dumps([texts, self._pack, sys.path]).encode() + b"\n")
         child.stdin.flush()
         verdict = json.loads(child.stdout.readline())
+        self._states = states_of(verdict["files"])
         self._end_after(_IDLE_SECONDS)
         return verdict
 

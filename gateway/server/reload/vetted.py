@@ -22,7 +22,7 @@ from doorward.gateway.infra.settings import Settings, SetupError
 from doorward.gateway.policy.files.folder import Texts
 from doorward.gateway.policy.language import oso_reference
 from doorward.gateway.server.reload.pack_digest import pack_digest
-from doorward.gateway.server.reload.validate import Basis, VettingProcess
+from doorward.gateway.server.reload.validate import Basis, VettingProcess, states_of
 from doorward.tools import Pack
 
 
@@ -96,7 +96,7 @@ class Vetter:
         pack_module = sys.modules.get(self._settings.pack.partition(":")[0])
         facts = {
             "texts": texts,
-            "files": {file: _state(file) for file in files},
+            "files": states_of(files),
             "oso": oso_reference.is_installed(),
             "pack": [self._settings.pack, declared],
             # Another release may be installed beside the recorded one, whose files are unchanged.
@@ -105,9 +105,3 @@ class Vetter:
             "modules": [__file__, getattr(pack_module, "__file__", None)],
         }
         return Keys(self._secret(SECRET_KEY)).digest("vetted", json.dumps(facts, sort_keys=True))
-
-
-def _state(file: str) -> tuple[int, ...]:
-    """A value that changes with any write, even one that restores the time of modification."""
-    found = Path(file).stat()
-    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)

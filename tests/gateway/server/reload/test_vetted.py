@@ -141,6 +141,23 @@ def test_a_record_that_cannot_be_written_stops_nothing(site):
     assert site.start()
 
 
+def test_code_that_replaces_what_the_process_loaded_is_vetted_anew(tmp_path, monkeypatch):
+    """A renamed folder's files keep their times, so the record would vouch for the new code."""
+    for name in ("live", "next"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "pack.py").touch()
+    verdict = {"problems": [], "pack": "", "files": [str(tmp_path / "live/pack.py")]}
+    program = f"import sys\nfor _ in sys.stdin: print({json.dumps(verdict)!r}, flush=True)"
+    monkeypatch.setattr(validate, "_PROGRAM", program)
+    texts = Texts({POLAR: ""})
+    with closing(validate.VettingProcess("none")) as process:
+        started = process.vet(texts).read_since_ns
+        assert process.vet(texts).read_since_ns == started
+        (tmp_path / "live").rename(tmp_path / "earlier")
+        (tmp_path / "next").rename(tmp_path / "live")
+        assert process.vet(texts).read_since_ns > started
+
+
 def test_one_process_vets_each_revision_and_reports_what_it_read(tmp_path, monkeypatch, capfd):
     data = tmp_path / "roles.txt"
     data.touch()
