@@ -73,17 +73,17 @@ class ToolOffer:
     ) -> None:
         """`budget` is in tokens. The search's name is none of `taken_names`."""
         self._candidates = _candidates(tuple(tools))
-        self._tools = self._candidates.definitions
+        self._definitions = self._candidates.definitions
         self._memo = memo
         self._found: list[str] = []
         self.search_name: str | None = None
         """It is None if all tools are sent."""
         if len(tools) <= MAX_TOOLS and self._candidates.total_cost <= budget:
-            self._opening = list(self._tools.values())
+            self._opening = list(self._definitions.values())
             return
 
         self._index = self._candidates.index
-        self.search_name = _free_name({*taken_names, *self._tools})
+        self.search_name = _free_name({*taken_names, *self._definitions})
         share = _SHARE_FOR_ALL_NAMES
         if self._candidates.total_name_bytes > bytes_within(int(budget * share)):
             share = _SHARE_FOR_SOME_NAMES
@@ -92,13 +92,13 @@ class ToolOffer:
         ranking, likeliest = self._ranking(question)
         wanted = [*likeliest[:1], *self._always_offered(question), *likeliest]
         offered = set(list(dict.fromkeys(wanted))[: MAX_TOOLS - 1 - _MOST_FOUND])
-        self._opening = [tool for name, tool in self._tools.items() if name in offered]
+        self._opening = [tool for name, tool in self._definitions.items() if name in offered]
         self._opening.append(self._search([name for name in ranking if name not in offered]))
 
     @property
     def definitions(self) -> list[ToolDefinition]:
         """Tools that were loaded during the turn come last, so that the others keep their place."""
-        return [*self._opening, *(self._tools[name] for name in self._found)]
+        return [*self._opening, *(self._definitions[name] for name in self._found)]
 
     def find(self, arguments: str) -> dict[str, Any]:
         """Answer a call of the search, and load what it finds."""
@@ -118,7 +118,7 @@ class ToolOffer:
     def load(self, *names: str) -> None:
         """Offer these tools in full from now on. A name that the caller lacks is passed over."""
         opening = {tool.name for tool in self._opening}
-        new = [name for name in names if name in self._tools and name not in opening]
+        new = [name for name in names if name in self._definitions and name not in opening]
         found = list(dict.fromkeys([*self._found, *new]))
         stale = [name for name in found if name not in new][: max(0, len(found) - _MOST_FOUND)]
         self._found = [name for name in found if name not in stale]
@@ -182,7 +182,7 @@ class ToolOffer:
             if isinstance(entry, ClientStep):
                 called += [ran.name for ran in entry.results]
         names = [*(choice.names if choice else ()), *self._candidates.endings, *reversed(called)]
-        return [name for name in names if name in self._tools]
+        return [name for name in names if name in self._definitions]
 
     def _search(self, others: Sequence[str]) -> ToolDefinition:
         """The search's definition. It names the other tools, or as many as fit."""

@@ -1,7 +1,7 @@
 """Proves policies/invariants.polar: nothing that the policy allows may be a violation."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,10 +16,12 @@ from doorward.gateway.policy.language.to_python import predicate
 from doorward.gateway.policy.language.types import Type
 from doorward.gateway.policy.problems import Problem
 from doorward.gateway.policy.proofs.access_formulas import Access, AccessFormulas, Kind
-from doorward.gateway.policy.proofs.agent_invariants import Violations, agent_invariants
+from doorward.gateway.policy.proofs.agent_invariants import agent_invariants
 from doorward.gateway.policy.proofs.solver import SECONDS, Given, Solver, Undecided
 from doorward.gateway.policy.proofs.witnesses import witnesses
 
+_SCREENING_SHARE = 0.15
+"""Questions about groups get this share of the time, so a hard one leaves time for its members."""
 _ENTRIES: Mapping[str, tuple[Kind, str]] = {
     "violation": ("row", "actor, action, row"),
     "violation_call": ("call", "actor, call"),
@@ -35,6 +37,14 @@ class Invariant:
     location: Location
     name: str
     violations: list[tuple[Access, tree.Expr]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Violation:
+    access: Access
+    condition: tree.Expr
+    formula: tree.Expr
+    """It holds where the condition does and the policy allows the access."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,8 @@ def prove(policy: Policy, seconds: float = SECONDS) -> list[Proof]:
     if not stated:
         return []
     solver = Solver(seconds)
-    return [_prove(solver, formulas, invariant) for invariant in stated]
+    screening = Solver(seconds * _SCREENING_SHARE)
+    return [_prove(solver, screening, formulas, invariant) for invariant in stated]
 
 
 def _violates(formulas: AccessFormulas, access: Access, condition: tree.Expr, given: Given) -> bool:
@@ -97,48 +108,49 @@ def _given(formulas: AccessFormulas, access: Access) -> tree.Expr:
     return tree.one_of(call.then("unsourced_address"), [False])
 
 
-def _broken(formulas: AccessFormulas, access: Access, condition: tree.Expr) -> tree.Expr:
+def _violation(formulas: AccessFormulas, access: Access, condition: tree.Expr) -> _Violation:
     allowed = formulas.allows(access)
-    if allowed is False:
-        return False
-    return tree.all_of([formulas.expand(condition), allowed, _given(formulas, access)])
+    formula: tree.Expr = False
+    if allowed is not False:
+        formula = tree.all_of([formulas.expand(condition), allowed, _given(formulas, access)])
+    return _Violation(access=access, condition=condition, formula=formula)
 
 
-def _not_refuted_together(
-    solver: Solver, formulas: AccessFormulas, violations: Violations
-) -> Iterator[tuple[Access, tree.Expr, tree.Expr]]:
-    """Leaves out the violations that one question refutes, and gives the rest with their formulas.
+def _not_ruled_out(
+    screening: Solver, formulas: AccessFormulas, violations: Sequence[_Violation]
+) -> list[_Violation]:
+    """Drops each group of violations that one question shows to be impossible.
 
-    That question is asked of all that read only the actor, and of all about one row type or tool.
+    A group is all that are about one row type or one tool, or all that read only the actor.
     """
-    groups: dict[Type | None, dict[int, tree.Expr]] = defaultdict(dict)
-    for at, (access, condition) in enumerate(violations):
-        broken = _broken(formulas, access, condition)
-        roots = formulas.roots(access)
-        reads_more = any(path.root in ("row", "call") for path in tree.paths(broken))
+    groups: dict[Type | None, list[_Violation]] = defaultdict(list)
+    for violation in violations:
+        roots = formulas.roots(violation.access)
+        reads_more = any(path.root in ("row", "call") for path in tree.paths(violation.formula))
         target = roots.get("row") or roots.get("call")
-        groups[target if reads_more else None][at] = broken
-    left: dict[int, tree.Expr] = {}
+        groups[target if reads_more else None].append(violation)
+    ruled_out: set[_Violation] = set()
     for target, group in groups.items():
-        roots = {"actor": formulas.schema.principal}
-        if target:
-            roots = formulas.roots(violations[min(group)][0])
+        roots = formulas.roots(group[0].access) if target else {"actor": formulas.schema.principal}
+        any_of_them = tree.any_of(dict.fromkeys(violation.formula for violation in group))
         with suppress(Undecided):
-            either = tree.any_of(dict.fromkeys(group.values()))
-            if len(group) > 1 and not solver.is_possible(either, roots):
-                continue
-        left |= group
-    for at in sorted(left):
-        yield *violations[at], left[at]
+            if len(group) > 1 and not screening.is_possible(any_of_them, roots):
+                ruled_out.update(group)
+    return [violation for violation in violations if violation not in ruled_out]
 
 
-def _prove(solver: Solver, formulas: AccessFormulas, invariant: Invariant) -> Proof:
+def _prove(
+    solver: Solver, screening: Solver, formulas: AccessFormulas, invariant: Invariant
+) -> Proof:
     undecided = None
-    for access, condition, broken in _not_refuted_together(solver, formulas, invariant.violations):
+    violations = [_violation(formulas, *stated) for stated in invariant.violations]
+    for violation in _not_ruled_out(screening, formulas, violations):
+        access = violation.access
         try:
-            if witness := next(witnesses(solver, formulas, access, broken), None):
+            if witness := next(witnesses(solver, formulas, access, violation.formula), None):
                 answer = formulas.answer(access, witness.given)
-                if not (answer.allowed and _violates(formulas, access, condition, witness.given)):
+                violates = _violates(formulas, access, violation.condition, witness.given)
+                if not (answer.allowed and violates):
                     raise Undecided("the engine does not bear out Z3's example")
                 detail = f"{witness.who} gets {access}, {answer}", f"when {witness}"
                 return Proof(invariant, "violated", detail)

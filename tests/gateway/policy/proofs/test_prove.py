@@ -57,6 +57,12 @@ def test_a_time_out_is_unknown_and_refuses_the_revision(revision, texts, monkeyp
         vet(Texts(texts | {INVARIANTS: ONE_ORGANISATION}), pack)
 
 
+def test_a_group_that_runs_out_of_time_is_proved_member_by_member(revision, monkeypatch):
+    monkeypatch.setattr("doorward.gateway.policy.proofs.prove._SCREENING_SHARE", 0)
+    proofs = prove(revision(invariants=f"{ONE_ORGANISATION}\n{NO_DELETES}"))
+    assert [proof.status for proof in proofs] == ["proved", "violated"]
+
+
 def test_z3s_own_unknown_is_not_a_proof(revision, monkeypatch):
     import z3
 
