@@ -83,7 +83,7 @@ class Native(Client):
         self._id = answer["conversation_id"]
 
     def confirm(self, command, receipt):
-        """Type a command that writes, and say yes to its proposal."""
+        """Types a command that writes, and says yes to its proposal."""
         path = "/api/v1/chatbot/message"
         proposed = self.json(path, {"message": command, "conversation_id": self._id})
         expect(proposed["pending_action"], "a proposal", proposed)

@@ -68,7 +68,7 @@ class Load:
         return script.message(next(self._numbers), read=read)
 
     def cpu(self, key, server, kind, tokens, *, read=False, stream=False, later=True):
-        """Run one conversation for each user, and record the milliseconds of CPU per turn."""
+        """Runs one conversation for each user, and records the milliseconds of CPU per turn."""
         watched = (server, self._servers.postgres, self._servers.redis)
         turns = LATER_TURNS if later else 1
         clients = [kind(server, token) for token in tokens]

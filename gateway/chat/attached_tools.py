@@ -54,7 +54,7 @@ class AttachedTools:
         self._seen = BoundedCache[bytes, _Seen](10 * MAX_REMEMBERED)
 
     async def notice(self, caller: Caller, tools: Sequence[ToolDefinition]) -> list[ToolNotice]:
-        """Remember the definitions that are new today, and say which differ from policy."""
+        """Remembers the definitions that are new today, and says which differ from policy."""
         if not tools:
             return []
         now = datetime.now(UTC)

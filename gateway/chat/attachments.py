@@ -30,7 +30,7 @@ def are_granted(caller: Caller) -> bool:
 
 
 async def require_grant(messages: Sequence[Message], caller: Caller, trail: Trail) -> None:
-    """Refuse, and record that, if the message to answer has attachments that need a grant."""
+    """Refuses, and records that, if the message to answer has attachments that need a grant."""
     said = [message for message in messages if not isinstance(message, SystemMessage)]
     last = said[-1] if said else None
     sent = kinds(last.attachments) if isinstance(last, UserMessage) else {}

@@ -60,7 +60,7 @@ class Accepted:
 
 
 def accept(request: ClientRequest, caller: Caller, keys: Keys) -> Accepted:
-    """Make a turn's question of a request. It refuses one that ends in nothing to answer."""
+    """Makes a turn's question of a request. It refuses one that ends in nothing to answer."""
     caller = replace(caller, client_tools=_declared_client_tools(request, caller))
     said = [message for message in request.messages if not isinstance(message, SystemMessage)]
     messages = attachments.screened(said, caller)

@@ -49,7 +49,7 @@ def _output(output: JsonOutput, placeholders: Placeholders) -> JsonOutput:
 
 
 def _schema(part: Any, field: str, placeholders: Placeholders) -> Any:
-    """Mask a part of a schema that describes `field`.
+    """Masks a part of a schema that describes `field`.
 
     It is not masked as data is, since `{"ssn": {"type": "string"}}` holds no protected value.
     """

@@ -104,7 +104,7 @@ def _in_cents(
 
 
 def read_words(words: Sequence[str], fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Read arguments from a shell, which has already split them and taken off the quotes."""
+    """Reads arguments from a shell, which has already split them and taken off the quotes."""
     return read(" ".join(_quoted(word, fields) for word in words), fields)
 
 

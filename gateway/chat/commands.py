@@ -51,7 +51,7 @@ def is_command(message: str, pack: Pack) -> bool:
 
 
 async def run(transcript: Transcript, message: str, tools: Sequence[Tool[Any, Any]]) -> list[Event]:
-    """Run a command. After an unknown tool or invalid arguments, the reply adds help."""
+    """Runs a command. After an unknown tool or invalid arguments, the reply adds help."""
     if len(message) > _LONGEST_COMMAND:
         raise Refusal(Reason.TOO_LARGE, f"A command has at most {_LONGEST_COMMAND} characters.")
     name, text = split(transcript.placeholders.conceal_command(message)) or ("", "")

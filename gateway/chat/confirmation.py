@@ -93,7 +93,7 @@ async def settle(
     *,
     yes: bool,
 ) -> str:
-    """Confirm or cancel the proposal, and return what the user is told. It may be refused."""
+    """Confirms or cancels the proposal, and returns what the user is told. It may be refused."""
     if proposal is None:
         raise Refusal(Reason.NOT_FOUND, _NOTHING_WAITS)
     if not yes:

@@ -204,7 +204,7 @@ class Conversations:
         )
 
     async def delete(self, caller: Caller, conversation_id: str) -> None:
-        """Delete a conversation and its proposals, which quote it. Their audit records stay."""
+        """Deletes a conversation and its proposals, which quote it. Their audit records stay."""
         attempt = self._attempt(caller, "conversation.delete", conversation_id)
         async with attempt, self._database.write() as db:
             await _own(db, caller, conversation_id)
@@ -232,7 +232,7 @@ class Conversations:
     async def save(
         self, caller: Caller, turn: Sequence[StoredMessage], record: Record, *, new: bool
     ) -> None:
-        """Store a turn's messages and its audit record in one transaction."""
+        """Stores a turn's messages and its audit record in one transaction."""
         assert caller.conversation_id is not None  # noqa: S101
         now = datetime.now(UTC)
         title = " ".join(turn[0].content.split(maxsplit=_TITLE_LENGTH))[:_TITLE_LENGTH]

@@ -81,7 +81,7 @@ def replay_step(transcript: Transcript, step: ClientStep, result_budget: int) ->
 def _enter_carried(
     transcript: Transcript, step: ClientStep, reply: Sequence[CarriedCall]
 ) -> list[_Answered]:
-    """Enter calls that the gateway answered in the ledger. They are masked already."""
+    """Enters calls that the gateway answered in the ledger. They are masked already."""
     answered = []
     for carried in reply:
         call = carried.call
@@ -95,7 +95,7 @@ def _enter_carried(
 
 
 def _enter_client_calls(transcript: Transcript, step: ClientStep) -> list[_Answered]:
-    """Mask the calls that the client ran and their results, and enter them in the ledger."""
+    """Masks the calls that the client ran and their results, and enters them in the ledger."""
     placeholders = transcript.placeholders
     ledger = transcript.ledger
     masker = Masker(

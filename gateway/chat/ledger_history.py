@@ -11,7 +11,7 @@ from doorward.gateway.chat.trusted_replies import CleanReplies
 async def enter_history(
     transcript: Transcript, question: Question, clean_replies: CleanReplies
 ) -> None:
-    """Enter what was said before in the ledger. The loop enters the results of calls."""
+    """Enters what was said before in the ledger. The loop enters the results of calls."""
     ledger = transcript.ledger
     caller = transcript.caller
     # No model reads a greeting, which comes before the user's first message.

@@ -44,7 +44,7 @@ async def converse(
     tools: Sequence[Tool[Any, Any]],
     question: Question,
 ) -> AsyncGenerator[Event, None]:
-    """Ask the model, and put its calls to the gate, until it has answered or reaches a limit."""
+    """Asks the model, and puts its calls to the gate, until it has answered or reaches a limit."""
     mask = partial(client_settings.masked, question.settings, transcript.placeholders)
     settings = await offload(mask, question.settings)
     offered = [tool.name for tool in tools]
@@ -141,7 +141,7 @@ async def converse(
 
 
 async def _receipts(transcript: Transcript) -> list[Delta]:
-    """Tell of the turn's writes, where the model gets no chance to."""
+    """Tells of the turn's writes, where the model gets no chance to."""
     deltas = []
     for result in transcript.untold_results:
         if result.wrote and result.data:

@@ -60,7 +60,7 @@ class Statement(BaseModel):
 
 
 def require(policy: Policy, org_id: object, feature: str) -> None:
-    """Refuse if the organisation's tier lacks this feature."""
+    """Refuses if the organisation's tier lacks this feature."""
     if feature not in policy.limits.tier(org_id).features:
         raise Refusal(Reason.NOT_GRANTED, f'The feature "{feature}" is off for this organisation.')
 
@@ -85,7 +85,7 @@ class Meter:
         self._write_lock = asyncio.Lock()
 
     async def admit(self, caller: Caller) -> None:
-        """Refuse if the day's budget is spent.
+        """Refuses if the day's budget is spent.
 
         It is asked before a turn, and not within one, so that no turn stops between two writes.
         """
@@ -95,7 +95,7 @@ class Meter:
             raise Refusal(Reason.RATE_LIMITED, message, headers={"x-should-retry": "false"})
 
     async def count(self, caller: Caller, feature: str, read: int, written: int) -> None:
-        """Count one call. Near the budget's end it is durable on return, so no kill undoes it."""
+        """Counts one call. Near the budget's end it is durable on return, so no kill undoes it."""
         org = str(caller.principal.org_id)
         counts = self._unwritten[org, _today(caller), feature]
         counts.update(calls=1, prompt_tokens=read, completion_tokens=written)

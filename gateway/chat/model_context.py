@@ -52,35 +52,35 @@ class ModelContext:
         self._tool_tokens = 0
 
     def count_tools(self, tools: Sequence[ToolDefinition]) -> None:
-        """Leave room for these tools, in place of those that were counted before."""
+        """Leaves room for these tools, in place of those that were counted before."""
         counted = self._tool_tokens
         self._tool_tokens = sum(definition_tokens(tool) for tool in tools)
         self._tokens_left -= self._tool_tokens - counted
 
     def count_output(self, output: JsonOutput | None) -> None:
-        """Leave room for the schema that the reply must follow."""
+        """Leaves room for the schema that the reply must follow."""
         if output and output.schema:
             self._tokens_left -= tokens(compact([output.schema, output.description]))
 
     async def add_question(self, question: Question) -> None:
-        """Add the user's message, its history, and what the client has run since."""
+        """Adds the user's message, its history, and what the client has run since."""
         await offload(partial(self._add_message, question), question.text)
         for call, outcome in question.earlier_calls:
             await self.add_opening_call(call, outcome)
         await offload(partial(self._replay, question), question.history, question.client_steps)
 
     async def add_reply(self, text: str, calls: Sequence[ToolCall]) -> None:
-        """Add the model's own reply. A result must follow for each of its calls."""
+        """Adds the model's own reply. A result must follow for each of its calls."""
         await offload(partial(self._add_reply, text, calls), text, calls)
 
     async def add_result(self, call: ToolCall, data: dict[str, Any], *, still_to_come: int) -> None:
-        """Add a call's result, leaving an equal share for each result that is still to come."""
+        """Adds a call's result, leaving an equal share for each result that is still to come."""
         result = await self._result(call, data, self._result_budget(results=1 + still_to_come))
         self._turn.append(result)
         self._tokens_left -= tokens(result.text)
 
     def add_images(self, call: ToolCall, media: Sequence[Media]) -> None:
-        """Add a result's images, while there is room. Providers take them only from the user."""
+        """Adds a result's images, while there is room. Providers take them only from the user."""
         for one in media:
             if one.type != "image" or one.mime_type not in _IMAGE_TYPES:
                 continue
@@ -94,14 +94,14 @@ class ModelContext:
             self._tokens_left -= size
 
     async def add_opening_call(self, call: ToolCall, data: dict[str, Any]) -> None:
-        """Add a call that the gateway made for the model, and its result."""
+        """Adds a call that the gateway made for the model, and its result."""
         reply = AssistantMessage("", tool_calls=(tool_messages.well_formed(call),))
         result = await self._result(call, data, self._result_budget(results=1))
         self._turn += [reply, result]
         self._tokens_left -= message_tokens(reply, result)
 
     def add_notice(self, text: str) -> None:
-        """Add a short, constant text of the gateway's."""
+        """Adds a short, constant text of the gateway's."""
         self._turn.append(UserMessage(text))
 
     async def messages(self) -> list[Message]:
@@ -111,7 +111,7 @@ class ModelContext:
         return [self._system, *await offload(select, self._history.entries), *self._turn]
 
     def _add_message(self, question: Question) -> None:
-        """Add the user's message. A long one leaves a quarter of the room for results."""
+        """Adds the user's message. A long one leaves a quarter of the room for results."""
         text = self._placeholders.conceal(question.text, typed=not question.is_masked)
         fitted = shorten(text, max(self._largest_result, self._tokens_left * 3 // 4))
         if fitted.left_out:

@@ -27,7 +27,7 @@ class ModelReply:
     async def read(
         self, model: MeteredModel | JsonModel, request: ModelRequest
     ) -> AsyncGenerator[Delta, None]:
-        """Yield the text as it is ready. JSON is held back, since it is masked whole."""
+        """Yields the text as it is ready. JSON is held back, since it is masked whole."""
         transcript = self._transcript
         is_prose = request.settings.output is None
         in_pieces = is_prose and request.stream  # A whole text costs less to mask.

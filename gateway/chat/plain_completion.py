@@ -27,7 +27,7 @@ _SHORTEST_MESSAGE = 200  # In tokens.
 async def complete(
     transcript: Transcript, model: Model | None, meter: Meter, context_size: int, question: Question
 ) -> AsyncGenerator[Event, None]:
-    """Relay one reply of the model. A call that it proposes all the same is dropped."""
+    """Relays one reply of the model. A call that it proposes all the same is dropped."""
     if model is None:
         raise Refusal(Reason.UNAVAILABLE, "No language model is set.")
     conceal = partial(_messages, transcript, question, input_budget(context_size))

@@ -44,7 +44,7 @@ async def system(
     snapshot: Snapshot,
     client_prompt: str,
 ) -> str:
-    """Build the masked prompt, and enter its snapshot in the ledger.
+    """Builds the masked prompt, and enters its snapshot in the ledger.
 
     What all users share comes first, so that a provider can cache it.
     """

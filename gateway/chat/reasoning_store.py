@@ -39,7 +39,7 @@ class ReasoningStore:
         self._keys = keys
 
     async def load(self, transcript: Transcript, question: Question, held: Sequence[str]) -> None:
-        """Give a turn the fields of the calls that it replays. `held` has its task's digests.
+        """Gives a turn the fields of the calls that it replays. `held` has its task's digests.
 
         Signed reasoning cannot be rewritten, and it names placeholders. So a turn that goes on
         after a round trip takes back its seed, and makes the same placeholders again.
@@ -67,7 +67,7 @@ class ReasoningStore:
         await self._write(transcript, fields)
 
     async def hand(self, transcript: Transcript, reference: str | None) -> list[HandedCall]:
-        """Give the calls that the client is to run their ids, and keep their fields under those."""
+        """Gives each call that the client is to run an id, and keeps its fields under that."""
         handed: list[HandedCall] = []
         fields_by_id: dict[str, object] = {}
         for result in transcript.handed:

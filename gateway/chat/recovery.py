@@ -6,7 +6,7 @@ from doorward.gateway.chat.transcript import Transcript
 
 
 async def recover(transcript: Transcript, error: ModelError, *, typed: bool) -> list[Delta]:
-    """End a turn whose model failed. It raises the error if the gateway has nothing to show.
+    """Ends a turn whose model failed. It raises the error if the gateway has nothing to show.
 
     The gateway can still show what is held, and must show what is written. If the model only had
     nothing to say, it shows what was read and refused too.

@@ -24,7 +24,7 @@ class ReplyText:
         return not self._pieces
 
     async def relay(self, piece: str, *, last: bool) -> str:
-        """Add text that comes from a model or a row."""
+        """Adds text that comes from a model or a row."""
         if not self._ledger.seen_untrusted:
             return self._add(piece)
         closing = ""
@@ -36,7 +36,7 @@ class ReplyText:
         return self._add(closing + await offload(feed, self._links.inputs(piece, last=last)))
 
     def state(self, paragraph: str) -> str:
-        """Add a paragraph in the gateway's own words, in which nothing is a link."""
+        """Adds a paragraph in the gateway's own words, in which nothing is a link."""
         held = self._links.feed("", last=True) if self._links else ""
         gap = "\n\n" if self._pieces or held else ""
         return self._add(held + gap + paragraph)

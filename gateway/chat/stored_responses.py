@@ -170,7 +170,7 @@ class StoredResponses:
         earlier: Earlier,
         sent: Sequence[Message],
     ) -> AsyncGenerator[Event, None]:
-        """Pass a turn's events on. It is stored before its answer, and not if it fails."""
+        """Passes a turn's events on. It is stored before its answer, and not if it fails."""
         async with aclosing(events):
             async for event in events:
                 if isinstance(event, Answer):

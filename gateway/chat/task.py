@@ -82,7 +82,7 @@ class Task:
         """The proposal that was made beside the calls whose results this request brings."""
 
     async def load(self, pointed_at: Row[Any] | None) -> None:
-        """Find the task's proposals. `pointed_at` is the one that the messages refer to."""
+        """Finds the task's proposals. `pointed_at` is the one that the messages refer to."""
         if self._question.stored:
             return
         linked = await self._linked_proposal()
@@ -104,7 +104,7 @@ class Task:
             await self._leave_opening()  # This client goes on with its history.
 
     async def after_answer(self, proposal: Row[Any] | None) -> None:
-        """Load the task as it is now that this turn has settled one of its proposals."""
+        """Loads the task as it is now that this turn has settled one of its proposals."""
         if self._key is not None:
             await self._read_rows(self._key, proposal)
         elif self._by_program:
@@ -157,7 +157,7 @@ class Task:
         return await offload(self._earlier_calls, texts, self._question)
 
     async def propose(self) -> PendingAction:
-        """Propose the turn's held calls, unless the task has proposed just these already."""
+        """Proposes the turn's held calls, unless the task has proposed just these already."""
         held = self._transcript.held
         pending = await self._same_proposal(held)
         if pending is None:
@@ -169,7 +169,7 @@ class Task:
         return pending
 
     async def end_if_finished(self) -> str | None:
-        """End the task, if this turn has its last answer. The same request then starts a new one.
+        """Ends the task, if this turn has its last answer. The same request then starts a new one.
 
         A task with a confirmed call that has not run stays open. Text that says so is returned,
         or raised if the answer is typed, since a program would take that answer for success.

@@ -50,7 +50,7 @@ class ChoiceKeeper:
             self._awaited = tuple(n for n in names if n in client_tools and n in offered)
 
     def request(self, request: ModelRequest, *, is_last: bool) -> ModelRequest:
-        """Narrow a step's request. The last step may only call a tool that the client waits for."""
+        """Narrows a step's request. The last may only call a tool that the client waits for."""
         if self._awaited and is_last:
             self._choice = ToolChoice(mode="required", names=self._awaited)
         tools: Sequence[ToolDefinition] = request.tools
@@ -79,7 +79,7 @@ class ChoiceKeeper:
         return None
 
     def end_step(self) -> None:
-        """Let the model answer, once it has made the call that was required."""
+        """Lets the model answer, once it has made the call that was required."""
         if self._choice and self._made and not self._awaited:
             self._choice = replace(self._choice, mode="auto")
 

@@ -59,7 +59,7 @@ def _compact(schema: Any, name: str | None = None) -> Any:
 
 
 def _with_null_in_type(schema: dict[str, Any]) -> dict[str, Any]:
-    """Write "this type or null" as a list of two types, where that means the same."""
+    """Writes "this type or null" as a list of two types, where that means the same."""
     match schema.get("anyOf"):
         case [{"type": str(kind)} as first, second] if second == _NULL and kind != "null":
             excludes_null = first.keys() & {"enum", "const", "anyOf", "oneOf", "allOf", "not"}

@@ -101,7 +101,7 @@ class ToolOffer:
         return [*self._opening, *(self._definitions[name] for name in self._found)]
 
     def find(self, arguments: str) -> dict[str, Any]:
-        """Answer a call of the search, and load what it finds."""
+        """Answers a call of the search, and loads what it finds."""
         try:
             query = " ".join(map(str, parse_object(arguments).values()))
         except Refusal:
@@ -116,7 +116,7 @@ class ToolOffer:
         return {"tools": names, "message": "You can now call these."}
 
     def load(self, *names: str) -> None:
-        """Offer these tools in full from now on. A name that the caller lacks is passed over."""
+        """Offers these tools in full from now on. A name that the caller lacks is passed over."""
         opening = {tool.name for tool in self._opening}
         new = [name for name in names if name in self._definitions and name not in opening]
         found = list(dict.fromkeys([*self._found, *new]))

@@ -86,7 +86,7 @@ class Transcript:
         return program_reads.masked if program_reads else self._masked.text
 
     async def call(self, name: str, arguments: ArgumentReader) -> CallResult:
-        """Put a call to the gate, and keep its result."""
+        """Puts a call to the gate, and keeps its result."""
         # A user confirms the turn's held calls together. An agent's are approved one by one.
         held_with = () if self.caller.work else self.held
         result = await self._gate.call(
@@ -100,7 +100,7 @@ class Transcript:
         return result
 
     async def note(self, result: CallResult) -> None:
-        """Keep a result, and enter what the model or the user will read of it in the ledger."""
+        """Keeps a result, and enters what the model or the user will read of it in the ledger."""
         self.results.append(result)
         row_types = self._quoted_row_types(result)
         quoted = bool(row_types) and self.ledger.quotes(row_types)
@@ -145,7 +145,7 @@ class Transcript:
         return is_program and any(result.held or result.handed for result in self.results)
 
     async def relay(self, piece: str, *, last: bool = False) -> list[Delta]:
-        """Filter and add text that comes from a model or a row. `last` ends a paragraph."""
+        """Filters and adds text that comes from a model or a row. `last` ends a paragraph."""
         spaced = self._gap + piece if piece else ""
         shown = await offload(partial(self._filter.feed, spaced, last=last), piece)
         await self._record_releases(shown)
@@ -162,7 +162,7 @@ class Transcript:
         return [Delta(text=text)] if text else []
 
     async def relay_json(self, text: str) -> None:
-        """Take the model's whole answer as the reply. If it is prose after all, it is relayed."""
+        """Takes the model's whole answer as the reply. If it is prose after all, it is relayed."""
         text = await offload(partial(json_reply.plainly_written, text), text)
         if await offload(partial(json_reply.is_json, text), text):
             self._json = await self.filter_json(text)
@@ -170,7 +170,7 @@ class Transcript:
             await self.relay(text, last=True)
 
     async def filter_json(self, text: str) -> FilteredText:
-        """Filter JSON that a model wrote for the client, as `relay` filters prose."""
+        """Filters JSON that a model wrote for the client, as `relay` filters prose."""
         addresses = self.ledger.addresses
         guard = partial(guarded, addresses=addresses) if self.ledger.seen_untrusted else str
         apply = partial(json_reply.filter_json, text, self.masker, self.placeholders, guard)
@@ -179,18 +179,18 @@ class Transcript:
         return filtered
 
     def state(self, paragraph: str) -> Delta:
-        """Add a paragraph in the gateway's own words, which are masked already."""
+        """Adds a paragraph in the gateway's own words, which are masked already."""
         self._masked.state(paragraph)
         self._gap = "\n\n"
         return Delta(text=self._shown.state(paragraph))
 
     def report_cut(self, *cuts: Cut) -> None:
-        """Keep cuts for the answer. The history is cut anew for each request: the last counts."""
+        """Keeps cuts for the answer. The history is cut anew for each request: the last counts."""
         for cut in cuts:
             self._cut[cut if cut.part == "result" else cut.part] = cut
 
     async def answer(self, pending: PendingAction | None, handed: list[HandedCall]) -> Answer:
-        """End the turn. The arguments of a tool of no effect are filtered as a reply is."""
+        """Ends the turn. The arguments of a tool of no effect are filtered as a reply is."""
         to_send = []
         to_store = []
         for call, result in zip(handed, self.handed, strict=True):

@@ -82,7 +82,7 @@ def fit(result: dict[str, Any], budget: int, conceal: Callable[[str], str]) -> F
 
 
 def _fit_values(text: str, limit: int, shortest_text: int) -> Fitted | None:
-    """Cut texts, to no less than `shortest_text` bytes, and then lists. None if that is too few."""
+    """Cuts texts, down to `shortest_text` bytes, and then lists. None if that is not enough."""
     kept = json.loads(text)
     excess = len(text.encode()) - limit + _NOTE_BYTES
     texts = _cut_texts(kept, excess, shortest_text)
@@ -106,7 +106,7 @@ def _fit_values(text: str, limit: int, shortest_text: int) -> Fitted | None:
 
 
 def _cut_texts(value: dict[str, Any], excess: int, shortest: int) -> int:
-    """Cut the longest texts to one size that saves `excess` bytes. Returns how many were cut."""
+    """Cuts the longest texts to one size that saves `excess` bytes. Returns how many were cut."""
     found = [(json_bytes(owner[key]), owner, key) for owner, key in _long_texts(value, shortest)]
     found.sort(key=itemgetter(0), reverse=True)
     sizes = [size for size, _, _ in found]
@@ -164,7 +164,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _cut_lists(value: Any, path: tuple[str, ...], owner: dict[str, Any]) -> Iterator[_Cut]:
-    """Cut each list to its first item. Later items are kept whole or not at all."""
+    """Cuts each list to its first item. Later items are kept whole or not at all."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _cut_lists(item, (*path, ".", key), value)
@@ -177,7 +177,7 @@ def _cut_lists(value: Any, path: tuple[str, ...], owner: dict[str, Any]) -> Iter
 
 
 def _give_back(cuts: Sequence[_Cut], room: int) -> None:
-    """Restore items until `room` bytes are used, each time to the list that stays the smallest."""
+    """Restores items until `room` bytes are used, each time to the list that stays the smallest."""
     steps = [(size, number) for number, cut in enumerate(cuts) for size in cut.sizes[1:]]
     for size, number in sorted(steps):
         cut = cuts[number]

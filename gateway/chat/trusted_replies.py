@@ -27,7 +27,7 @@ class CleanReplies:
         self._remembered = BoundedCache[str, bool](_MAX_REMEMBERED)
 
     def mark(self, caller: Caller, reply: str) -> str:
-        """Remember a clean reply, and return the hash for its turn's record."""
+        """Remembers a clean reply, and returns the hash for its turn's record."""
         digest = self._digest(caller, reply)
         self._remembered[digest] = True
         return digest

@@ -78,7 +78,7 @@ class Chat:
     """The size of the model's context, in tokens."""
 
     async def respond(self, caller: Caller, request: ClientRequest) -> ClientTurn:
-        """Prepare the turn for a client that keeps the conversation and sends it whole.
+        """Prepares the turn for a client that keeps the conversation and sends it whole.
 
         The caller is charged here, for a message or for sending back results.
         """
@@ -100,7 +100,7 @@ class Chat:
         return ClientTurn(events=events, ignored=accepted.ignored, tools=tools)
 
     async def turn(self, caller: Caller, question: Question) -> AsyncGenerator[Event, None]:
-        """Run one turn. However it ends, it is stored and recorded."""
+        """Runs one turn. However it ends, it is stored and recorded."""
         if question.conversation_id is not None:
             question = await self.conversations.with_history(caller, question)
         selection = await confirmation.select(self.proposals, caller, question)
@@ -159,7 +159,7 @@ class Chat:
         *,
         yes: bool,
     ) -> AsyncGenerator[Event, None]:
-        """Take a yes or a no. The receipt answers it, and a program gets the rest of its task."""
+        """Takes a yes or a no. The receipt answers it, and a program gets the rest of its task."""
         try:
             text = await confirmation.settle(
                 self.proposals, self.confirmations, transcript, proposal, yes=yes
@@ -187,7 +187,7 @@ class Chat:
     async def _go_on(
         self, transcript: Transcript, question: Question, task: Task, proposal: Row[Any] | None
     ) -> AsyncGenerator[Event, None]:
-        """Answer a request that says neither yes nor no, from where its task was left."""
+        """Answers a request that says neither yes nor no, from where its task was left."""
         passed_over = proposal is not None and _passes_over(question)
         if proposal and passed_over and await self.proposals.drop(transcript.caller, proposal.id):
             yield transcript.state(_PASSED_OVER)
@@ -205,7 +205,7 @@ class Chat:
     async def _answer(
         self, transcript: Transcript, question: Question, task: Task
     ) -> AsyncGenerator[Event, None]:
-        """Answer by a typed command or by the model."""
+        """Answers by a typed command or by the model."""
         caller = transcript.caller
         tools = self.gate.offered(caller)
         if commands.is_command(question.text, caller.policy.pack) and not question.client_steps:
@@ -241,7 +241,7 @@ class Chat:
         new: bool,
         waiting: WaitingProposal | None = None,
     ) -> AsyncGenerator[Event, None]:
-        """Pass the events on, propose what was held, save the turn, and end with its answer."""
+        """Passes the events on, proposes what was held, saves the turn, and ends with its answer."""
         pending = None
         closing: list[Delta] = []
         failure: str | None = "interrupted"
@@ -344,7 +344,7 @@ def _may_remind(transcript: Transcript, question: Question, task: Task) -> bool:
 async def _for_client(
     events: AsyncGenerator[Event, None], tools: list[ToolNotice], *, typed: bool
 ) -> AsyncGenerator[Event, None]:
-    """Add the notices to the answer. No decision opens a typed stream, so a hold has its status."""
+    """Adds the notices to the answer. No decision opens a typed stream, so a hold has a status."""
     async with aclosing(events):
         async for event in events:
             if isinstance(event, Answer):

@@ -52,7 +52,7 @@ class Voice:
         self._target = target(settings)
 
     async def transcribe(self, caller: Caller, audio: bytes, media_type: str) -> str:
-        """Return the text. Audio cannot be masked, so it is audited before any of it is sent."""
+        """Returns the text. Audio cannot be masked, so it is audited before any of it is sent."""
         if self._target is None:
             raise Refusal(Reason.WRONG_STATE, UNSET)
         await self._meter.admit(caller)

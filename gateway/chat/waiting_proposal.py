@@ -38,7 +38,7 @@ class WaitingProposal:
         return as_shown(await self.proposals.held_calls(self.row)) == as_shown(transcript.held)
 
     async def keep(self, transcript: Transcript, question: Question) -> PendingAction | None:
-        """Keep it for this conversation. None if it has ended during the turn."""
+        """Keeps it for this conversation. None if it has ended during the turn."""
         if not any(self.row.ref in reply for reply in _replies(question.history)):
             transcript.ledger.seen_untrusted = True  # Nothing is known of what its preview quotes.
         return await self.proposals.keep_pending(transcript.caller, self.row.id)

@@ -27,7 +27,8 @@ class RedisWindows:
             implementation="redispy",
             wrap_exceptions=True,
             key_prefix="doorward",
-            socket_timeout=None,  # The client's own timeout starts a task for each command.
+            # The client's own timeout would start a task for each command.
+            socket_timeout=None,  # type: ignore[arg-type]
             max_connections=10_000,
         )
         self._limiter = strategies.MovingWindowRateLimiter(self._storage)

@@ -162,7 +162,7 @@ def failure_of(status: int | None, error: object) -> ModelError:
 
 
 def _classify(status: int | None, error: object) -> Code:
-    """Name a provider's error. One that arrives inside a reply has no status."""
+    """Names a provider's error. One that arrives inside a reply has no status."""
     if status in _BY_STATUS:
         return _BY_STATUS[status]
     fields = [error]

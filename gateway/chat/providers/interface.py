@@ -17,7 +17,7 @@ class Reply(Protocol):
     """It is set when the reply has failed, while its usage may still follow."""
 
     def read(self) -> AsyncGenerator[str, None]:
-        """Send the request, and yield whenever something arrives: its text, or an empty string."""
+        """Sends the request, and yields whenever data arrives: its text, or an empty string."""
 
     def finish(self) -> list[ModelEvent]:
         """The last text, the calls and the usage, once `read` has ended with a whole reply."""
@@ -31,6 +31,6 @@ class Provider(Protocol):
     """False if it is known to refuse a request that has both tools and an output format."""
 
     def reply(self, request: ModelRequest, *, model_id: str, name: str) -> Reply:
-        """Prepare a reply from the model that it calls `model_id`, and the settings call `name`."""
+        """Prepares a reply. The model is `model_id` to the provider, and `name` in the settings."""
 
     async def aclose(self) -> None: ...

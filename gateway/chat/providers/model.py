@@ -48,7 +48,7 @@ class Model:
     async def complete(
         self, request: ModelRequest, on_cost: Callable[[Cost], None] | None = None
     ) -> AsyncGenerator[ModelEvent, None]:
-        """Yield text as it arrives; once the reply is whole, its calls and then its usage.
+        """Yields text as it arrives; once the reply is whole, its calls and then its usage.
 
         Use it under `contextlib.aclosing`, so that leaving early closes the connection at once.
         `on_cost` is called for each model that did any work, however its reply ended.

@@ -74,7 +74,7 @@ async def _failure(response: aiohttp.ClientResponse) -> ModelError:
 async def read(
     response: aiohttp.ClientResponse, *, stream: bool
 ) -> AsyncGenerator[Iterable[object], None]:
-    """Yield the completion, or the chunks that arrive together, each parsed when it is reached."""
+    """Yields the completion, or the chunks that arrive together, each parsed when it is reached."""
     if not 200 <= response.status < 300:
         raise await _failure(response)
     # Some servers answer a stream request in one piece.

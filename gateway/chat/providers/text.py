@@ -8,7 +8,7 @@ _THOUGHTS = re.compile(rf"\A(?:\s*{_THINK}.*?{_END_THINK})*\s*", re.DOTALL)
 
 
 def whole_characters(text: str, errors: str = "replace") -> str:
-    """Join the surrogate pairs that arrived in two pieces, and treat lone ones as `errors` says."""
+    """Joins surrogate pairs that arrived in two pieces, and treats lone ones as `errors` says."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
 
 

@@ -18,7 +18,7 @@ _APPEND_NOTHING = "INSERT INTO audit_logs SELECT * FROM audit_logs WHERE false"
 
 
 async def migrate(database: Database, pack: Pack) -> None:
-    """Run the gateway's and the pack's migrations in one transaction, one worker at a time."""
+    """Runs the gateway's and the pack's migrations in one transaction, one worker at a time."""
     await require_room(database, pack)
     try:
         async with database.write("schema") as connection:

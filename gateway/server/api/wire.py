@@ -49,7 +49,7 @@ def _undeclared(value: object, prefix: str) -> Iterator[str]:
 
 
 def refuse_provider_tool(field: str, name: str) -> NoReturn:
-    """Refuse a tool whose calls the gate would not see."""
+    """Refuses a tool whose calls the gate would not see."""
     shown = name if _DATED_NAME.fullmatch(name) else quotable(name)
     raise Refusal(
         Reason.INVALID,

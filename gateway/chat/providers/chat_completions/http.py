@@ -67,7 +67,7 @@ class HttpTransport:
 
 
 async def _gather(response: aiohttp.ClientResponse) -> None:
-    """Leave a fast model's chunks with the operating system, which holds them at no cost to us."""
+    """Leaves a fast model's chunks with the operating system, which holds them at no cost to us."""
     transport = response.connection.transport if response.connection else None
     if transport and transport.is_reading():
         transport.pause_reading()

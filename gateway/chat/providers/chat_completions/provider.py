@@ -37,7 +37,7 @@ class Transport(Protocol):
     is_groq: bool
 
     def send(self, body: dict[str, Any], is_flowing: Callable[[], bool]) -> PayloadBatches:
-        """Send a request. While the reply's text flows, chunks may be gathered for a moment."""
+        """Sends a request. While the reply's text flows, chunks may be gathered for a moment."""
 
     async def aclose(self) -> None: ...
 
@@ -165,7 +165,7 @@ class _Reply(ReplyDecoder):
                 yield text
 
     def _correct(self, error: ModelError, body: dict[str, Any]) -> bool:
-        """Change the request as its refusal asks. It returns False if nothing would help."""
+        """Changes the request as its refusal asks. It returns False if nothing would help."""
         is_refusal = error.code in ("model_rejected", "model_context") and not self.cost(error)
         if not is_refusal or self._corrections == _MAX_CORRECTIONS:
             return False

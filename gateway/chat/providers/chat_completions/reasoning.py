@@ -97,7 +97,7 @@ def put_back(
     required: Collection[str],
     refused: Collection[str],
 ) -> None:
-    """Add the fields to an encoded reply, given what each of its calls carries."""
+    """Adds the fields to an encoded reply, given what each of its calls carries."""
     calls = message.get("tool_calls", [])
     for call, fields in zip(calls, carried, strict=True):
         if fields is None:

@@ -125,7 +125,7 @@ class ReplyDecoder:
         self._usage_is_final = False
 
     def add(self, payload: object) -> str:
-        """Take a payload, and return the text that can be passed on now."""
+        """Takes a payload, and returns the text that can be passed on now."""
         fields = _typed(payload, dict)
         groq = _typed(fields.get("x_groq"), dict)
         if usage := fields.get("usage") or groq.get("usage"):
