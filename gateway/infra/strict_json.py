@@ -56,6 +56,8 @@ _ANSWERS = JsonReader(
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
     """Reads a request's body, or a call's arguments."""
+    if isinstance(text, bytes) and text.isspace():  # Only an empty body stands for no arguments.
+        raise Refusal(Reason.INVALID, "Expected a JSON object.")
     value = _read(_REQUESTS, text)
     if not isinstance(value, dict):
         raise Refusal(Reason.INVALID, "Expected a JSON object.")

@@ -149,6 +149,8 @@ async def test_the_command_passes_on_the_shipped_policy(world, tmp_path, role):
     tools = {*granted, *refused[:SCALE]}
     paths = (await world.http.get("/openapi.json")).json()["paths"]
     routes = [path for path in paths if not path.startswith(TOOLS)]
+    if not granted and SCALE == 1:  # The models' protocols take longest, and offer it no tool.
+        routes = [path for path in routes if not path.startswith("/v1/")]
     only = [f"GET {TOOLS}", *routes, *(f"{TOOLS}/{tool}" for tool in tools)]
     kept = await asyncio.to_thread(run_command, role, only, tmp_path, [f"--examples={SCALE}"])
 

@@ -43,7 +43,7 @@ def _state(schema: dict[str, Any]) -> None:
     match schema.get("type"):
         case "string" if not schema.keys() & _RESTRICTED_TEXT:
             schema["pattern"] = NO_NUL
-        case "integer" | "number":
+        case "integer":
             schema |= _INT64 | schema
         case "array":
             schema.setdefault("items", {})

@@ -9,6 +9,7 @@ BAD_JSON = {
     '{"note_id":1e999}': "note_id is NaN or infinite",
     '{"note_id":"\\ud800"}': "lone surrogate",
     '{"note_id":"a\\u0000"}': "NUL",
+    "\f": "Expected a JSON object",
     f'{{"note_id":{2**63}}}': "64 bits",
     f'{{"note_id":{"9" * 5000}}}': "64 bits",
     "[" * 100_000: "nested over 32",
