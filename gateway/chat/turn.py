@@ -241,7 +241,7 @@ class Chat:
         new: bool,
         waiting: WaitingProposal | None = None,
     ) -> AsyncGenerator[Event, None]:
-        """Passes the events on, proposes what was held, saves the turn, and ends with its answer."""
+        """Passes the events on, proposes what was held, saves the turn, and yields its answer."""
         pending = None
         closing: list[Delta] = []
         failure: str | None = "interrupted"
