@@ -4,11 +4,27 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
 from doorward.gateway.gate.tool_traits import traits
 from doorward.tools import Arguments, Tool
 
 _NULL = {"type": "null"}
 _KEPT = ("type", "description", "enum", "const", "format", "default", "required")
+
+
+class _EnforcedPatternsOnly(GenerateJsonSchema):
+    """Leaves out a pattern in `json_schema_extra`, which is for /openapi.json alone.
+
+    It would cost an MCP host tokens, and a host that validates would refuse spellings that we read.
+    """
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        generated = super().generate_inner(schema)
+        extra = schema.get("metadata", {}).get("pydantic_js_extra")
+        if isinstance(extra, dict) and "pattern" in extra:
+            generated.pop("pattern", None)
+        return generated
 
 
 @lru_cache(2048)
@@ -17,7 +33,7 @@ def input_schema(tool: Tool[Any, Any]) -> dict[str, Any]:
     if pinned is not None:
         return dict(pinned)
     model: type[Arguments] = tool.input
-    schema = model.model_json_schema()
+    schema = model.model_json_schema(schema_generator=_EnforcedPatternsOnly)
     schema.pop("allOf", None)  # It holds `schema_rules`, and providers refuse it at the top.
     return schema
 

@@ -87,7 +87,7 @@ def _upload_query(add: Tool[Any, Any]) -> dict[str, Any]:
     names = [name for name in schema["properties"] if name != "upload_id"]
     text = {"type": "string", "maxLength": 200, "pattern": NOT_BLANK}
     schema["properties"] = dict.fromkeys(names, text)
-    schema["required"] = [name for name in schema["required"] if name in names]
+    schema["required"] = [name for name in schema.get("required", ()) if name in names]
     return {"name": "arguments", "in": "query", "required": True, "explode": True, "schema": schema}
 
 

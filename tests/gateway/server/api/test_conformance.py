@@ -1,7 +1,14 @@
 """The routes accept what the OpenAPI document allows, and it allows what they accept."""
 
+from typing import Annotated
+
 import pytest
 from jsonschema_rs import Draft202012Validator
+from pydantic import Field
+
+from doorward.gateway.gate.tool_schemas import input_schema
+from doorward.tools import Arguments, Result, tool
+from doorward.tools.lynkedup.arguments import Day, Period
 
 
 async def validator(world, path):
@@ -60,3 +67,23 @@ async def test_no_schema_is_named_after_its_module(world):
     """Pydantic does that to two models of one name, and a generated client inherits it."""
     schemas = (await world.http.get("/openapi.json")).json()["components"]["schemas"]
     assert [name for name in schemas if "doorward__" in name] == []
+
+
+def test_a_listed_schema_keeps_only_the_patterns_that_are_enforced():
+    class Search(Arguments):
+        code: Annotated[str, Field(pattern="^[A-Z]+$")]
+        period: Period
+        day: Day | None = None
+
+    class Found(Result):
+        pass
+
+    @tool("read")
+    async def search(ctx, args: Search) -> Found:
+        """Search."""
+
+    listed = Draft202012Validator(input_schema(search))
+    assert listed.is_valid({"code": "A", "period": "Last Month"})
+    assert not listed.is_valid({"code": "a", "period": "MTD"})
+    assert "pattern" not in str(input_schema(search)["properties"]["day"])
+    assert "pattern" in Search.model_json_schema()["properties"]["period"]
