@@ -43,7 +43,8 @@ _RESERVED = (
     rf"(?i){PRINCIPAL_HEADER}|{KEY_HEADER}|host|connection|accept-encoding"
     r"|(content|transfer|mcp)-.*"
 )
-_FIXED_HEADER = re.compile(r"([A-Za-z0-9_-]+)[=:] *([!-~][ -~]*)")
+_HEADER_NAME = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"  # A token, in RFC 9110.
+_FIXED_HEADER = re.compile(rf"({_HEADER_NAME})[=:] *([!-~][ -~]*)")
 _SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret|password|cookie|session")
 _FOR_A_URL = ("CREDENTIAL", "USERNAME", "PASSWORD", "HEADERS")
 _CLAIM_SECONDS = 60
@@ -186,8 +187,8 @@ def _credential_headers(found: Mapping[str, str], require: _Require) -> dict[str
     header = found["CREDENTIAL_HEADER"]
     parameter = found["CREDENTIAL_QUERY"]
     require(re.fullmatch(r"[ -~]*", credential), "CREDENTIAL", "must be one line of ASCII")
-    usable = re.fullmatch(r"[A-Za-z0-9_-]*", header) and not re.fullmatch(_RESERVED, header)
-    require(usable, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
+    usable = re.fullmatch(_HEADER_NAME, header) and not re.fullmatch(_RESERVED, header)
+    require(usable or not header, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
     require(credential or not header, "CREDENTIAL", "is not set, though its header is")
     require(credential or not parameter, "CREDENTIAL", "is not set, though its query parameter is")
     require(not (header and parameter), "CREDENTIAL_QUERY", "is set, and so is a header. Keep one")

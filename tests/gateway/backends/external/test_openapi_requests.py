@@ -257,6 +257,11 @@ def test_a_required_header_comes_from_the_settings_or_a_declared_argument():
     assert (request.headers["Version"], request.body) == ("3", None)
 
 
+def test_a_setting_takes_any_name_that_a_header_may_have():
+    found = endpoint(HEADERS="X.Tenant=7", CREDENTIAL="hush", CREDENTIAL_HEADER="api.key")
+    assert found.headers == {"X.Tenant": "7", "api.key": "hush"}
+
+
 def test_a_header_argument_adds_no_line_and_replaces_no_setting():
     tool = Tool(headers={"key": "X_Api_Key"})
     for value in ("a\r\nHost: b", "a\n", " a", "", "é"):
