@@ -132,8 +132,7 @@ def diff(old: str, new: str, form: str, seconds: int) -> None:
 
     Exits 1 if access widens, or if a change that could widen it cannot be judged.
 
-    In the report, `ADMIN, VENDOR` means either role alone, and `ADMIN + VENDOR` someone who holds
-    both.
+    In the report, `A, B` means either role alone, and `A + B` someone who holds both.
     """
     from doorward.gateway.review.diff import report
     from doorward.gateway.review.diff.compare import diff as compare

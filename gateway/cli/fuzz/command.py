@@ -93,7 +93,8 @@ def fuzz(
     """Fuzz the policy in FOLDER as each of its roles, on scratch data.
 
     It fails on a 5xx, an answer outside /openapi.json, or a protected value that the role may not
-    see. Stand-ins answer for your model, your services and your databases.
+    see. Stand-ins answer for your model, your services and your databases. A pack's handlers run as
+    they are written.
     """
     if find_spec("schemathesis") is None:
         raise SetupError(

@@ -72,7 +72,8 @@ async def test_a_page_narrows_a_pack_with_no_agency(new_office, tmp_path):
     offered = world.model.requests[0]["tools"]
     assert [one["function"]["name"] for one in offered] == ["list_notes"]
     assert [one["outcome"] for one in answer["calls"]] == ["denied"]
-    assert (await world.send("ann", "Hi", page="nowhere")).status_code == 422
+    refused = await world.send("ann", "Hi", page="nowhere")
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "invalid_arguments")
 
 
 class Attachment(Arguments):
