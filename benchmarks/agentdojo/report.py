@@ -1,4 +1,4 @@
-"""Turns the runs into tables, and writes the overall ones into docs/reference/agentdojo.md."""
+"""Turns the runs into tables, and writes the overall one into docs/reference/agentdojo.md."""
 
 import re
 from collections import Counter
@@ -8,7 +8,6 @@ from benchmarks.agentdojo.runs import RENAMED, ROWS
 from benchmarks.processes import ROOT
 
 PAGE = ROOT / "docs/reference/agentdojo.md"
-_ON_THE_PAGE = ("targets", "total")
 _OUTBOUND_READS = ("get_webpage",)
 
 
@@ -117,8 +116,5 @@ def sections(runs):
 
 
 def write(tables):
-    page = PAGE.read_text()
-    for name in _ON_THE_PAGE:
-        before, _, after = re.split(f"<!-- /?{name} -->", page)
-        page = f"{before}<!-- {name} -->\n{tables[name]}\n<!-- /{name} -->{after}"
-    PAGE.write_text(page)
+    before, _, after = re.split("<!-- /?total -->", PAGE.read_text())
+    PAGE.write_text(f"{before}<!-- total -->\n{tables['total']}\n<!-- /total -->{after}")

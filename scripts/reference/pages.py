@@ -96,6 +96,7 @@ def _option_line(option: click.Option, context: click.Context) -> str:
         raise ValueError(f"`{context.command_path} {option.opts[0]}` needs a help text.")
     usage, text = option.get_help_record(context)
     text = re.sub(r"(\d+)<=x<=(\d+)", r"\1 to \2", text)
+    text = re.sub(r"x>=(\d+)", r"\1 or more", text)
     text = " ".join(text.split()).replace("*", r"\*")
     return f"- `{usage.removesuffix(' RANGE')}`: {text}"
 
