@@ -3,7 +3,7 @@
 from typing import Any
 
 NO_NUL = r"^[^\x00]*$"
-NOT_BLANK = r"^[^\x00]*[^\s\x00\x1c-\x1f\x85][^\x00]*$"
+NOT_BLANK = r"^[\s\x1c-\x1f\x85]*[^\s\x00\x1c-\x1f\x85][^\x00]*$"
 """Python also strips those control characters, which are no white space to JSON Schema."""
 
 _PREFIX = "#/components/schemas/"
