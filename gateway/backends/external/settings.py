@@ -187,8 +187,9 @@ def _credential_headers(found: Mapping[str, str], require: _Require) -> dict[str
     header = found["CREDENTIAL_HEADER"]
     parameter = found["CREDENTIAL_QUERY"]
     require(re.fullmatch(r"[ -~]*", credential), "CREDENTIAL", "must be one line of ASCII")
-    usable = re.fullmatch(_HEADER_NAME, header) and not re.fullmatch(_RESERVED, header)
-    require(usable or not header, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
+    if header:
+        usable = re.fullmatch(_HEADER_NAME, header) and not re.fullmatch(_RESERVED, header)
+        require(usable, "CREDENTIAL_HEADER", "must be the name of a header, such as X-Api-Key")
     require(credential or not header, "CREDENTIAL", "is not set, though its header is")
     require(credential or not parameter, "CREDENTIAL", "is not set, though its query parameter is")
     require(not (header and parameter), "CREDENTIAL_QUERY", "is set, and so is a header. Keep one")
