@@ -11,13 +11,18 @@ LAST_DAY = date(2099, 12, 31)
 MAX_CENTS = 10**10
 
 
+def as_word(text: str) -> str:
+    """Reads "Hot Lead" and "hot-lead" as `hot_lead`."""
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
 def any_spelling(**aliases: str) -> BeforeValidator:
-    """Reads "Hot Lead" and "hot-lead" as `hot_lead`, and each alias as the word it stands for."""
+    """Reads a choice as `as_word` does, and each alias as the word that it stands for."""
 
     def normalize(value: object) -> object:
         if not isinstance(value, str):
             return value
-        word = re.sub(r"[\s_-]+", "_", value.strip().lower())
+        word = as_word(value)
         return aliases.get(word, word)
 
     return BeforeValidator(normalize)

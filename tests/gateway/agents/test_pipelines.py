@@ -236,6 +236,13 @@ async def test_extraction_keeps_an_old_fact_masks_a_number_and_yields_to_a_perso
     assert not any(number in str(kept) for number in ("000123456789", "219099999"))
 
 
+@one_database
+async def test_a_topic_that_fits_the_schema_but_cannot_be_kept_is_a_conflict(world):
+    for topic in (" ", "\x1c\x1f", "İ" * 40):
+        fact = {"contact_id": JOHN, "topic": topic, "value": "A dog"}
+        assert (await world.call("agent", "update_contact_memory", **fact)).status_code == 409
+
+
 async def test_a_contradiction_supersedes_a_fact_and_deletes_nothing(world):
     for value, since in (("Lone Oak", "2026-04-01"), ("Acme", "2026-01-01"), ("lone oak", None)):
         fact = {"topic": "Insurer", "value": value, "true_from": since}

@@ -7,16 +7,28 @@ from pydantic import AfterValidator, Field, ValidationInfo
 from sqlalchemy import select
 
 from doorward.tools import Conflict, Item, Page, tool
-from doorward.tools.lynkedup.arguments import Day, any_spelling
+from doorward.tools.lynkedup.arguments import Day, as_word
 from doorward.tools.lynkedup.contacts.finding import About, PagedAbout, add, contact, newest
 from doorward.tools.lynkedup.contacts.tables import ContactFact
 from doorward.tools.lynkedup.listing import Saved
 from doorward.tools.lynkedup.principal import Ctx
 
-Topic = Annotated[
-    str, Field(min_length=1, max_length=40, description="Such as insurer"), any_spelling()
-]
+_LONGEST_TOPIC = 40
 _LONGEST = 500
+
+
+def _as_topic(text: str) -> str:
+    topic = as_word(text)
+    if not 0 < len(topic) <= _LONGEST_TOPIC:  # Lower case can be longer.
+        raise Conflict(f"topic: it must have 1 to {_LONGEST_TOPIC} characters, and not be blank.")
+    return topic
+
+
+Topic = Annotated[
+    str,
+    Field(min_length=1, max_length=_LONGEST_TOPIC, description="Such as insurer"),
+    AfterValidator(_as_topic),
+]
 
 
 def _labelled(value: str, info: ValidationInfo) -> str:
