@@ -14,6 +14,7 @@ import click
 
 from doorward.gateway.cli.fuzz import runner
 from doorward.gateway.cli.fuzz.examples import with_examples
+from doorward.gateway.cli.fuzz.reach import describe_reach
 from doorward.gateway.cli.fuzz.scratch import scratch_gateway
 from doorward.gateway.cli.fuzz.scratch_policy import scratch_policy
 from doorward.gateway.cli.options import folder_argument
@@ -181,5 +182,8 @@ async def _fuzz_as(
             config=f'headers.Authorization = "{login.bearer}"\n',
             hidden={runner.ANYONE_ELSE: login.hidden},
         )
+        reach = await describe_reach(scratch.gateway.database)
     click.echo("passed." if outcome.passed else f"FAILED.\n{outcome.report}")
+    for line in reach:
+        click.echo(f"  {line}")
     return outcome.passed

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from doorward.gateway.chat.conversations import Conversations
 from doorward.gateway.cli import main
 from doorward.gateway.cli.fuzz.examples import with_examples
+from doorward.gateway.cli.fuzz.reach import describe_reach
 from doorward.gateway.cli.fuzz.scratch import scratch_gateway
 from doorward.gateway.cli.fuzz.scratch_policy import scratch_policy
 from doorward.gateway.gate.masking.values import Masker
@@ -97,7 +98,37 @@ def test_the_fuzzer_finds_a_protected_value_and_a_5xx(every_kind, monkeypatch):
     assert "Server error" in failures[broken]
     for name in leaking:
         assert "Protected values were shown" in failures[name], result.output
+    assert "Tool calls that ran or were held: " in result.output
     assert "Failed as REP. Repeat it with --seed 1." in result.output
+
+
+async def test_the_examples_try_a_protected_column_under_other_names(every_kind, tmp_path):
+    found, _ = await answers(every_kind, tmp_path)
+    assert '"columns":["other"],"rows":[["[phone]"]' in found["query"]
+
+
+async def test_a_run_says_how_far_its_calls_got(every_kind, tmp_path):
+    pack = load_settings(NO_PACK).load_pack()
+    policy = scratch_policy(compile_policy(read_folder(every_kind), pack), pack)
+    async with scratch_gateway(policy, pack, tmp_path) as scratch:
+        headers = {"Authorization": (await scratch.log_in("REP")).bearer}
+
+        async def reach_after(tool, **arguments):
+            async with httpx.AsyncClient(base_url=scratch.url, headers=headers) as http:
+                await http.post(f"/api/v1/tools/{tool}", json=arguments)
+            return await describe_reach(scratch.gateway.database)
+
+        assert await reach_after("no_such_tool") == ["No granted tool was called."]
+        assert await reach_after("query", sql="nonsense") == [
+            "Tool calls that ran or were held: 0.",
+            "Refused at every call: query.",
+            "No result held a protected value, so masking was not tried.",
+        ]
+        await reach_after("query", sql="select 1")
+        assert await reach_after("list_tickets") == [
+            "Tool calls that ran or were held: 2.",
+            "1 result held a protected value.",
+        ]
 
 
 @pytest.mark.parametrize(
