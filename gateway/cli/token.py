@@ -18,7 +18,7 @@ from doorward.gateway.infra.audit.trail import Trail
 from doorward.gateway.infra.settings import Settings, load_settings
 from doorward.gateway.infra.storage.database import open_database
 from doorward.gateway.infra.storage.migrate import migrate
-from doorward.gateway.policy import Policy
+from doorward.gateway.policy import Policy, PolicyError
 from doorward.gateway.policy.files.folder import IDENTITY, TOOLS, read_folder
 from doorward.gateway.policy.files.identity import Issuer
 from doorward.gateway.policy.language.types import plain
@@ -42,7 +42,11 @@ def token(user: str, minutes: int, mcp: bool, **carried: Any) -> None:
 
     USER is a user's address or, with no pack, any id.
     """
-    issued = asyncio.run(_issue(user, timedelta(minutes=minutes), mcp, **carried))
+    try:
+        issued = asyncio.run(_issue(user, timedelta(minutes=minutes), mcp, **carried))
+    except PolicyError:
+        click.echo("No token was issued, because the policy folder has errors:", err=True)
+        raise
     if issued is None:
         raise click.ClickException(
             "No active user has that address or id. See `doorward user list`."

@@ -90,13 +90,15 @@ def add_tools(
     role = (file.roles or pack.roles)[0]
     _declare(files, found, offers, names, new, role)
     _guard(files, {names[name]: offer for name, offer in new.items()}, found.via, plan)
-    suggest_grants(files, role, sorted(names[name] for name in chosen))
+    grantable = sorted(names[name] for name in chosen)
+    suggest_grants(files, role, grantable)
     _record(files, found, new, skipped, plan, is_new=is_new)
     if not new:
         return []
 
     said = [*left_out.omissions(skipped, new)]
     said.append(f"Pinned {len(chosen)} of {found.name}'s tools. None is granted yet.")
+    said.append(f"To grant one, remove its # in {GRANTS}: {some_of(grantable)}.")
     if is_new:
         said += left_out.not_chosen_note(found.offers, new)
     if for_checks:

@@ -92,3 +92,14 @@ def test_a_started_folder_grants_nothing_and_passes_its_own_cases(tmp_path):
     assert declared["services"]["agent"]["tools"] == {n: {"kind": "write"} for n in ("send", "no")}
     explained = shell.run("policy", "explain", "--role", "MEMBER", "send", exits=1)
     assert "denied" in explained.lower()
+
+
+def test_init_names_the_tools_to_grant_and_token_says_why_it_fails(tmp_path):
+    tools = [{"type": "function", "function": {"name": name}} for name in ("send", "no")]
+    (tmp_path / "tools.json").write_text(json.dumps(tools))
+    started = Shell(tmp_path).run("init", ".", "--service", "agent", "--client", "tools.json")
+    assert "remove its # in policies/grants.csv: no, send." in started
+    (tmp_path / "policies.polar").write_text("allow(")
+    refused = Shell(tmp_path).run("token", "ana", "--role", "MEMBER", exits=1)
+    assert refused.startswith("No token was issued")
+    assert "policies.polar:1" in refused
