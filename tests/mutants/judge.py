@@ -20,6 +20,8 @@ from doorward.gateway.policy.language.oso_reference import Reference
 
 _KINDS = {"shared": (), "@console": (), "@labels": (), "agent": ["agent"]}
 _KINDS |= dict.fromkeys(["assistant", "@inbox", "@voice", "@attachments"], ("user",))
+_CAP = 100_000_000
+"""The only constant with which the shipped rules compare a total."""
 
 
 class _Unset(BaseException):
@@ -49,6 +51,7 @@ class _Blank:
 
 def _values(of):
     plain = {"list": (0, 1), "boolean": (False, True), "integer": (1, 2), "text": ("a",)}
+    plain["number"] = (_CAP - 1, _CAP, _CAP + 1)
     return [*(of.values or plain[of.kind]), *[None] * of.nullable]
 
 

@@ -37,3 +37,9 @@ def test_rewriting_a_rule_is_not_what_gets_a_mutant_caught(bench):
     for clause in reversed(parser.parse(syntax.Source(POLAR, text))[0]):
         text = text[: clause.at] + written(clause) + text[text.index(";", clause.at) + 1 :]
     assert diff(bench.policy, vet(Texts(bench.texts | {POLAR: text}), bench.pack)) == []
+
+
+def test_the_judge_reads_a_total(bench):
+    capped = [one for one in bench.mutants if "call.totals" in one.old and one.new == ""]
+    trial = bench.run(capped[0])
+    assert (trial.judged, trial.fault) == ({"widens"}, None)
