@@ -122,10 +122,12 @@ class ServiceError(Refusal):
         self.unmasked = unmasked
 
 
-def conflict(message: str) -> Refusal:
+def conflict(
+    message: str, reason: Reason = Reason.INVALID, candidates: Sequence[Candidate] = ()
+) -> Refusal:
     """Refuses a request that fits its schema, for a reason that no schema can state."""
     no_retry = {"x-should-retry": "false"}  # The SDKs would send it again after a 409.
-    refusal = Refusal(Reason.INVALID, message, headers=no_retry)
+    refusal = Refusal(reason, message, candidates=candidates, headers=no_retry)
     refusal.status = 409
     return refusal
 

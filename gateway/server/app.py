@@ -3,7 +3,7 @@
 from functools import lru_cache
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -28,6 +28,7 @@ from doorward.gateway.server.api import (
 )
 from doorward.gateway.server.api.request_logging import RequestLogging, behind_proxies
 from doorward.gateway.server.assembly import Gateway
+from doorward.gateway.server.dependencies import refuse_repeated_parameters
 from doorward.gateway.server.mcp import routes as mcp
 from doorward.gateway.server.web import demo, pages
 
@@ -49,11 +50,15 @@ def create_app(gateway: Gateway) -> FastAPI:
     # A request is tried against the routes in this order, so the busiest come first.
     for routes in (openai_chat, responses):
         app.include_router(routes.router, prefix="/v1")
-    for routes in (chatbot, anthropic_messages, tools, mcp):
+    with_queries = [Depends(refuse_repeated_parameters)]
+    app.include_router(chatbot.router, dependencies=with_queries)
+    for routes in (anthropic_messages, tools, mcp):
         app.include_router(routes.router)
     for routes in (openai_chat, responses):
         app.include_router(routes.router, prefix="/openai/v1", include_in_schema=False)
-    for routes in (news, console, health, agents, follow_ups, inbox, webhooks, documents, audio):
+    for routes in (news, console, agents, inbox, audio):
+        app.include_router(routes.router, dependencies=with_queries)
+    for routes in (health, follow_ups, webhooks, documents):
         app.include_router(routes.router)
     app.include_router(pages.router, include_in_schema=False)
     if gateway.demo:

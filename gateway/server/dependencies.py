@@ -96,6 +96,13 @@ ClientCaller = Annotated[Caller, Depends(_client_caller)]
 Cursor = Annotated[int, Query(ge=0, le=2**63 - 1000)]
 
 
+async def refuse_repeated_parameters(request: Request) -> None:
+    """The framework would keep only the last value, and so drop a filter in silence."""
+    query = request.query_params
+    if len(query.multi_items()) > len(query):
+        raise Refusal(Reason.INVALID, "A query parameter is given twice.")
+
+
 async def require_permission(gateway: Gateway, caller: Caller, permission: str) -> None:
     """Refuses, and records that, unless the caller has a permission such as `@console`."""
     if decide_permission(caller.policy, caller.principal, permission).outcome != "allowed":

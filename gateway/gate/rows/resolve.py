@@ -20,7 +20,7 @@ from doorward.gateway.gate.rows.words import (
 )
 from doorward.gateway.gate.text.money import DOLLARS
 from doorward.gateway.gate.text.wording import Wording
-from doorward.gateway.infra.errors import Candidate, Reason, Refusal
+from doorward.gateway.infra.errors import Candidate, Reason, Refusal, conflict
 from doorward.tools import Id, Pack, RefersTo, RowType
 
 _FILLER = frozenset({"a", "an", "at", "for", "from", "in", "my", "of", "on", "the", "to", "with"})
@@ -136,20 +136,20 @@ async def resolve(
             if matches:
                 break
 
-    message = f"{argument} matches more than one {row.noun}. Say which."
-    if (
-        hash_id
-        and matches
-        and not _words_fit(reference.replace(hash_id[0], " "), matches[0], row, pack)
-    ):
+    if not matches:
+        cause = await _cause_for_audit(scope, row, key)
+        raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
+    first = matches[0]
+    words_fit = not hash_id or _words_fit(reference.replace(hash_id[0], " "), first, row, pack)
+    if words_fit and len(matches) == 1:
+        return Row(row, first.id, first.external_id), first.label
+
+    candidates = [await _candidate(scope, row, match) for match in matches[:_MAX_CANDIDATES]]
+    if not words_fit:
         message = f"{argument} has an id and words that do not go together. Is it this {row.noun}?"
-    elif len(matches) == 1:
-        return Row(row, matches[0].id, matches[0].external_id), matches[0].label
-    if matches:
-        candidates = [await _candidate(scope, row, match) for match in matches[:_MAX_CANDIDATES]]
-        raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
-    cause = await _cause_for_audit(scope, row, key)
-    raise Refusal(Reason.NOT_FOUND, f"No such {row.noun} ({argument}).", cause=cause)
+        raise conflict(message, Reason.AMBIGUOUS, candidates)
+    message = f"{argument} matches more than one {row.noun}. Say which."
+    raise Refusal(Reason.AMBIGUOUS, message, candidates=candidates)
 
 
 def _hash_id(reference: str) -> re.Match[str] | None:

@@ -21,6 +21,9 @@ _Schemas = dict[Any, Any]
 def document(app: FastAPI, pack: Pack) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
     operations = [operation for path in spec["paths"].values() for operation in path.values()]
+    for operation in operations:
+        for parameter in operation.get("parameters", ()):
+            _leave_out_null(parameter["schema"])
     bodies = [
         (operation, pkgutil.resolve_name(operation.pop("x-body")))
         for operation in operations
@@ -79,6 +82,14 @@ def _operation(tool: Tool[Any, Any], schemas: _Schemas, like: dict[str, Any]) ->
             },
         },
     }
+
+
+def _leave_out_null(schema: dict[str, Any]) -> None:
+    """A parameter can be left out, but a URL has no way to say null."""
+    match schema.get("anyOf"):
+        case [only, {"type": "null"}]:
+            del schema["anyOf"]
+            schema |= only
 
 
 def _upload_query(add: Tool[Any, Any]) -> dict[str, Any]:

@@ -45,7 +45,9 @@ async def test_an_unreadable_row_and_a_missing_one_give_the_same_answer(office):
 
 
 async def test_an_id_with_words_that_name_another_row_is_asked_about(office):
-    error = (await office.call("eve", "close_note", note_id="note #2 of ann")).json()["error"]
+    refused = await office.call("eve", "close_note", note_id="note #2 of ann")
+    assert refused.status_code == 409
+    error = refused.json()["error"]
     assert (error["code"], [c["id"] for c in error["candidates"]]) == ("ambiguous", [2])
     await office.propose("eve", "close_note", note_id="Bob's note #2")
 

@@ -27,6 +27,23 @@ async def test_a_405_lists_every_method_of_its_path(office):
         assert (response.status_code, response.headers["allow"]) == (405, allowed)
 
 
+async def test_a_query_parameter_is_never_null_and_never_repeated(world):
+    spec = (await world.http.get("/openapi.json")).json()
+    declared = [
+        (method, path, parameter)
+        for path, operations in spec["paths"].items()
+        for method, operation in operations.items()
+        for parameter in operation.get("parameters", ())
+        if parameter["in"] == "query"
+    ]
+    assert len(declared) > 20
+    for method, path, parameter in declared:
+        assert {"type": "null"} not in parameter["schema"].get("anyOf", ()), path
+        query = [("title", "a"), (parameter["name"], "1"), (parameter["name"], "2")]
+        response = await world.request("owner", method, path.replace("{id}", "1"), params=query)
+        assert (response.status_code, "twice" in response.text) == (422, True), path
+
+
 async def test_a_whole_number_is_an_integer_however_it_is_written(office):
     for number, status in [("1.0", 202), ("10e-1", 202), ("1.5", 422), ("9007199254740993.0", 422)]:
         body = f'{{"note_id": {number}}}'
