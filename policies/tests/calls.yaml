@@ -174,6 +174,12 @@ cases:
     expect: allowed
     rule: Only an owner in person sees
 
+  - name: An owner sees no credentials
+    principal: owner
+    reveal: credential
+    expect: denied
+    rule: null
+
   - name: An admin sees no SSNs
     principal: admin
     reveal: ssn
