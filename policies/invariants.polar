@@ -251,5 +251,6 @@ violation_call(actor: Principal, call: Call) if
 # Neither the front desk nor the back office has a member's own tools, or reads documents.
 violation_call(actor: Principal, call: Call) if
     call.tool in [
+        "get_my_profile", "get_my_upcoming_meetings", "get_my_notifications", "mark_notifications_read",
         "set_member_personalization", "set_daily_briefing", "list_documents", "search_documents",
     ] and (is_only(actor, "FRONT_DESK") or is_only(actor, "BACK_OFFICE"));

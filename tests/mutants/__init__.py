@@ -1,8 +1,8 @@
 """Mutants of the shipped policy, and what oso and Casbin, `diff` and the gateway make of each.
 
 A mutant has one small mistake. oso and Casbin judge its effect independently, in a world of two ids
-and lists of at most one row. A run tries one seeded role at each place. The one widening mutant
-that the gateway accepts grants `@voice`, which by design needs only one line.
+and lists of at most one row. A run tries one seeded role at each place. The widening mutants
+that the gateway accepts grant `@voice` or `@attachments`, which by design need only one line.
 """
 
 from dataclasses import dataclass
