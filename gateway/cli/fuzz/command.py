@@ -130,7 +130,7 @@ def fuzz(
     if failed := [role for role, outcome in passed.items() if outcome is False]:
         click.echo(f"Failed as {', '.join(failed)}. Repeat it with --seed {options.seed}.")
         raise click.exceptions.Exit(1)
-    click.echo("No 5xx, no answer outside the schema and no protected value was found.")
+    click.echo("No answer was a 5xx, was outside the schema or showed a protected value.")
 
 
 def _postgresql_queries(policy: Policy) -> list[str]:

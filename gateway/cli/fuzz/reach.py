@@ -34,7 +34,7 @@ async def describe_reach(database: Database) -> list[str]:
     if refused := sorted(granted.difference(accepted)):
         lines.append(f"Refused at every call: {some_of(refused)}.")
     if protected:
-        lines.append(f"{counted(protected, 'result')} held a protected value.")
+        lines.append(f"{counted(protected, 'result')} held a protected value before masking.")
     else:
         lines.append("No result held a protected value, so masking was not tried.")
     return lines

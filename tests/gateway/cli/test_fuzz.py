@@ -127,7 +127,7 @@ async def test_a_run_says_how_far_its_calls_got(every_kind, tmp_path):
         await reach_after("query", sql="select 1")
         assert await reach_after("list_tickets") == [
             "Tool calls that ran or were held: 2.",
-            "1 result held a protected value.",
+            "1 result held a protected value before masking.",
         ]
 
 
